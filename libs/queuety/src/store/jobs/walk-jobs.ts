@@ -8,53 +8,45 @@ import { withText } from './text-search.js';
 
 const ROWS_PER_STEP = 2000;
 
-/**
- * Yields the ids of the jobs that match, oldest first, in chunks small enough for a short transaction each.
- * It takes no locks, so whoever acts on a chunk checks its rows again.
- */
-export async function* walkJobs(
-  store: Store,
-  condition: Sql,
-  createdBy = Infinity,
-): AsyncGenerator<number[]> {
+/** Yields conditions that cut the jobs into ranges of ids, oldest first. */
+async function* walkRanges(store: Store, createdBy = Infinity): AsyncGenerator<Sql> {
   const [newest] = await store.read((session) =>
     session.all<{ id: number | null }>(sql`SELECT MAX(id) AS id FROM ${JOBS}`),
   );
   const lastId = newest?.id ?? 0;
   for (let after = 0; after < lastId;) {
-    const { until, ids } = await store.read(async (session) => {
-      const [step] = await session.all<{ until: number | null; oldest: number }>(sql`
+    const [step] = await store.read((session) =>
+      session.all<{ until: number | null; oldest: number }>(sql`
         SELECT MAX(id) AS until, MIN(created_at) AS oldest
-        FROM (SELECT id, created_at FROM ${JOBS} WHERE id > ${after} ORDER BY id LIMIT ${ROWS_PER_STEP}) AS step`);
-      // Ids rise with time, so a whole step of younger jobs has no older ones behind it.
-      if (step!.until === null || step!.oldest > createdBy) return { until: lastId, ids: [] };
-      const rows = await session.all<{ id: number }>(sql`
-        SELECT id FROM ${JOBS.by()} WHERE id > ${after} AND id <= ${step!.until} AND ${condition}`);
-      return { until: step!.until, ids: idsOf(rows) };
-    });
+        FROM (SELECT id, created_at FROM ${JOBS} WHERE id > ${after} ORDER BY id LIMIT ${ROWS_PER_STEP}) AS step`),
+    );
+    const { until, oldest } = step!;
+    // Ids rise with time, so a whole step of younger jobs has no older ones behind it.
+    if (until === null || oldest > createdBy) return;
+    yield sql`id > ${after} AND id <= ${until}`;
     after = until;
-    if (ids.length > 0) yield ids;
   }
 }
 
-/** The same, newest first. */
-async function* walkBack(store: Store, condition: Sql): AsyncGenerator<number[]> {
-  for (let before = Number.MAX_SAFE_INTEGER; ;) {
-    const [step] = await store.read((session) =>
-      session.all<{ lowest: number | null; highest: number }>(sql`
-        SELECT MIN(id) AS lowest, MAX(id) AS highest
-        FROM (SELECT id FROM ${JOBS} WHERE id < ${before} ORDER BY id DESC LIMIT ${ROWS_PER_STEP}) AS step`),
-    );
-    const { lowest, highest } = step!;
-    if (lowest === null) return;
+async function* findIn(
+  store: Store,
+  ranges: AsyncIterable<Sql> | Iterable<Sql>,
+  condition: Sql,
+): AsyncGenerator<number[]> {
+  for await (const range of ranges) {
     const rows = await store.read((session) =>
-      session.all<{ id: number }>(
-        sql`SELECT id FROM ${JOBS.by()} WHERE id >= ${lowest} AND id <= ${highest} AND ${condition}`,
-      ),
+      session.all<{ id: number }>(sql`SELECT id FROM ${JOBS.by()} WHERE ${range} AND ${condition}`),
     );
-    before = lowest;
     if (rows.length > 0) yield idsOf(rows);
   }
+}
+
+/**
+ * Yields the ids of the jobs that match, oldest first, in chunks small enough for a short transaction each.
+ * It takes no locks, so whoever acts on a chunk checks its rows again.
+ */
+export function walkJobs(store: Store, condition: Sql, createdBy?: number): AsyncGenerator<number[]> {
+  return findIn(store, walkRanges(store, createdBy), condition);
 }
 
 /**
@@ -67,7 +59,11 @@ export async function* walkToEnd(
   condition: Sql,
   createdBy?: number,
 ): AsyncGenerator<number[]> {
-  if (states.includes(State.Blocked)) yield* walkBack(store, sql`state = ${State.Blocked} AND ${condition}`);
+  if (states.includes(State.Blocked)) {
+    const ranges: Sql[] = [];
+    for await (const range of walkRanges(store, createdBy)) ranges.push(range);
+    yield* findIn(store, ranges.reverse(), sql`state = ${State.Blocked} AND ${condition}`);
+  }
   yield* walkJobs(store, sql`state IN (${states}) AND ${condition}`, createdBy);
 }
 
