@@ -1,14 +1,15 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { AdapterCaller, Driver, Session, Work } from '../driver.js';
+import type { AdapterCaller, Driver, Work } from '../driver.js';
 import { deleteRows } from '../rows.js';
-import { CONTROL, TABLES } from '../schema/entities.js';
+import { TABLES } from '../schema/entities.js';
 import {
   checkStillOpen,
   fromAdapterError,
   otherDatabase,
   transactionEnded,
 } from '../server/adapter-errors.js';
-import { propertyName, sql } from '../sql.js';
+import { identifyMysql } from '../server/identity.js';
+import { propertyName } from '../sql.js';
 import type { TransactionAdapter } from '../transaction-adapter.js';
 import { TransactionUndone } from '../transaction-undone.js';
 import { AdapterSession } from './adapter-session.js';
@@ -19,7 +20,6 @@ import type { Link } from './mysql-session.js';
 import { END_CONNECTION } from './mysql2-adapter.js';
 import { readPreamble } from './preamble.js';
 
-const IDENTITY = sql`SELECT HEX(DATABASE()) AS name, installation FROM ${CONTROL} WHERE id = 2`;
 const READ_ONLY = 1792;
 const DEADLOCK = 1213;
 const NO_SUCH_TABLE = 1146;
@@ -93,10 +93,8 @@ export class AdapterConnections {
       return await session.perform(async () => {
         if (!this.verified.has(adapter.client)) {
           const [server] = await adapter.all('SELECT version() AS version', []).catch(refuse);
-          const identify = async (each: Session): Promise<string> =>
-            (await each.all<object>(IDENTITY)).flatMap(Object.values).join();
           const isOurKind = /^\d/.test(Object.values(toRow(server!)).join());
-          if (!isOurKind || (await identify(session)) !== (await this.own.session(identify)))
+          if (!isOurKind || (await identifyMysql(session)) !== (await this.own.session(identifyMysql)))
             throw otherDatabase(this.own);
           this.verified.add(adapter.client);
         }

@@ -2,8 +2,8 @@ import type { PoolConnection } from 'mysql2';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
 import type { Driver, Session } from '../driver.js';
-import { CONTROL } from '../schema/entities.js';
 import { otherDatabase } from '../server/adapter-errors.js';
+import { identifyMysql } from '../server/identity.js';
 import { sql } from '../sql.js';
 import { TransactionUndone } from '../transaction-undone.js';
 import { isMysql2, PLAIN_ROWS, send } from './mysql-connection.js';
@@ -11,8 +11,6 @@ import { fromMysqlError } from './mysql-errors.js';
 import { type Link, MysqlSession } from './mysql-session.js';
 import { readPreamble } from './preamble.js';
 import { withSoleUse } from './typeorm-sole-use.js';
-
-const IDENTITY = sql`SELECT DATABASE() AS name, installation FROM ${CONTROL} WHERE id = 2`;
 
 /** Writes on the raw connection under the caller's transaction, so that the app's query log sees no payload. */
 export class TypeOrmConnections {
@@ -74,10 +72,9 @@ export class TypeOrmConnections {
   }
 
   private async isOurDatabase(runner: QueryRunner): Promise<boolean> {
-    const identify = async (session: Session): Promise<string> => JSON.stringify(await session.all(IDENTITY));
-    const theirs = await this.workOn(await runner.connect(), identify).catch((error: unknown) => {
+    const theirs = await this.workOn(await runner.connect(), identifyMysql).catch((error: unknown) => {
       if (!(error instanceof MissingTableException)) throw error;
     });
-    return theirs === (await this.own.session(identify));
+    return theirs === (await this.own.session(identifyMysql));
   }
 }

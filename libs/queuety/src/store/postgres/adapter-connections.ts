@@ -1,5 +1,5 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { AdapterCaller, Driver, Session, Work } from '../driver.js';
+import type { AdapterCaller, Driver, Work } from '../driver.js';
 import { CONTROL } from '../schema/entities.js';
 import {
   checkStillOpen,
@@ -7,15 +7,15 @@ import {
   otherDatabase,
   transactionEnded,
 } from '../server/adapter-errors.js';
+import { identifyPostgres } from '../server/identity.js';
 import type { Reply } from '../server/pipelined-session.js';
-import { propertyName, type Spelling, sql } from '../sql.js';
+import { propertyName, type Spelling } from '../sql.js';
 import { TransactionUndone } from '../transaction-undone.js';
 import { escapeNul, type Statement, unescapeNul } from './pipeline.js';
 import { fromPostgresError } from './postgres-errors.js';
 import { PostgresSession } from './postgres-session.js';
 
 const TRANSACTION_ID = 'pg_current_xact_id()::text';
-const IDENTITY = sql`SELECT current_database()::text AS name, installation FROM ${CONTROL} WHERE id = 2`;
 
 // A COMMIT runs such a cursor, and so fails, until the cursor is closed.
 const BAR_COMMIT =
@@ -85,11 +85,9 @@ export class AdapterConnections {
     if (!isVerified) {
       // Reading a table that is missing would abort the caller's transaction.
       const control = CONTROL.spell({ ...this.spelling(), text: String });
-      const identify = async (session: Session): Promise<string> =>
-        JSON.stringify(await session.all(IDENTITY));
       const hasTable = await cell('to_regclass($1::text)::text', control);
-      const theirs = hasTable && (await workOn(identify));
-      if (theirs !== (await this.own.session(identify))) throw otherDatabase(this.own);
+      const theirs = hasTable && (await workOn(identifyPostgres));
+      if (theirs !== (await this.own.session(identifyPostgres))) throw otherDatabase(this.own);
       this.verified.add(adapter.client);
     }
     // After a failure half-way the bar stays, so that the half cannot be committed.

@@ -1,9 +1,9 @@
 import type { ClientBase } from 'pg';
 import type { QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
-import type { Driver, Session, TypeOrmCaller, Work } from '../driver.js';
-import { CONTROL } from '../schema/entities.js';
+import type { Driver, TypeOrmCaller, Work } from '../driver.js';
 import { otherDatabase } from '../server/adapter-errors.js';
+import { identifyPostgres } from '../server/identity.js';
 import { type Spelling, sql } from '../sql.js';
 import { TransactionUndone } from '../transaction-undone.js';
 import { sendPipeline } from './pipeline.js';
@@ -12,8 +12,6 @@ import { PostgresSession } from './postgres-session.js';
 
 /** Over 64 savepoints with writes in one transaction slow down the whole server, and the app may have its own. */
 const MOST_SAVEPOINTS = 32;
-
-const IDENTITY = sql`SELECT current_database()::text AS name, installation FROM ${CONTROL} WHERE id = 2`;
 
 /** Writes on the raw connection under the caller's transaction, so that the app's query log sees no payload. */
 export class TypeOrmConnections {
@@ -72,11 +70,10 @@ export class TypeOrmConnections {
         "inTransaction needs a DataSource that uses pg's own client, without pg-native and without pipeline mode.",
       );
     }
-    const identify = async (session: Session): Promise<string> => JSON.stringify(await session.all(IDENTITY));
-    const theirs = await this.behindSavepoint(client, identify).catch((error: unknown) => {
+    const theirs = await this.behindSavepoint(client, identifyPostgres).catch((error: unknown) => {
       if (!(error instanceof MissingTableException)) throw error;
     });
-    if (theirs !== (await this.own.session(identify))) throw otherDatabase(this.own, 'manager');
+    if (theirs !== (await this.own.session(identifyPostgres))) throw otherDatabase(this.own, 'manager');
     this.verified.add(dataSource);
   }
 }
