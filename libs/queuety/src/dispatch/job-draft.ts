@@ -79,6 +79,9 @@ export function setMetadata({ options }: JobDraft, metadata: string | undefined)
   if (metadata !== undefined) options.metadata ??= metadata;
 }
 
+const isJobClass = (target: unknown): target is Class =>
+  typeof target === 'function' && isJobInstance(target.prototype);
+
 const checkDescription = shapeOf({
   handler: unchecked,
   payload: unchecked,
@@ -123,7 +126,7 @@ export class Drafts {
         "A job is given as a handler's name, a handler class or an instance of a @QueuetyJob() class that extends Job.",
       );
     }
-    if (typeof target === 'function' && isJobInstance(target.prototype)) {
+    if (isJobClass(target)) {
       throw new InvalidInputException(
         `${target.name} is a job class. Dispatch an instance of it: new ${target.name}(...).`,
       );
@@ -184,6 +187,21 @@ export class Drafts {
           'Store it in parts, or keep the data elsewhere and pass references to it.',
       );
     });
+  }
+
+  /** A batch's callback may be given as a job class, since it gets its payload later. */
+  ofCallback(callback: unknown, payload: unknown, label: string): JobDraft {
+    if (isJobInstance(callback) && payload !== undefined)
+      throw new InvalidInputException(
+        `${label} takes no payload beside a job, whose properties are its data.`,
+      );
+    const target = isJobClass(callback) ? this.nameOf(callback) : callback;
+    const draft = this.of(target, payload === undefined ? {} : payload, label);
+    if (Object.prototype.toString.call(decodePayload(draft.payload)) !== '[object Object]')
+      throw new InvalidInputException(
+        `${label}'s payload must be an object, so that batchId can stand beside its properties.`,
+      );
+    return { ...draft, isCallback: true };
   }
 
   /** Checks the payload as a worker will read it. Returns a promise only for an asynchronous schema. */

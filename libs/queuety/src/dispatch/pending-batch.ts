@@ -1,7 +1,5 @@
-import { InvalidInputException } from '../core/exceptions.js';
 import { type HandlerRef } from '../core/job-item.js';
-import { decodePayload } from '../core/payload.js';
-import { isJobInstance, type Job } from '../handlers/job.js';
+import type { Job } from '../handlers/job.js';
 import { type Callbacks } from '../store/jobs/callbacks.js';
 import { enqueueBatch } from '../store/jobs/enqueue-job-group.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -56,24 +54,8 @@ export class PendingBatch extends PendingJobGroup {
   }
 
   private on(name: keyof Callbacks, callback: HandlerRef | Job, payload?: object): this {
-    return this.set(() => {
-      const { drafts } = this.dispatcher;
-      if (isJobInstance(callback) && payload !== undefined)
-        throw new InvalidInputException(
-          `${name} takes no payload beside a job, whose properties are its data.`,
-        );
-      const isJobClass = typeof callback === 'function' && isJobInstance(callback.prototype);
-      const draft = drafts.of(
-        isJobClass ? drafts.nameOf(callback) : callback,
-        payload === undefined ? {} : payload,
-        name,
-      );
-      const stored = decodePayload(draft.payload);
-      if (Object.prototype.toString.call(stored) !== '[object Object]')
-        throw new InvalidInputException(
-          `${name}'s payload must be an object, so that batchId can stand beside its properties.`,
-        );
-      this.callbacks.set(name, { ...draft, isCallback: true });
-    });
+    return this.set(() =>
+      this.callbacks.set(name, this.dispatcher.drafts.ofCallback(callback, payload, name)),
+    );
   }
 }
