@@ -20,6 +20,8 @@ export interface Step {
   progressed: boolean;
   /** It began with a poll, and that showed nothing to claim. */
   sawNothing: boolean;
+  /** It had something to ask of the database. */
+  hasAsked: boolean;
 }
 
 type Standing = Pick<ReadyJob, 'queue' | 'rank'>;
@@ -30,8 +32,6 @@ const CHECK_CLAIMS_MS = 5000;
 /** Moves work between the database and the executor, a step at a time. */
 export class Claimer {
   readonly planner: Planner;
-  /** Whether the last step had anything to ask of the database. */
-  hasAsked = false;
   private readonly poller: Poller;
   private readonly parts: RoundParts;
   private lastClaim = 0;
@@ -102,7 +102,6 @@ export class Claimer {
 
   async step(enrolled: WorkerScope, mayClaim: () => boolean): Promise<Step> {
     const { executor, hooks, poller } = this;
-    const step = { started: 0, progressed: false, sawNothing: false };
     await this.clearDoubts(enrolled.workerId);
     await executor.throttles.store();
     const worker = this.scopeNow(enrolled);
@@ -114,7 +113,7 @@ export class Claimer {
     const isPollDue = mayClaim() && poller.isDue(this.hasRoom);
     const sharesTrip =
       isPollDue && this.hasRoom && poller.seesWork && poller.canShareTrip && !this.queues?.[1];
-    this.hasAsked = isPollDue || hasRound();
+    const step = { started: 0, progressed: false, sawNothing: false, hasAsked: isPollDue || hasRound() };
     if (isPollDue && !sharesTrip) {
       step.progressed = await poller.poll(worker);
       step.sawNothing = !poller.seesWork && !step.progressed;

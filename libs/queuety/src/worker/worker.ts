@@ -30,6 +30,11 @@ export interface WorkerSetup extends CheckedWorkerOptions {
  */
 type WorkerState = 'claiming' | 'draining' | 'abandoned';
 
+interface PacedStep extends Step {
+  /** The pause before the next step. */
+  pauseMs: number;
+}
+
 /** A flush or a single claim gives up on a database that stays away for this long. */
 const PATIENCE_MS = 30_000;
 /** How long the last results get to reach the database, once the handlers have stopped. */
@@ -133,15 +138,14 @@ export class Worker {
     }
   }
 
-  /** Each step returns the pause before the next. */
-  private async repeat(step: () => Promise<number>): Promise<void> {
+  private async repeat(step: () => Promise<PacedStep>): Promise<void> {
     const outage = new Outage(this.runtime.log, 'Working the queue');
     while (this.state === 'claiming' || (this.state === 'draining' && !this.isDrained)) {
       // Lets every job that can finish at once do so, so that one transaction settles them all.
       await setImmediate();
       try {
-        const pauseMs = await step();
-        if (this.claimer.hasAsked) outage.end();
+        const { pauseMs, hasAsked } = await step();
+        if (hasAsked) outage.end();
         else outage.resetBackoff();
         if (pauseMs > 0) await this.alarm.sleep(pauseMs);
       } catch (error) {
@@ -157,17 +161,17 @@ export class Worker {
     }
   }
 
-  private async stepForEver(): Promise<number> {
+  private async stepForEver(): Promise<PacedStep> {
     const { runtime, options, enrolment } = this;
     if (await enrolment.update()) this.claimer.pollNow();
     this.maintenance ??= new Maintenance(runtime, options.queues ?? null, () => enrolment.observer);
     const step = await this.claimer.step(enrolment.current!, this.isClaiming);
     if (this.stopIfWornOut()) this.maintenance.recoverBeforeStopping();
-    return this.pauseAfter(step, this.claimer.msUntilNextStep);
+    return { ...step, pauseMs: this.pauseAfter(step, this.claimer.msUntilNextStep) };
   }
 
   /** Such a worker is gone before the chores would come round, so it does those that make jobs due. */
-  private async stepUntilIdle(): Promise<number> {
+  private async stepUntilIdle(): Promise<PacedStep> {
     const { runtime, claimer, enrolment } = this;
     const mustStop = (): boolean => !this.isClaiming();
     if (await enrolment.update()) {
@@ -191,7 +195,7 @@ export class Worker {
     this.fruitlessSteps = isFruitless ? this.fruitlessSteps + 1 : 0;
     const isIdle = isFruitless && (step.sawNothing || this.fruitlessSteps >= FRUITLESS_STEPS);
     if (!this.stopIfWornOut() && (isIdle || (this.options.once && step.started > 0))) this.drain();
-    return this.pauseAfter(step, this.fruitlessSteps * 5);
+    return { ...step, pauseMs: this.pauseAfter(step, this.fruitlessSteps * 5) };
   }
 
   private pauseAfter({ progressed }: Step, whenIdleMs: number): number {
