@@ -62,6 +62,15 @@ onEveryEngine('a tracked batch', (database) => {
     expect(() => queuety.createBatch([]).onFinish(new ReportJob('a'), {})).toThrow('takes no payload');
   });
 
+  it('names the decorator that a job class lacks', async () => {
+    const { queuety } = await setUp();
+    class BareJob extends Job {
+      handle() {}
+    }
+    expect(() => queuety.createBatch([]).onFinish(BareJob)).toThrow('Put @QueuetyJob() on the class');
+    expect(() => queuety.createBatch([]).onFinish(new BareJob())).toThrow('Put @QueuetyJob() on the class');
+  });
+
   it('finishes at once when empty', async () => {
     const { queuety, create, called } = await setUp();
     const id = await create([]).dispatch();

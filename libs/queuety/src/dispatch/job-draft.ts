@@ -22,7 +22,7 @@ import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { Tracing } from '../core/tracing.js';
 import type { HandlerConfig } from '../handlers/handler.js';
-import { type ClassSettings, takeApart } from '../handlers/job-instance.js';
+import { checkJobClass, type ClassSettings, takeApart } from '../handlers/job-instance.js';
 import { isJobInstance, type Job } from '../handlers/job.js';
 import { parsePayload, type PayloadSchema, schemaOfJobClass } from '../handlers/payload-schema.js';
 import { handlerMetadataOf } from '../handlers/queuety-handler.decorator.js';
@@ -79,7 +79,7 @@ export function setMetadata({ options }: JobDraft, metadata: string | undefined)
   if (metadata !== undefined) options.metadata ??= metadata;
 }
 
-const isJobClass = (target: unknown): target is Class =>
+const isJobClass = (target: unknown): target is Class<Job> =>
   typeof target === 'function' && isJobInstance(target.prototype);
 
 const checkDescription = shapeOf({
@@ -114,6 +114,7 @@ export class Drafts {
     if (typeof handler !== 'function') return checkName(handler, label);
     const name = this.registry.nameOf(handler);
     if (name !== undefined) return checkName(name, label);
+    if (isJobClass(handler)) return checkJobClass(handler);
     throw new InvalidInputException(
       `${handler.name} is not a handler. Put @QueuetyHandler('name') on the class, or register() it.`,
     );
@@ -189,7 +190,7 @@ export class Drafts {
     });
   }
 
-  /** A batch's callback may be given as a job class, since it gets its payload later. */
+  /** A batch's callback. Its payload is an object, whose properties a job class takes as its own. */
   ofCallback(callback: unknown, payload: unknown, label: string): JobDraft {
     if (isJobInstance(callback) && payload !== undefined)
       throw new InvalidInputException(

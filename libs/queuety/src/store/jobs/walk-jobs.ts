@@ -8,7 +8,7 @@ import { withText } from './text-search.js';
 
 const ROWS_PER_STEP = 2000;
 
-/** Yields conditions that cut the jobs into ranges of ids, oldest first. */
+/** Yields conditions that cut the jobs into ranges of ids, oldest first, up to those made at `createdBy`. */
 async function* walkRanges(store: Store, createdBy = Infinity): AsyncGenerator<Sql> {
   const [newest] = await store.read((session) =>
     session.all<{ id: number | null }>(sql`SELECT MAX(id) AS id FROM ${JOBS}`),
