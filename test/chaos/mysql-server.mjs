@@ -19,18 +19,26 @@ const REPLICATION = {
     flags: ['--binlog-format=ROW'],
     position: 'SHOW MASTER STATUS',
     wait: 'MASTER_POS_WAIT',
-    follow: (port, { File, Position }) => `
-      CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = ${port}, MASTER_USER = 'root', MASTER_SSL = 0,
-        MASTER_LOG_FILE = '${File}', MASTER_LOG_POS = ${Position}, MASTER_USE_GTID = no, MASTER_CONNECT_RETRY = 1`,
+    // A replica that follows by file position stops for good if its primary crashes while it sends a statement's rows.
+    async follow(replica, primary) {
+      const [{ gtid }] = await primary.query('SELECT @@gtid_binlog_pos AS gtid');
+      await replica.query(`SET GLOBAL gtid_slave_pos = '${gtid}'`);
+      await replica.query(`
+        CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = ${primary.port}, MASTER_USER = 'root', MASTER_SSL = 0,
+          MASTER_USE_GTID = slave_pos, MASTER_CONNECT_RETRY = 1`);
+    },
   },
   mysql: {
     flags: [],
     position: 'SHOW BINARY LOG STATUS',
     wait: 'SOURCE_POS_WAIT',
-    follow: (port, { File, Position }) => `
-      CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${port}, SOURCE_USER = 'root',
-        SOURCE_LOG_FILE = '${File}', SOURCE_LOG_POS = ${Position}, SOURCE_AUTO_POSITION = 0,
-        SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1000`,
+    async follow(replica, primary) {
+      const [{ File, Position }] = await primary.query(this.position);
+      await replica.query(`
+        CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = ${primary.port}, SOURCE_USER = 'root',
+          SOURCE_LOG_FILE = '${File}', SOURCE_LOG_POS = ${Position}, SOURCE_AUTO_POSITION = 0,
+          SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 1000`);
+    },
   },
 };
 
@@ -89,10 +97,9 @@ export class MysqlServer {
 
   /** Both must hold the same data, and nobody may be writing. */
   async follow(primary) {
-    const [position] = await primary.query(this.words.position);
     // A replica is never crashed, and keeps up better without waiting for the disk.
     await this.query('SET GLOBAL read_only = ON, GLOBAL innodb_flush_log_at_trx_commit = 2');
-    await this.query(this.words.follow(primary.port, position));
+    await this.words.follow(this, primary);
     await this.query('START REPLICA');
   }
 
