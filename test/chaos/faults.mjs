@@ -29,9 +29,13 @@ const ending = (signal) => ({
 const freeze = (wait) => ({
   effect: 'silent',
   async cause(scene) {
-    scene.target.child.kill('SIGSTOP');
+    const { database, target } = scene;
+    target.child.kill('SIGSTOP');
+    const frozenAt = Date.now();
     await wait(scene);
-    scene.target.child.kill('SIGCONT');
+    const workers = database.isServer ? undefined : await readHeartbeats(database);
+    target.child.kill('SIGCONT');
+    return { heldWriteLock: workers?.every(({ at }) => at <= frozenAt) };
   },
 });
 

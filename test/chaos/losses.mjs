@@ -44,9 +44,20 @@ function spansOf(own, shared, hasLocks) {
   return spans;
 }
 
+/** A loss that was due when all writes stopped can be recorded only when they go on, and so can the heartbeat that averts it. */
+function prolong(span, stoppages) {
+  let { at } = span;
+  for (const stoppage of stoppages)
+    if (span.from <= stoppage.from && stoppage.from <= at) at = Math.max(at, stoppage.at + SLACK_MS);
+  return { ...span, at };
+}
+
 /** Gives a function: the first moment between `from` and `at` when that process may have been lost, if any. */
 export function modelLosses(faults, { hasLocks }) {
   const outages = faults.filter(({ effect }) => effect === 'outage');
+  const stoppages = [...outages, ...faults.filter(({ heldWriteLock }) => heldWriteLock)].sort(
+    (a, b) => a.from - b.from,
+  );
   const pids = new Set(faults.map(({ pid }) => pid));
   const spans = new Map(
     [...pids].map((pid) => [
@@ -55,7 +66,7 @@ export function modelLosses(faults, { hasLocks }) {
         faults.filter((fault) => fault.pid === pid),
         outages,
         hasLocks,
-      ),
+      ).map((span) => prolong(span, stoppages)),
     ]),
   );
   return (pid, from, at) => {

@@ -53,7 +53,7 @@ export async function storm({ database, fleet, workload, trace, options, report 
     target.busyUntil = Date.now();
     const heardAt = heartbeats?.findLast((heartbeat) => heartbeat.pid === pid)?.at;
     if (outcome === false) begun--;
-    else trace('fault', { kind, effect, pid, from, heardAt });
+    else trace('fault', { kind, effect, pid, from, heardAt, heldWriteLock: outcome?.heldWriteLock });
   }
 
   function causeNext() {
