@@ -3,10 +3,14 @@ import { boot, eventually, handler, range } from '../support/app.js';
 import { onEveryMysql } from '../support/engines.js';
 import { behindProxy } from './support.js';
 
+const READS_DUE_JOBS = /ORDER BY wait_order, id LIMIT \d+ FOR UPDATE SKIP LOCKED/;
+
+const withoutLocks = (statement) => statement.replaceAll('FOR UPDATE SKIP LOCKED', '');
+
 onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who it is', (database) => {
   it('has no job run twice', async () => {
     const { proxy, url } = await behindProxy(database);
-    proxy.editStatements((statement) => statement.replaceAll('FOR UPDATE SKIP LOCKED', ''));
+    proxy.editStatements(withoutLocks);
     const runs: number[] = [];
     const providers = [handler('mail', (n) => void runs.push(n))];
     const { queuety } = await boot(database);
@@ -16,5 +20,36 @@ onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who 
     await Promise.all(range(4).map(() => boot({ url }, { providers, worker: { concurrency: 3 } })));
     await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 600 }));
     expect(runs.toSorted((a, b) => a - b)).toEqual(range(600));
+  });
+
+  it.each([
+    ['plain', {}],
+    ['fair', { fairBy: 'tenant' }],
+  ])('has no %s job revived by a slow worker that had found it due', async (_kind, options) => {
+    const { proxy, url } = await behindProxy(database);
+    let hasRead = false;
+    proxy.editStatements((statement) => {
+      if (!hasRead && READS_DUE_JOBS.test(statement)) {
+        hasRead = true;
+        proxy.stall();
+      }
+      return withoutLocks(statement);
+    });
+    const runs: string[] = [];
+    const providers = [handler('mail', (name) => void runs.push(name))];
+    const { queuety } = await boot(database);
+    const dispatch = (payload) => queuety.batch([{ handler: 'mail', payload, delay: 0.05, ...options }]);
+
+    await boot({ url }, { providers, worker: { concurrency: 1 } });
+    await dispatch('first');
+    await eventually(() => expect(hasRead).toBe(true));
+    const quick = await boot(database, { providers, worker: { concurrency: 1 } });
+    await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 1 }));
+    await quick.close();
+    proxy.resume();
+
+    await dispatch('second');
+    await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 2 }));
+    expect(runs).toEqual(['first', 'second']);
   });
 });

@@ -2,6 +2,7 @@ import { turnListOf } from '../limits/turns.js';
 import { type Changes, updateRows } from '../rows.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import type { Sql } from '../sql.js';
 import type { ReadyJob, Transaction } from '../transaction.js';
 import { recordArrivals } from './record-arrivals.js';
 import { fairKeyOf } from './stored-options.js';
@@ -38,6 +39,7 @@ export function makeReady<Job extends DueJob>(
   tx: Transaction,
   jobs: readonly Job[],
   changes: Changes<JobRow, Job> = {},
+  guard?: Sql,
 ): void {
   const lists = new Map<Job, string>();
   for (const job of jobs) {
@@ -45,14 +47,26 @@ export function makeReady<Job extends DueJob>(
     if (fairKey !== undefined) lists.set(job, turnListOf(job, fairKey));
   }
   const ready = jobs.filter((job) => !lists.has(job));
-  updateRows(tx.session, JOBS, ready, { state: State.Ready, waitList: null, waitOrder: null, ...changes });
+  updateRows(
+    tx.session,
+    JOBS,
+    ready,
+    { state: State.Ready, waitList: null, waitOrder: null, ...changes },
+    guard,
+  );
   for (const { id, handler, queue, rank } of ready) tx.afterCommit.ready.push({ id, handler, queue, rank });
-  updateRows(tx.session, JOBS, [...lists.keys()], {
-    state: State.Held,
-    waitList: (job) => lists.get(job),
-    waitOrder: (job) => job.rank,
-    ...changes,
-  });
+  updateRows(
+    tx.session,
+    JOBS,
+    [...lists.keys()],
+    {
+      state: State.Held,
+      waitList: (job) => lists.get(job),
+      waitOrder: (job) => job.rank,
+      ...changes,
+    },
+    guard,
+  );
   recordArrivals(
     tx,
     [...lists].map(([{ id, queue, handler, rank }, waitList]) => ({

@@ -60,7 +60,8 @@ function lockIfDue(tx: Transaction, ids: readonly number[], until: number | Sql)
 
 async function promote(tx: Transaction, jobs: readonly JobFacts[]): Promise<number> {
   const due = jobs.filter((job) => job.state === State.Scheduled);
-  makeReady(tx, due);
+  // Checked again, as in a claim: on a server that has not honoured the lock, the job may have run by now.
+  makeReady(tx, due, {}, sql`AND ${isStill(State.Scheduled)}`);
   const linkable = await linkableAmong(
     tx,
     jobs.filter((job) => job.state === State.Linking),
