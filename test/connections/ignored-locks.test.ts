@@ -22,10 +22,8 @@ onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who 
     expect(runs.toSorted((a, b) => a - b)).toEqual(range(600));
   });
 
-  it.each([
-    ['plain', {}],
-    ['fair', { fairBy: 'tenant' }],
-  ])('has no %s job revived by a slow worker that had found it due', async (_kind, options) => {
+  /** A slow worker reads a job as due. Its next statement arrives only after a quick worker has run the job. */
+  async function overtake(options, handle = (_name) => {}) {
     const { proxy, url } = await behindProxy(database);
     let hasRead = false;
     proxy.editStatements((statement) => {
@@ -36,7 +34,7 @@ onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who 
       return withoutLocks(statement);
     });
     const runs: string[] = [];
-    const providers = [handler('mail', (name) => void runs.push(name))];
+    const providers = [handler('mail', (name) => (runs.push(name), handle(name)), { backoff: [3600] })];
     const { queuety } = await boot(database);
     const dispatch = (payload) => queuety.batch([{ handler: 'mail', payload, delay: 0.05, ...options }]);
 
@@ -44,12 +42,27 @@ onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who 
     await dispatch('first');
     await eventually(() => expect(hasRead).toBe(true));
     const quick = await boot(database, { providers, worker: { concurrency: 1 } });
-    await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 1 }));
+    await eventually(() => expect(runs).toEqual(['first']));
     await quick.close();
     proxy.resume();
 
+    // The slow worker gets to this one only after it has dealt with the first.
     await dispatch('second');
-    await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 2 }));
+    await eventually(() => expect(runs).toContain('second'));
+    return runs;
+  }
+
+  it.each([
+    ['plain', {}],
+    ['fair', { fairBy: 'tenant' }],
+  ])('has no %s job revived by a slow worker that had found it due', async (_kind, options) => {
+    expect(await overtake(options)).toEqual(['first', 'second']);
+  });
+
+  it('has no backoff cut short by such a worker', async () => {
+    const runs = await overtake({}, (name) => {
+      if (name === 'first') throw new Error('The mail server is down.');
+    });
     expect(runs).toEqual(['first', 'second']);
   });
 });

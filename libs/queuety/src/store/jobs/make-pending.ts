@@ -34,7 +34,10 @@ export async function makePending<Job extends DueJob & { availableAt: number }>(
   tx.afterCommit.shouldPoll ||= later.length > 0;
 }
 
-/** For locked jobs that are due. A fair one goes to its key's wait list, or it would wait behind every older job. */
+/**
+ * For locked jobs that are due. A fair one goes to its key's wait list, or it would wait behind every older job. A row
+ * that fails the `guard` stays as it is.
+ */
 export function makeReady<Job extends DueJob>(
   tx: Transaction,
   jobs: readonly Job[],

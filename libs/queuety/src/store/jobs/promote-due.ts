@@ -1,7 +1,7 @@
 import { isStill } from '../claim/fetched-job.js';
 import { selectEach } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
-import { isPending, State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { isPending, State, WAITS_FOR_STEP, WAITS_FOR_TIME } from '../schema/job-state.js';
 import { NOW, SKIP_LOCKED, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -28,7 +28,7 @@ export async function promoteDue(
     const ids = backlog.take(CHUNK);
     const moved = await store.transact(async (tx) => {
       const [linking, chosen] = await Promise.all([lockLongestDue(tx, LINKING), lockIfDue(tx, ids, until)]);
-      return promote(tx, [...linking, ...chosen]);
+      return promote(tx, [...linking, ...chosen], until);
     });
     // Otherwise another worker has been there first.
     if (moved > 0) return moved;
@@ -36,7 +36,7 @@ export async function promoteDue(
   return store.transact(async (tx) => {
     const jobs = await lockLongestDue(tx, until);
     if (jobs.length === CHUNK) backlog?.open();
-    return promote(tx, jobs);
+    return promote(tx, jobs, until);
   });
 }
 
@@ -58,10 +58,13 @@ function lockIfDue(tx: Transaction, ids: readonly number[], until: number | Sql)
   );
 }
 
-async function promote(tx: Transaction, jobs: readonly JobFacts[]): Promise<number> {
+async function promote(tx: Transaction, jobs: readonly JobFacts[], until: number | Sql): Promise<number> {
   const due = jobs.filter((job) => job.state === State.Scheduled);
   // Checked again, as in a claim: on a server that has not honoured the lock, the job may have run by now.
-  makeReady(tx, due, {}, sql`AND ${isStill(State.Scheduled)}`);
+  // COALESCE keeps PostgreSQL's planner off the wait index.
+  const stillDue = sql`
+    AND ${isStill(State.Scheduled)} AND COALESCE(wait_list, '') <> ${WAITS_FOR_STEP} AND wait_order <= ${until}`;
+  makeReady(tx, due, {}, stillDue);
   const linkable = await linkableAmong(
     tx,
     jobs.filter((job) => job.state === State.Linking),
