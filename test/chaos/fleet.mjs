@@ -12,6 +12,7 @@ const RESTART_MS = 500;
 export class Fleet extends EventEmitter {
   #members = new Set();
   #keepers = [];
+  #pids = new Set();
   #started = 0;
   #isStopping = false;
 
@@ -71,6 +72,13 @@ export class Fleet extends EventEmitter {
     });
     closeSync(log);
     const exited = once(child, 'exit');
+    // The checks know a process by its pid, and a long run can be given one twice. This one has done nothing yet.
+    if (this.#pids.has(child.pid)) {
+      child.kill('SIGKILL');
+      await exited;
+      return false;
+    }
+    this.#pids.add(child.pid);
     const member = { role, child, proxy, exited, isReady: false, busyUntil: 0, ordersOpen: 0 };
     child.on('message', (message) => {
       if (message === 'ready') member.isReady = true;
