@@ -73,4 +73,8 @@ export function repeatsOf({ runs }) {
     .flatMap((later, at) => (isRepeat(runs[at], later) ? { earlier: runs[at], later } : []));
 }
 
-export const lossesOf = ({ errors }) => errors.filter(({ name }) => name === 'WorkerLostException');
+/** After a loss, the lost run's late commit can beat the next run to a step. That error takes no job from a worker. */
+export const lossesOf = ({ errors }) =>
+  errors
+    .filter(({ name }) => name === 'WorkerLostException')
+    .filter(({ message }, at) => at === 0 || !message.includes('finished this step first'));
