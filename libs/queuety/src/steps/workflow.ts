@@ -10,7 +10,7 @@ import {
 } from '../core/exceptions.js';
 import { decodePayload } from '../core/payload.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
-import type { StepKind, Suspension } from '../core/steps.js';
+import type { StepKind, StepNews, Suspension } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
 import { Call } from './call.js';
@@ -23,6 +23,7 @@ import type { StepWriter } from './step-writer.js';
 export interface WorkflowRun {
   job: StepWrite['job'];
   signal: AbortSignal;
+  noteSteps(news: StepNews): void;
   suspend(suspension: Suspension): void;
 }
 
@@ -190,6 +191,7 @@ export class Workflow {
         return this.deliver(call, stored.finishOrder, Promise.resolve(stored), {
           wasPassed: journal.isPassed(stored),
         });
+      if (!stored || kind === 'step') this.parts.run.noteSteps('new-work');
       const record: Turn['record'] = (write, details) => {
         const finishOrder = journal.nextFinishOrder();
         this.deliver(call, finishOrder, write({ job, name, kind, callOrder, finishOrder }), details);
