@@ -48,13 +48,6 @@ export interface Steps {
   children<Result = unknown>(name: string, jobs: readonly (JobDescription | Runnable)[]): Promise<Result[]>;
 }
 
-/** What a run tells its attempt of its durable calls. */
-export type StepNews =
-  /** The handler has made its first durable call. */
-  | 'began'
-  /** A step's work has started, or a call has been made that no earlier run made. */
-  | 'new-work';
-
 /** What a suspended job waits for. It goes on when any one of these has come. */
 export interface Suspension {
   dueAt: number | null;

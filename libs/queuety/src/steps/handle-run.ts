@@ -11,7 +11,7 @@ export class HandleRun {
 
   constructor(
     private readonly host: StepHost,
-    private readonly run: StepRun,
+    private readonly run: StepRun & { noteSteps(): void },
   ) {
     this.outcome = new Promise((resolve, reject) => {
       this.resolve = resolve;
@@ -22,7 +22,7 @@ export class HandleRun {
   get calls(): StepCalls {
     if (this.made) return this.made;
     if (this.hasEnded) throw new InvalidInputException('handle() has ended, so it can have no more steps.');
-    this.run.noteSteps('began');
+    this.run.noteSteps();
     return (this.made = new StepCalls(this.host, this.run, { resolve: this.resolve, reject: this.reject }));
   }
 

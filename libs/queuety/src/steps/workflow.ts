@@ -10,7 +10,7 @@ import {
 } from '../core/exceptions.js';
 import { decodePayload } from '../core/payload.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
-import type { StepKind, StepNews, Suspension } from '../core/steps.js';
+import type { StepKind, Suspension } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
 import { Call } from './call.js';
@@ -23,13 +23,14 @@ import type { StepWriter } from './step-writer.js';
 export interface WorkflowRun {
   job: StepWrite['job'];
   signal: AbortSignal;
-  noteSteps(news: StepNews): void;
   suspend(suspension: Suspension): void;
 }
 
 export interface WorkflowParts {
   run: WorkflowRun;
   writer: StepWriter;
+  /** Awaited once, before the run first does more than replay. If it rejects, that error ends the run. */
+  beforeNewWork?: () => Promise<void>;
   /** Ends `handle`, as its caller sees it. */
   resolve(value: unknown): void;
   reject(error: unknown): void;
@@ -82,6 +83,7 @@ export class Workflow {
   private fault: { error: unknown } | undefined;
   /** The steps in whose work the job was released. `undefined` stands for the rest of the handler. */
   private readonly releasers = new Set<string | undefined>();
+  private mayDoNewWork: Promise<void> | undefined;
   private refusals = 0;
   private isOver = false;
 
@@ -191,7 +193,7 @@ export class Workflow {
         return this.deliver(call, stored.finishOrder, Promise.resolve(stored), {
           wasPassed: journal.isPassed(stored),
         });
-      if (!stored || kind === 'step') this.parts.run.noteSteps('new-work');
+      if (!stored || kind === 'step') await (this.mayDoNewWork ??= this.parts.beforeNewWork?.());
       const record: Turn['record'] = (write, details) => {
         const finishOrder = journal.nextFinishOrder();
         this.deliver(call, finishOrder, write({ job, name, kind, callOrder, finishOrder }), details);

@@ -3,7 +3,7 @@ import type { Duration } from '../core/duration.js';
 import { asUnrecoverable, InvalidInputException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import { decodeMetadata } from '../core/metadata.js';
-import type { StepNews, Steps, Suspension } from '../core/steps.js';
+import type { Steps, Suspension } from '../core/steps.js';
 import { type AttemptControls, CONTROLS } from '../middleware/pipeline.js';
 import type { HandleRun } from '../steps/handle-run.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
@@ -19,7 +19,8 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   release(delay: Duration): void;
   throttle(delay: Duration): void;
   log(text: string): void;
-  noteSteps(news?: StepNews): void;
+  /** The handler has made its first durable call. */
+  noteSteps(): void;
   suspend(suspension: Suspension): void;
   /** Throws if the attempt has been aborted. */
   beforeHandle(): void;

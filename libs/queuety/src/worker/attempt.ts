@@ -14,7 +14,7 @@ import {
 import { describeThrown } from '../core/job-error.js';
 import type { JobMiddleware } from '../core/job-middleware.js';
 import type { Origin } from '../core/origin.js';
-import type { StepNews, Suspension } from '../core/steps.js';
+import type { Suspension } from '../core/steps.js';
 import type { ChildPool } from '../isolation/child-pool.js';
 import { type Child, UNSTORABLE } from '../isolation/child.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
@@ -65,7 +65,6 @@ export class Attempt implements Run {
   private releaseMs: number | undefined;
   private suspension: Suspension | undefined;
   private hasSteps = false;
-  private hasNewWork = false;
   private logging: Promise<void> | undefined;
   /** Once the attempt has been interrupted, this is its outcome whatever the handler does next. */
   private interruption: (() => void) | undefined;
@@ -121,9 +120,8 @@ export class Attempt implements Run {
     if (!this.isFinished) this.logging = this.host.log(this.job, text);
   }
 
-  noteSteps(news?: StepNews): void {
+  noteSteps(): void {
     this.hasSteps = true;
-    if (news === 'new-work') this.hasNewWork = true;
   }
 
   suspend(suspension: Suspension): void {
@@ -278,7 +276,7 @@ export class Attempt implements Run {
     if (this.isFinished) return;
     this.isFinished = true;
     clearTimeout(this.timer);
-    if (this.hasSteps) Object.assign(outcome, { hasSteps: true, wasPureReplay: !this.hasNewWork });
+    if (this.hasSteps) outcome.hasSteps = true;
     if (this.child) this.host.children.giveBack(this.child);
     const report = (): void => this.host.finish(this, outcome, thrown);
     // Once the outcome is stored, the lines would be refused.
