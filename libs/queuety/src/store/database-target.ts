@@ -43,6 +43,8 @@ export const IN_MEMORY_URL = `sqlite:${IN_MEMORY}`;
 export const URL_FORMS = 'mysql://, mariadb://, postgres:// or sqlite:';
 const SQLITE_TYPES = ['sqlite', 'better-sqlite3', 'sqljs'];
 const SUPPORTED = 'Queuety works on MySQL 8.0+, MariaDB 10.6+, PostgreSQL 15+ and SQLite';
+const LOCAL_ENVIRONMENT = /^(development|dev|local|test)$/i;
+const DATABASE_VARIABLE = /^(DATABASE|DB|POSTGRES|POSTGRESQL|MYSQL|MARIADB)_(URL|URI|HOST)$/;
 
 // With the spellings of JDBC, Rails and SQLAlchemy.
 const MYSQL_SCHEME = /^(?:jdbc:)?(?:mysql2?|mariadb|trilogy)(?:\+\w+)?:/i;
@@ -74,13 +76,26 @@ export function defaultDatabase(app: DataSource | undefined): DatabaseTarget {
     pool.size &&= Math.min(pool.size, DEFAULT_POOL_SIZE);
     return target;
   }
-  if (process.env.NODE_ENV?.trim().toLowerCase() === 'production') {
+  const objection = objectionToFallback({ isAppOnSqlite: app !== undefined });
+  if (objection) {
     throw new InvalidInputException(
-      `Queuety has no database, and under NODE_ENV=production it does not fall back to ${FALLBACK_FILE}: ` +
-        'the jobs would vanish with the container. Set the database option or QUEUETY_DATABASE_URL.',
+      `Queuety has no database, and it does not fall back to the file ${FALLBACK_FILE} ${objection}. ` +
+        "Set QUEUETY_DATABASE_URL or the database option to your database's URL, " +
+        `or to ${FALLBACK_URL} if you do want that file.`,
     );
   }
   return sqliteAt(FALLBACK_FILE, 'database');
+}
+
+/** Jobs in a local file vanish with their container and reach no other machine, so only development gets one unasked. */
+function objectionToFallback({ isAppOnSqlite }: { isAppOnSqlite: boolean }): string | undefined {
+  const environment = process.env.NODE_ENV?.trim();
+  if (environment && !LOCAL_ENVIRONMENT.test(environment)) return `under NODE_ENV=${printable(environment)}`;
+  if (isAppOnSqlite) return undefined;
+  const name = Object.keys(process.env).find(
+    (each) => DATABASE_VARIABLE.test(each) && process.env[each]!.trim(),
+  );
+  return name && `while ${name} names another database`;
 }
 
 /** Describes the target's database if there is none yet, and opening it would create it. */
