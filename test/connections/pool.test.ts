@@ -1,6 +1,7 @@
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { createConnection } from 'mysql2/promise';
 import { expect, it, onTestFinished } from 'vitest';
+import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { boot, eventually, handler, latch, range } from '../support/app.js';
 import { onEveryMysql } from '../support/engines.js';
 import { behindProxy, createAccount, failureOf, NO_URL } from './support.js';
@@ -36,18 +37,17 @@ onEveryMysql('the pool', (database) => {
     const { proxy, url } = await behindProxy(database);
     const finish = latch();
     const providers = [handler('long', () => finish.opened)];
-    const { queuety } = await boot({ url }, { poolSize: 1, providers });
+    const { app, queuety } = await boot({ url }, { poolSize: 1, providers });
     await queuety.batch(range(3).map(() => ({ handler: 'long' })));
 
     const flushes = Promise.all(range(3).map(() => queuety.flush({ concurrency: 1 })));
     await eventually(async () => expect(await queuety.stats()).toMatchObject({ processing: 3 }));
-    const locks = await database.query(
-      "SELECT IS_FREE_LOCK(CONCAT('queuety:worker:', id)) AS free FROM queuety_workers",
-    );
+    const workerIds = (await database.query('SELECT id FROM queuety_workers')).map(({ id }) => id);
+    const unlocked = await (await app.get(ENGINE).store.driver()).absent(workerIds);
     finish.open();
 
     expect(await flushes).toEqual([1, 1, 1]);
-    expect(locks).toEqual(range(3).map(() => ({ free: 0 })));
+    expect([workerIds.length, unlocked]).toEqual([3, []]);
     expect(proxy.clients.most).toBe(2);
     await eventually(() => expect(proxy.clients.open).toBe(1));
   });

@@ -18,7 +18,7 @@ import { changeSchema } from './change-schema.js';
 import { mysqlClaim } from './mysql-claim.js';
 import { MysqlConnector } from './mysql-connector.js';
 import { mysqlDialect, mysqlLiteral } from './mysql-dialect.js';
-import { findUnlocked, namedLocks } from './mysql-locks.js';
+import { findUnlocked, lockNamesOf, namedLocks } from './mysql-locks.js';
 import { MysqlSession } from './mysql-session.js';
 import type { OwnConnection } from './own-connection.js';
 import type { ServerFacts } from './server-facts.js';
@@ -30,6 +30,7 @@ export class MysqlDriver implements Driver {
   readonly dialect = mysqlDialect;
   readonly description: string;
   private readonly maxPacketBytes: number;
+  private readonly lockName: (workerId: number) => string;
   private readonly callers: TypeOrmConnections;
   private readonly adapters: AdapterConnections;
   private readonly presences: Presences<OwnConnection>;
@@ -44,9 +45,10 @@ export class MysqlDriver implements Driver {
     this.maxPacketBytes = server.maxPacketBytes;
     this.callers = new TypeOrmConnections(this, () => this.linkBasics());
     this.adapters = new AdapterConnections(this, () => this.linkBasics());
+    this.lockName = lockNamesOf(server.databaseId, prefix);
     this.presences = new Presences(
       pool,
-      namedLocks((connection, work) => this.workOn(connection, work)),
+      namedLocks((connection, work) => this.workOn(connection, work), this.lockName),
     );
   }
 
@@ -106,7 +108,7 @@ export class MysqlDriver implements Driver {
   }
 
   absent(workerIds: number[]): Promise<number[]> {
-    return this.session((session) => findUnlocked(session, workerIds));
+    return this.session((session) => findUnlocked(session, this.lockName, workerIds));
   }
 
   close(): Promise<void> {

@@ -1,3 +1,4 @@
+import { digest } from '../../core/digest.js';
 import type { Session } from '../driver.js';
 import type { SessionLocks } from '../server/presences.js';
 import { sql } from '../sql.js';
@@ -5,10 +6,21 @@ import type { OwnConnection } from './own-connection.js';
 
 const DAY_SECONDS = 86_400;
 
-/** Named locks are server-wide, but worker ids are random, so two databases do not meet. */
-const lockName = (workerId: number): string => `queuety:worker:${workerId}`;
+type LockName = (workerId: number) => string;
 
-export function namedLocks(workOn: SessionLocks<OwnConnection>['workOn']): SessionLocks<OwnConnection> {
+/**
+ * Named locks are server-wide, and a restored dump has the worker ids of its original. So a name also says which tables
+ * the worker is in, or the original's live worker would keep the copy's jobs. MySQL allows 64 characters.
+ */
+export function lockNamesOf(databaseId: string, prefix: string): LockName {
+  const tables = digest(databaseId, prefix.toLowerCase());
+  return (workerId) => `queuety:worker:${tables}:${workerId}`;
+}
+
+export function namedLocks(
+  workOn: SessionLocks<OwnConnection>['workOn'],
+  lockName: LockName,
+): SessionLocks<OwnConnection> {
   return {
     workOn,
 
@@ -34,7 +46,11 @@ export function namedLocks(workOn: SessionLocks<OwnConnection>['workOn']): Sessi
   };
 }
 
-export async function findUnlocked(session: Session, workerIds: number[]): Promise<number[]> {
+export async function findUnlocked(
+  session: Session,
+  lockName: LockName,
+  workerIds: number[],
+): Promise<number[]> {
   const answers = await Promise.all(
     workerIds.map((id) => session.all<{ free: number }>(sql`SELECT IS_FREE_LOCK(${lockName(id)}) AS free`)),
   );

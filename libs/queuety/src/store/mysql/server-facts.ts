@@ -3,6 +3,8 @@ import type { OwnConnection } from './own-connection.js';
 
 export interface ServerFacts {
   description: string;
+  /** The database's name in hex, the same however a client spells it. */
+  databaseId: string;
   maxPacketBytes: number;
   maxAccountConnections: number;
 }
@@ -35,11 +37,13 @@ export async function readServerFacts(connection: OwnConnection, where: string):
     );
   }
 
-  const { packet, connections } = await ask<{ packet: number; connections: number }>(
-    'SELECT @@max_allowed_packet AS packet, @@max_user_connections AS connections',
+  const { packet, connections, id } = await ask<{ packet: number; connections: number; id: string }>(
+    'SELECT @@max_allowed_packet AS packet, @@max_user_connections AS connections, ' +
+      'HEX(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE())) AS id',
   );
   return {
     description,
+    databaseId: id,
     maxPacketBytes: packet,
     maxAccountConnections: connections > 0 ? connections : Infinity,
   };

@@ -24,7 +24,7 @@ import { postgresClaim } from './postgres-claim.js';
 import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
 import { quoteName } from './postgres-ddl.js';
 import { postgresDialect } from './postgres-dialect.js';
-import { advisoryLocks, findUnlocked } from './postgres-locks.js';
+import { advisoryLocks, findUnlocked, lockKeysOf } from './postgres-locks.js';
 import { PostgresSession } from './postgres-session.js';
 import { readServerFacts, type ServerFacts } from './server-facts.js';
 import { TypeOrmConnections } from './typeorm-connections.js';
@@ -38,6 +38,7 @@ export class PostgresDriver implements Driver {
   /** A message holds up to 1 GiB, and a string in Node half as much. */
   readonly maxTextBytes = 2 ** 28;
   readonly channel: Channel;
+  private readonly lockKey: (workerId: number) => number;
   private readonly callers: TypeOrmConnections;
   private readonly adapters: AdapterConnections;
   private readonly presences: Presences<PostgresConnection>;
@@ -55,9 +56,10 @@ export class PostgresDriver implements Driver {
     const name = `queuety_${digest(server.schema, prefix)}`;
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
+    this.lockKey = lockKeysOf(server.schema, prefix);
     const presences = new Presences(
       pool,
-      advisoryLocks(workOn, quoteName(name), (message) => this.channel.onMessage(message)),
+      advisoryLocks(workOn, this.lockKey, quoteName(name), (message) => this.channel.onMessage(message)),
     );
     this.presences = presences;
     this.channel = {
@@ -124,7 +126,7 @@ export class PostgresDriver implements Driver {
   }
 
   absent(workerIds: number[]): Promise<number[]> {
-    return this.session((session) => findUnlocked(session, workerIds));
+    return this.session((session) => findUnlocked(session, this.lockKey, workerIds));
   }
 
   close(): Promise<void> {

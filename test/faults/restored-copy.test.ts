@@ -1,0 +1,55 @@
+import { expect, it, onTestFinished } from 'vitest';
+import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
+import { boot, eventually, handler, latch } from '../support/app.js';
+import { createDatabase, onEveryEngine, queryServer } from '../support/engines.js';
+import { fastForward } from './faulty-worker.js';
+
+/** Copies the rows of a running job and its worker, as a dump and its restore do. */
+async function copyRows(original, insert: (table: string, columns: string[], values: unknown[]) => unknown) {
+  for (const table of ['jobs', 'workers'])
+    for (const row of await original.query(`SELECT * FROM queuety_${table}`))
+      await insert(table, Object.keys(row), Object.values(row));
+}
+
+onEveryEngine('a copy that is restored beside the original, whose worker lives', (database) => {
+  const places = { sqlite: ['database'], postgres: ['database', 'prefix', 'schema'] }[database.engine] ?? [
+    'database',
+    'prefix',
+  ];
+
+  it.for(places)(
+    'has its running job recovered without staleTimeout, in another %s',
+    async (place, { skip }) => {
+      skip(Boolean(database.isPooled), 'workers hold no locks behind a pooler');
+      const finish = latch();
+      const original = await boot(database, {
+        worker: true,
+        providers: [handler('mail', () => finish.opened)],
+      });
+      onTestFinished(() => finish.open());
+      const id = await original.queuety.dispatch('mail');
+      await eventually(async () =>
+        expect(await original.queuety.find(id)).toMatchObject({ status: 'processing' }),
+      );
+
+      const home = place === 'database' ? await createDatabase(database.engine) : database;
+      if (home !== database) onTestFinished(home.drop);
+      const url = place === 'schema' ? home.adminUrl : home.url;
+      const tablePrefix = place === 'prefix' ? 'copy_' : 'queuety_';
+      const copy = await boot({ url }, { tablePrefix, schema: place === 'schema' ? 'copy' : undefined });
+      await copyRows(database, (table, columns, values) => {
+        const name = `${place === 'schema' ? 'copy.' : ''}${tablePrefix}${table}`;
+        const marks = values.map((_, at) => (home.type === 'postgres' ? `$${at + 1}` : '?'));
+        const statement = `INSERT INTO ${name} (${columns}) VALUES (${marks})`;
+        return place === 'schema' ? queryServer(url, statement, values) : home.query(statement, values);
+      });
+
+      const [{ id: workerId }] = await database.query('SELECT id FROM queuety_workers');
+      const absentFrom = async ({ app }) => (await app.get(ENGINE).store.driver()).absent([Number(workerId)]);
+      expect(await absentFrom(original)).toEqual([]);
+      expect(await fastForward(copy, copy.queuety.recover())).toBe(1);
+      expect(await copy.queuety.find(id)).toMatchObject({ status: 'pending', attempts: 1 });
+      expect(await original.queuety.recover()).toBe(0);
+    },
+  );
+});
