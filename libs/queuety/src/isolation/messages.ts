@@ -37,7 +37,7 @@ export type ToWorker =
   | { type: 'progress'; serial: number; value: string }
   | { type: 'returned'; result: string | null }
   | { type: 'threw'; error: JobError; isUnrecoverable: boolean }
-  /** An error that nothing caught has left the child unfit for more jobs. */
+  /** An error that nothing caught, or reaching `maxMemory`, has left the child unfit for more jobs. */
   | { type: 'spoilt' };
 
 // The app's own code may use the channel too, so ours travel under a key.

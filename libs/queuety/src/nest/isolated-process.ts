@@ -1,6 +1,9 @@
+import { Logger } from '@nestjs/common';
 import { ChildRun } from '../isolation/child-run.js';
 import { type ToChild, type ToWorker, unwrap, WORKER_PID, wrap } from '../isolation/messages.js';
 import { dieWithWorker } from '../isolation/orphan-guard.js';
+import { MIB } from '../worker/capacity.js';
+import type { CheckedWorkerOptions } from '../worker/worker-options.js';
 import { STOP_SIGNALS } from './app-signals.js';
 import type { hostApp } from './host-app.js';
 import { drainOnUncaughtError } from './uncaught-errors.js';
@@ -10,7 +13,10 @@ export const isIsolated = (): boolean => WORKER_PID in process.env && process.se
 const send = (message: ToWorker): void => void process.send!(wrap(message), () => undefined);
 
 /** Runs the jobs that the worker sends, until it says to close. It ends the process, and so never returns. */
-export async function serveWorker(boot: () => ReturnType<typeof hostApp>): Promise<never> {
+export async function serveWorker(
+  boot: () => ReturnType<typeof hostApp>,
+  { maxMemory = Infinity }: CheckedWorkerOptions,
+): Promise<never> {
   dieWithWorker(Number(process.env[WORKER_PID]));
   // A process that a job starts is not one of these.
   delete process.env[WORKER_PID];
@@ -23,10 +29,21 @@ export async function serveWorker(boot: () => ReturnType<typeof hostApp>): Promi
     send({ type: 'spoilt' });
     if (run?.origin.uncaught) run.fail(run.origin.uncaught);
   }, 'its isolated process is replaced');
+  const report = (message: ToWorker): void => {
+    const endsJob = message.type === 'returned' || message.type === 'threw';
+    // This goes before the job's end, at which the worker may send the next job.
+    if (endsJob && process.memoryUsage.rss() >= maxMemory * MIB) {
+      new Logger('Queuety').log(
+        `The isolated process ${process.pid} has reached maxMemory, and is replaced.`,
+      );
+      send({ type: 'spoilt' });
+    }
+    send(message);
+  };
   await new Promise<void>((close) => {
     process.on('message', (envelope) => {
       const message = unwrap<ToChild>(envelope);
-      if (message?.type === 'run') (run = new ChildRun(message.job, engine, send)).start();
+      if (message?.type === 'run') (run = new ChildRun(message.job, engine, report)).start();
       else if (message?.type === 'abort') run?.abort(message.reason);
       else if (message?.type === 'progress-stored') run?.noteProgressStored(message.serial);
       else if (message?.type === 'close') close();

@@ -53,7 +53,7 @@ export async function workInProcess(
   boot: () => ReturnType<typeof hostApp>,
   options: CheckedWorkerOptions & { flush?: boolean },
 ): Promise<number> {
-  if (isIsolated()) return serveWorker(boot);
+  if (isIsolated()) return serveWorker(boot, options);
   if (options.workers && !isSupervised()) return supervise(options).then(() => 0);
 
   let worker: Worker | undefined;

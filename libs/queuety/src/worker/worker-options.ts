@@ -15,7 +15,7 @@ export interface WorkerOptions {
   shutdownTimeout?: Duration;
   /** Stop after this many attempts. */
   maxJobs?: number;
-  /** In MiB. Claim nothing near it; under `runWorker`, also stop at it. */
+  /** In MiB. Claim nothing near it; under `runWorker`, also stop at it, and replace an isolated process that reaches it. */
   maxMemory?: number;
   /** The most `costUnits` that this worker runs at once. */
   maxCostUnits?: number;
