@@ -7,6 +7,9 @@ export default defineConfig({
   test: {
     // Most tests wait for a process or a server, so more files than cores can run at once.
     maxWorkers: 3,
+    // Loading Nest, TypeORM and the source takes longer than most files' tests, so each process does that once.
+    isolate: false,
+    setupFiles: ['test/support/setup.ts'],
     testTimeout: 120_000,
     hookTimeout: 120_000,
     projects: [

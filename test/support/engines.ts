@@ -118,10 +118,13 @@ export async function tablesOf({ engine, query }: TestDatabase): Promise<string[
   return (await query(statement ?? 'SHOW TABLES')).map((row) => String(Object.values(row)[0]));
 }
 
+/** These say that the tables have been migrated. Without their rows, the next boot would migrate again. */
+const SCHEMA_TABLES = ['queuety_control', 'queuety_migrations', 'queuety_versions'];
+
 /** Emptying a server's tables is much quicker than making them again. */
 async function empty(database: TestDatabase) {
   const statements = (await tablesOf(database))
-    .filter((table) => table !== 'queuety_control' && table !== 'queuety_migrations')
+    .filter((table) => !SCHEMA_TABLES.includes(table))
     .map((table) => (table.startsWith('queuety_') ? `DELETE FROM ${table}` : `DROP TABLE ${table}`));
   if (statements.length > 0) await database.query(statements.join(';'));
 }
@@ -155,11 +158,6 @@ export function onEveryServer(title: string, define: (database: TestDatabase) =>
 /** For what only MariaDB and MySQL have. */
 export function onEveryMysql(title: string, define: (database: TestDatabase) => void) {
   describeOn(mysqlEngines, title, define);
-}
-
-/** The engines that release 0.1.0 had. */
-export function onSqliteAndMysql(title: string, define: (database: TestDatabase) => void) {
-  describeOn(['sqlite', ...mysqlEngines], title, define);
 }
 
 export function onPostgres(title: string, define: (database: TestDatabase) => void) {
