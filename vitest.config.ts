@@ -2,29 +2,33 @@ import { defineConfig } from 'vitest/config';
 
 const SLOW_SUITES = ['browser', 'package'];
 
+function project(name: string, include: string, exclude: string[] = []) {
+  return {
+    resolve: { tsconfigPaths: true },
+    test: {
+      name,
+      include: [include],
+      exclude,
+      // Loading Nest, TypeORM and the source takes longer than most files' tests, so each process does that once.
+      isolate: false,
+      setupFiles: ['test/support/setup.ts'],
+      testTimeout: 120_000,
+      hookTimeout: 120_000,
+    },
+  };
+}
+
 export default defineConfig({
-  resolve: { tsconfigPaths: true },
   test: {
-    // Most tests wait for a process or a server, so more files than cores can run at once.
-    maxWorkers: 3,
-    // Loading Nest, TypeORM and the source takes longer than most files' tests, so each process does that once.
-    isolate: false,
-    setupFiles: ['test/support/setup.ts'],
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    // Many tests wait for a process or a server, so more files than cores can run at once.
+    maxWorkers: 5,
     projects: [
-      {
-        extends: true,
-        test: {
-          name: 'suite',
-          include: ['test/**/*.test.ts'],
-          exclude: SLOW_SUITES.map((name) => `test/${name}/**`),
-        },
-      },
-      ...SLOW_SUITES.map((name) => ({
-        extends: true as const,
-        test: { name, include: [`test/${name}/*.test.ts`] },
-      })),
+      project(
+        'suite',
+        'test/**/*.test.ts',
+        SLOW_SUITES.map((name) => `test/${name}/**`),
+      ),
+      ...SLOW_SUITES.map((name) => project(name, `test/${name}/*.test.ts`)),
     ],
   },
 });

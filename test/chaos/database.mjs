@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { MysqlServer } from './mysql-server.mjs';
 import { PostgresServer } from './postgres-server.mjs';
 
@@ -65,7 +65,7 @@ class SqliteFile {
   }
 
   async query(statement) {
-    const database = new Sqlite(this.file, { timeout: 1000 });
+    const database = new DatabaseSync(this.file, { timeout: 1000 });
     try {
       return database.prepare(statement).all();
     } finally {

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
+import { LOCK_CLASS } from '../../libs/queuety/src/store/postgres/postgres-ddl.js';
 import { boot, eventually } from '../support/app.js';
 import { connectTo, onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
+import { openSqlite } from '../support/sqlite.js';
 import { expectNoLimitRows, holder, jobsOf, range, recorder, waitsFor, WORKER } from './support.js';
 
 onEveryServer('jobs with no limit', (database) => {
@@ -16,7 +17,11 @@ onEveryServer('jobs with no limit', (database) => {
     const connection = await connectTo(database.url);
     onTestFinished(() => connection.end());
     await connection.query('BEGIN');
-    await connection.query('SELECT id FROM queuety_control FOR UPDATE');
+    await connection.query(
+      database.type === 'postgres'
+        ? `SELECT pg_advisory_xact_lock(${LOCK_CLASS}, 'queuety_control'::regclass::oid::integer)`
+        : 'SELECT id FROM queuety_control FOR UPDATE',
+    );
     await connection.query('SELECT digest FROM queuety_gates FOR UPDATE');
     await queuety.batch(jobsOf('free', range(50)));
     await eventually(async () => expect((await queuety.stats()).completed).toBe(52));
@@ -27,7 +32,7 @@ onEveryServer('jobs with no limit', (database) => {
 onSqlite('jobs that wait', (database) => {
   /** Counts from now on, with triggers. */
   function countWrites() {
-    const file = new Sqlite(database.url.slice('sqlite:'.length));
+    const file = openSqlite(database.url);
     onTestFinished(() => void file.close());
     file.exec('CREATE TABLE writes (name text)');
     for (const table of ['jobs', 'gates', 'lines']) {

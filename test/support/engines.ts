@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
 import { createConnection } from 'mysql2/promise';
 import { afterAll, beforeEach, describe } from 'vitest';
 import { connectToPostgres, createPostgresDatabase } from './postgres.js';
+import { querySqlite } from './sqlite.js';
 
 const SERVER_URLS = {
   mariadb: process.env.QUEUETY_TEST_MARIADB_URL,
@@ -61,25 +61,15 @@ export async function queryServer(url: string, statement: string, values?: unkno
   }
 }
 
-function querySqlite(file: string, statement: string, values: unknown[] = []) {
-  const database = new Sqlite(file);
-  try {
-    const prepared = database.prepare(statement);
-    return prepared.reader ? prepared.all(values) : [prepared.run(values)];
-  } finally {
-    database.close();
-  }
-}
-
 /** A database with no tables at all. */
 export async function createDatabase(engine: string): Promise<any> {
   if (engine === 'sqlite') {
     const folder = mkdtempSync(join(tmpdir(), 'queuety-'));
-    const file = join(folder, 'jobs.sqlite');
+    const url = `sqlite:${join(folder, 'jobs.sqlite')}`;
     return {
       engine,
-      url: `sqlite:${file}`,
-      query: async (statement, values) => querySqlite(file, statement, values),
+      url,
+      query: async (statement, values) => querySqlite(url, statement, values),
       drop: async () => rmSync(folder, { recursive: true, force: true }),
     };
   }

@@ -1,8 +1,8 @@
-import Sqlite from 'better-sqlite3';
 import { Connection } from 'mysql2';
 import pg from 'pg';
 import { onTestFinished, vi } from 'vitest';
 import type { TestDatabase } from './engines.js';
+import { sqlitePrototype } from './sqlite.js';
 
 const POSTGRES_READS = `
   SELECT (SELECT SUM(seq_tup_read) FROM pg_stat_user_tables) + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes) AS count`;
@@ -24,7 +24,7 @@ export function meter(database: TestDatabase) {
     });
     onTestFinished(() => spy.mockRestore());
   };
-  if (database.engine === 'sqlite') watch(Sqlite.prototype, 'prepare', (text) => text);
+  if (database.engine === 'sqlite') watch(sqlitePrototype, 'prepare', (text) => text);
   // A pool's connections share only the base class with this one.
   if (database.type === 'mysql')
     watch(Object.getPrototypeOf(Connection.prototype), 'addCommand', ({ sql }) =>
