@@ -4,7 +4,7 @@ import { DataSource, type DataSourceOptions, type QueryRunner } from 'typeorm';
 import type { DatabaseException } from '../../core/exceptions.js';
 import { TABLES } from '../schema/entities.js';
 import { CONNECT_TIMEOUT_MS, type Connector, KEEP_ALIVE_MS } from '../server/connection.js';
-import { loadPackage } from '../server/load-package.js';
+import { explainMissing } from '../server/load-package.js';
 import { OpenSockets } from '../server/open-sockets.js';
 import type { DriverOptions, ServerOptions } from '../server/server-options.js';
 import type { TlsOptions } from '../server/tls-options.js';
@@ -54,7 +54,7 @@ export class MysqlConnector implements Connector<OwnConnection> {
 
   static async open(server: ServerOptions, prefix: string): Promise<MysqlConnector> {
     const { driver, tls } = server;
-    const { default: mysql } = await loadPackage('mysql2', 'MySQL or MariaDB', () => import('mysql2'));
+    const { default: mysql } = await import('mysql2').catch(explainMissing('mysql2', 'MySQL or MariaDB'));
     const address = driver.socketPath ?? `${driver.host ?? 'localhost'}:${driver.port ?? 3306}`;
     const createPool = (): Mysql.Pool =>
       mysql

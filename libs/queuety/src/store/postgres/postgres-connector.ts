@@ -8,7 +8,7 @@ import {
   KEEP_ALIVE_MS,
   REPLY_TIMEOUT_MS,
 } from '../server/connection.js';
-import { loadPackage } from '../server/load-package.js';
+import { explainMissing } from '../server/load-package.js';
 import { OpenSockets } from '../server/open-sockets.js';
 import type { Reply } from '../server/pipelined-session.js';
 import type { ServerOptions } from '../server/server-options.js';
@@ -84,7 +84,7 @@ export class PostgresConnector implements Connector<PostgresConnection> {
   }
 
   static async open(server: ServerOptions): Promise<PostgresConnector> {
-    const { default: pg } = await loadPackage('pg', 'PostgreSQL', () => import('pg'));
+    const { default: pg } = await import('pg').catch(explainMissing('pg', 'PostgreSQL'));
     return new PostgresConnector(pg.Client, server);
   }
 
