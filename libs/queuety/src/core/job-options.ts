@@ -42,6 +42,10 @@ export interface JobOptions {
   orderKey?: string;
   /** The order keys that its ancestors hold while they wait for it. */
   heldOrders?: string[];
+  /** The limit keys that its ancestors keep while they are under way, as for `WithoutOverlapping`. */
+  heldKeys?: string[];
+  /** For a child that has no fair key of its own. */
+  parentFairKey?: string;
   expiry?: Expiry;
 }
 

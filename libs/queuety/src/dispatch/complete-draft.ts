@@ -41,6 +41,9 @@ export function completeDraft(draft: JobDraft, knowledge: Knowledge): NewJob {
   const keys = draft.isCallback ? undefined : keysOf(draft, settings, config);
   const options: JobOptions = { ...settings.options, ...keys };
   if (hasUnknownFairKey) options.fairKey ??= null;
+  // Where the handler may have a key function that this process lacks, a worker chooses between the two keys.
+  if (options.parentFairKey && !options.fairKey)
+    options.fairKey = hasUnknownFairKey || isGuess ? null : options.parentFairKey;
   if (isGuess && !draft.declared) options.byName = true;
   if (draft.isCallback && (options.orderKey ?? options.expiry) !== undefined)
     Object.assign(options, { orderKey: undefined, byName: true });

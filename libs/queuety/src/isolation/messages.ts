@@ -18,6 +18,10 @@ export interface Assignment {
   jobGroupId: number | null;
   payload: string;
   options: JobOptions;
+  /** What the job's children inherit. */
+  rank: number;
+  fairKey: string | undefined;
+  heldKeys: string[] | undefined;
 }
 
 export type ToChild =

@@ -1,5 +1,5 @@
 import type { Settings } from '../core/settings.js';
-import { rateTargetOf } from './demands.js';
+import { ownGroupOf, rateTargetOf } from './demands.js';
 import { groupTarget, queueTarget } from './limit-target.js';
 import type { KeyFunction, Rate } from './rate-limit.js';
 
@@ -12,7 +12,7 @@ interface Declarer {
 
 /** The limits that are known without a job: those of a handler's config. */
 export function limitsOfHandler({ name, config }: Declarer): DeclaredLimit[] {
-  const { rateLimit, concurrencyGroup, concurrencyLimit } = config;
+  const { rateLimit, concurrencyGroup = ownGroupOf(name), concurrencyLimit } = config;
   const limits: DeclaredLimit[] = rateLimit ? [[rateTargetOf(rateLimit, name), rateLimit.max]] : [];
   if (typeof concurrencyGroup === 'string' && concurrencyLimit)
     limits.push([groupTarget(concurrencyGroup, 'concurrency'), concurrencyLimit]);

@@ -76,19 +76,30 @@ export function failureDemand(rate: Rate, subject: Subject): Demand {
 }
 
 /** A job without a limit still counts against the other jobs of its group. */
-export function concurrencyDemand(
-  sort: 'group' | 'overlap' | 'schedule' | 'debounce',
-  name: string,
-  max = UNLIMITED,
-): Demand {
+export function groupDemand(name: string, max = UNLIMITED): Demand {
+  return {
+    limitKey: limitKeyOf('group', name),
+    kind: 'concurrency',
+    label: `group ${name}`,
+    units: 1,
+    max,
+    charge: 'running',
+    target: groupTarget(name, 'concurrency'),
+  };
+}
+
+/** The group of a handler's jobs that have a `concurrencyLimit` and name no group. */
+export const ownGroupOf = (handler: string): string => `handler:${handler}`;
+
+/** A key that one job has at a time, and keeps while it is under way. */
+export function exclusiveDemand(sort: 'overlap' | 'schedule' | 'debounce', name: string): Demand {
   return {
     limitKey: limitKeyOf(sort, name),
     kind: 'concurrency',
     label: `${sort} ${name}`,
     units: 1,
-    max,
-    charge: 'running',
-    target: sort === 'group' ? groupTarget(name, 'concurrency') : undefined,
+    max: 1,
+    charge: 'until-end',
   };
 }
 
@@ -135,8 +146,8 @@ export function budgetsOf(job: { id: number; jobGroupId: number | null }, option
   return budgets;
 }
 
-export function spendingDemand(budget: Budget, units: number): Demand {
-  return { ...budget, kind: 'budget', units, charge: 'attempt' };
+export function spendingDemand(budget: Budget, units: number, charge: 'attempt' | 'new-work'): Demand {
+  return { ...budget, kind: 'spending', units, charge };
 }
 
 /** Two limits on one limit count the same runs, so the job takes from it once, under the stricter terms. */

@@ -4,7 +4,7 @@ import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { UnrecoverableException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { JobMiddleware } from '../core/job-middleware.js';
-import { concurrencyDemand, failureDemand, keyFor, rateDemands, type Subject } from '../limits/demands.js';
+import { exclusiveDemand, failureDemand, keyFor, rateDemands, type Subject } from '../limits/demands.js';
 import {
   type AnyPayload,
   checkKeyOrFunction,
@@ -44,11 +44,14 @@ export class RateLimited<Payload = AnyPayload> extends LimitMiddleware {
 
 const checkOverlapOptions = shapeOf({ key: checkKeyOrFunction });
 
-/** One job with this key runs at a time, whatever its handler. The others wait, in order. */
+/**
+ * One job with this key runs at a time, whatever its handler. The others wait, in order. A workflow keeps the key until
+ * it ends, also while it sleeps or waits.
+ */
 export class WithoutOverlapping<Payload = AnyPayload> extends LimitMiddleware {
   constructor(options: { key: Key<Payload> }) {
     const key = required(checkOverlapOptions(options, 'WithoutOverlapping').key, 'WithoutOverlapping.key');
-    super((subject) => [concurrencyDemand('overlap', keyFor(key, subject, "WithoutOverlapping's key"), 1)]);
+    super((subject) => [exclusiveDemand('overlap', keyFor(key, subject, "WithoutOverlapping's key"))]);
   }
 }
 

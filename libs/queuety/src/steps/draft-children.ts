@@ -5,22 +5,25 @@ import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { setMetadata } from '../dispatch/job-draft.js';
 import { budgetsOf } from '../limits/demands.js';
 import type { NewJob } from '../store/jobs/insert-jobs.js';
+import { flipPriority } from '../store/schema/job-state.js';
 
 const MOST_CHILDREN = 100_000;
 
-interface Parent {
-  job: { id: number; jobGroupId: number | null };
-  plan: { options: JobOptions };
+/** What a job hands down to its children. */
+export interface Parent {
+  job: { id: number; jobGroupId: number | null; rank: number };
+  plan: { options: JobOptions; fairKey?: string; heldKeys?: string[] };
 }
 
 /** Checks and encodes a step's children. The function that it returns completes them, which may need the database. */
 export function draftChildren(
   dispatcher: Dispatcher,
-  { job, plan: { options } }: Parent,
+  { job, plan }: Parent,
   name: string,
   kind: 'child' | 'children',
   items: unknown,
 ): () => Promise<NewJob[]> {
+  const { options, fairKey } = plan;
   const label = stepLabel(name);
   const refuse = (reason: string): never => {
     throw new InvalidInputException(`In ${label}, ${reason}`);
@@ -33,9 +36,13 @@ export function draftChildren(
       : dispatcher.drafts.ofItems(items, label, undefined);
   const sharedBudgets = budgetsOf(job, options);
   const heldOrders = [...(options.heldOrders ?? []), ...(options.orderKey ? [options.orderKey] : [])];
+  const heldKeys = [...(options.heldKeys ?? []), ...(plan.heldKeys ?? [])];
   for (const draft of drafts) {
     if (draft.uniqueKey) refuse('a child cannot be unique: its parent needs a result from each.');
     setMetadata(draft, options.metadata);
+    draft.priority ??= flipPriority(job.rank);
+    if (fairKey) draft.options.parentFairKey = fairKey;
+    if (heldKeys.length > 0) draft.options.heldKeys = heldKeys;
     if (heldOrders.length > 0) draft.options.heldOrders = heldOrders;
     if (sharedBudgets.length > 0) draft.options.sharedBudgets = sharedBudgets;
   }

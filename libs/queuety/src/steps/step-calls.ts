@@ -1,7 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { type Check, checkName, listOf, refuse, shapeOf } from '../core/checks.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
-import type { JobOptions } from '../core/job-options.js';
 import { encodePayload } from '../core/payload.js';
 import type { Settings } from '../core/settings.js';
 import { encodeFailure, stepLabel } from '../core/step-outcomes.js';
@@ -10,10 +9,11 @@ import type { Tracing } from '../core/tracing.js';
 import { checkManagerOption, type Dispatcher } from '../dispatch/dispatcher.js';
 import { checkDelay } from '../dispatch/job-draft.js';
 import type { AppTransaction } from '../dispatch/join-transaction.js';
+import { budgetsOf } from '../limits/demands.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { checkClaim, recordInside } from '../store/steps/record-inside.js';
 import type { Finish, Spawn, StepWrite, Wait } from '../store/steps/step-writes.js';
-import { draftChildren } from './draft-children.js';
+import { draftChildren, type Parent } from './draft-children.js';
 import { persist, type StepWriter } from './step-writer.js';
 import { type Turn, Workflow, type WorkflowParts, type WorkflowRun } from './workflow.js';
 
@@ -26,8 +26,8 @@ export interface StepHost {
 }
 
 export interface StepRun extends WorkflowRun {
-  job: WorkflowRun['job'] & { jobGroupId: number | null };
-  plan: { options: JobOptions };
+  job: WorkflowRun['job'] & Parent['job'];
+  plan: Parent['plan'];
 }
 
 const checkEvents: Check<string[]> = (value, label) =>
@@ -52,7 +52,9 @@ export class StepCalls {
     private readonly run: StepRun,
     handle: Pick<WorkflowParts, 'resolve' | 'reject'>,
   ) {
-    this.workflow = new Workflow({ run, writer: host.stepWriter, ...handle });
+    const beforeNewWork = (): Promise<void> =>
+      host.stepWriter.spend(run.job, budgetsOf(run.job, run.plan.options), run.signal);
+    this.workflow = new Workflow({ run, writer: host.stepWriter, beforeNewWork, ...handle });
   }
 
   step(given: unknown, work: unknown, options: unknown = {}): Promise<never> {

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Coalescer } from '../core/coalescer.js';
 import { hasFault } from '../core/exceptions.js';
+import type { Budget } from '../core/job-options.js';
+import { spendOnNewWork } from '../store/limits/spend-on-new-work.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { readSteps } from '../store/steps/read-steps.js';
 import { jobTaken } from '../store/steps/record-inside.js';
@@ -33,6 +35,13 @@ export class StepWriter {
     );
     if (!row) throw jobTaken();
     return row;
+  }
+
+  /** Pays for a run that does more than replay, unless its admission has. */
+  async spend(job: StepWrite['job'], budgets: readonly Budget[], signal: AbortSignal): Promise<void> {
+    if (budgets.length === 0) return;
+    const keys = budgets.map(({ limitKey }) => limitKey);
+    await persist(() => this.store.transact((tx) => spendOnNewWork(tx, job, keys)), signal);
   }
 
   private newWriter(): Coalescer<StepWrite, StepRow | undefined> {

@@ -13,9 +13,20 @@ import type { JobPlan } from './planner.js';
 export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progress'> {
   job: Pick<
     ClaimedJob,
-    'id' | 'handler' | 'queue' | 'attempts' | 'maxAttempts' | 'workerId' | 'claim' | 'jobGroupId'
+    'id' | 'handler' | 'queue' | 'attempts' | 'maxAttempts' | 'workerId' | 'claim' | 'jobGroupId' | 'rank'
   >;
-  plan: Pick<JobPlan, 'definition' | 'payload' | 'parsing' | 'fault' | 'options' | 'queue' | 'maxAttempts'>;
+  plan: Pick<
+    JobPlan,
+    | 'definition'
+    | 'payload'
+    | 'parsing'
+    | 'fault'
+    | 'options'
+    | 'queue'
+    | 'maxAttempts'
+    | 'fairKey'
+    | 'heldKeys'
+  >;
   release(delay: Duration): void;
   throttle(delay: Duration): void;
   log(text: string): void;

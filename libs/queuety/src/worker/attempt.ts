@@ -193,10 +193,25 @@ export class Attempt implements Run {
   }
 
   private invokeIn(child: Child): Promise<unknown> {
-    const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, payload } = this.job;
-    const { options } = this.plan;
+    const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
+      this.job;
+    const { options, fairKey, heldKeys } = this.plan;
     return child.run(
-      { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, payload: payload!, options },
+      {
+        id,
+        handler,
+        queue,
+        attempts,
+        maxAttempts,
+        workerId,
+        claim,
+        jobGroupId,
+        payload: payload!,
+        options,
+        rank,
+        fairKey,
+        heldKeys,
+      },
       this,
     );
   }

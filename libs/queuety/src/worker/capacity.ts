@@ -21,7 +21,7 @@ const MEMORY_FRESH_MS = 20;
 /** A payload is in memory several times over while it is read and decoded. */
 const PAYLOAD_BUDGET = getHeapStatistics().heap_size_limit / 16;
 
-export interface Room extends Capacity {
+export interface Room extends Omit<Capacity, 'mayRunAlone'> {
   /** How many jobs to ask for. */
   wanted: number;
   payloadBytes: number;

@@ -31,7 +31,7 @@ const CHECK_CLAIMS_MS = 5000;
 
 /** Moves work between the database and the executor, a step at a time. */
 export class Claimer {
-  readonly planner: Planner;
+  private readonly planner: Planner;
   private readonly poller: Poller;
   private readonly parts: RoundParts;
   private lastClaim = 0;

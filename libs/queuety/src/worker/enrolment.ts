@@ -2,7 +2,6 @@ import type { WorkerScope } from '../store/claim/scope.js';
 import type { Observer } from '../store/workers/observer.js';
 import type { Executor } from './executor.js';
 import { Membership } from './membership.js';
-import type { Planner } from './planner.js';
 import { publish } from './publish.js';
 import type { Runtime } from './runtime.js';
 import { type CheckedWorkerOptions, DEFAULT_CONCURRENCY } from './worker-options.js';
@@ -11,7 +10,6 @@ export interface EnrolmentParts {
   runtime: Runtime;
   options: CheckedWorkerOptions;
   executor: Executor;
-  planner: Planner;
   onEvicted(): void;
 }
 
@@ -43,7 +41,7 @@ export class Enrolment {
 
   /** Returns whether anything had to be published. */
   async update(): Promise<boolean> {
-    const { runtime, options, executor, planner } = this.parts;
+    const { runtime, options, executor } = this.parts;
     const { registry, schedules, store, settings } = runtime;
     if (this.isEvicted) await this.startOver();
     if (registry.isStale) await registry.refresh();
@@ -59,7 +57,7 @@ export class Enrolment {
 
     const scope = { handlers: registry.names, queues: options.queues ?? null };
     executor.maxTextBytes = (await store.driver()).maxTextBytes;
-    await publish(runtime, planner, scope.queues);
+    await publish(runtime, scope.queues);
     await this.membership.enrol({
       ...scope,
       concurrency: options.concurrency ?? DEFAULT_CONCURRENCY,

@@ -1,11 +1,13 @@
 import { distinct } from '../core/collections.js';
 import type { WorkerScope } from '../store/claim/scope.js';
+import { isUnderWay } from '../store/jobs/under-way.js';
 import type { Offer } from '../store/limits/admit.js';
 import { turnDemand, turnListOf } from '../store/limits/turns.js';
 import { isMutex } from '../store/limits/wait-list.js';
 import { State } from '../store/schema/job-state.js';
 import type { PlannedJob } from './plan-jobs.js';
 import type { RoundParts } from './round-terms.js';
+import { mustRunAlone } from './suspects.js';
 
 /** The number of the attempt that the job is claimed for. */
 const attemptOf = ({ job }: PlannedJob): number =>
@@ -42,8 +44,10 @@ function offerOf(each: PlannedJob): Offer {
     fairKey: plan.fairKey,
     isUnsorted: plan.options.fairKey === null && job.waitList === turnListOf(job, null),
     costUnits: plan.costUnits,
-    isDebounced: plan.options.debounced === true,
+    isReplaceable: plan.options.debounced === true && !isUnderWay(job),
     mayWait: mayWait(each),
+    mustRunAlone: !plan.diversion && mustRunAlone({ job, isLastAttempt: isLastAttempt(each) }),
+    permits: job.permits,
   };
 }
 
@@ -67,13 +71,10 @@ export async function chooseOffers(
   { workerId, scope }: WorkerScope,
 ): Promise<{ offers: Offer[]; isEarlierReady: boolean }> {
   addUnkeyedTurns(planned);
-  const hasClaimed = planned.some(({ job }) => job.state === State.Processing);
-  const suspects = executor.isolated
-    .offerable(planned)
-    .map((each) => ({ ...each, isLastAttempt: isLastAttempt(each) }));
-  const chosen = executor.suspects.select(suspects, hasClaimed);
-  const offers = chosen.map(offerOf);
-
+  const all = executor.isolated.offerable(planned).map(offerOf);
+  // The worker has made room for a suspect, so no other job may take that room first.
+  const suspects = executor.suspects.isClearing ? all.filter((offer) => offer.mustRunAlone) : [];
+  const offers = suspects.length > 0 ? suspects : all;
   const ordered = offers.filter(({ waitList, demands }) => waitList === null && demands.some(isMutex));
   const isEarlierReady =
     ordered.length > 0 &&

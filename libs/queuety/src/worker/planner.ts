@@ -1,4 +1,4 @@
-import type { Demand } from '../core/demand.js';
+import { type Demand, overspending } from '../core/demand.js';
 import {
   BudgetExceededException,
   InvalidInputException,
@@ -18,10 +18,12 @@ import type { ClassSettings } from '../handlers/job-instance.js';
 import {
   budgetDemand,
   budgetsOf,
-  concurrencyDemand,
+  exclusiveDemand,
+  groupDemand,
   keyFor,
   merged,
   optionalKeyFor,
+  ownGroupOf,
   rateDemands,
   spendingDemand,
   type Subject,
@@ -34,7 +36,9 @@ import type { FetchedJob } from '../store/claim/fetched-job.js';
 import type { Amendment } from '../store/jobs/amend-jobs.js';
 import type { Outcome } from '../store/jobs/end-attempts.js';
 import { fieldsOf } from '../store/jobs/stored-json.js';
+import { isUnderWay } from '../store/jobs/under-way.js';
 import type { Controls } from '../store/limits/controls.js';
+import { permitsOf } from '../store/limits/permits.js';
 import { turnDemand } from '../store/limits/turns.js';
 import { State } from '../store/schema/job-state.js';
 import { amendmentOf } from './amendment.js';
@@ -45,6 +49,8 @@ export interface JobPlan extends JobData, ParsedPayload, Omit<ResolvedSettings, 
   demands: readonly Demand[];
   /** Set if the job takes turns. It is empty for one that has no key. */
   fairKey?: string;
+  /** The limit keys of what the job keeps while it is under way. */
+  heldKeys?: string[];
   /** Must be stored before the job can run. */
   amendment?: Amendment;
   /** The attempts that the job has used once it is claimed, if that is not simply one more. */
@@ -70,11 +76,20 @@ export function decodeOptions(text: string | null): JobOptions {
   }
 }
 
-export function exceeded({ label, units, max, charge }: Demand): BudgetExceededException {
+export function exceeded(demand: Demand): BudgetExceededException {
+  if (demand.kind === 'spending') return overspending(demand);
+  const { label, units, max } = demand;
   return new BudgetExceededException(
-    charge === 'attempt'
-      ? `Its cost of ${units} would overspend the ${max} cost units of ${label}.`
-      : `Its cost of ${units} can never fit in the limit of ${max} on ${label}.`,
+    `Its cost of ${units} can never fit in the limit of ${max} on ${label}.`,
+  );
+}
+
+function refuseAncestorsKeys(demands: readonly Demand[], { heldKeys }: JobOptions): void {
+  const taken = heldKeys && demands.find(({ limitKey }) => heldKeys.includes(limitKey));
+  if (!taken) return;
+  throw new UnrecoverableException(
+    `This child needs the key "${printable(taken.label)}", which an ancestor keeps until it ends, so each would wait ` +
+      'for the other. Give the child another WithoutOverlapping key, or none.',
   );
 }
 
@@ -104,15 +119,22 @@ export class Planner {
         ({ payload, parsing } = Object.assign(plan, applySchema(definition, payload)));
       plan.amendment = amendmentOf(job, options, plan);
       if (plan.amendment) return plan;
-      const demands = this.demandsOf(job, plan, controls);
+      const needed = this.demandsOf(job, plan, controls);
+      refuseAncestorsKeys(needed, options);
+      const kept = permitsOf([job]);
+      const demands = needed.filter(({ limitKey }) => !kept.some((permit) => permit.limitKey === limitKey));
+      plan.heldKeys = [...kept, ...demands].flatMap(({ charge, limitKey }) =>
+        charge === 'until-end' ? limitKey : [],
+      );
       // A job that only an operator's number is too low for waits until that is raised.
       plan.oversize = demands.find(
         ({ units, max, target }) => units > Math.max(max, controls.overrides.get(target!) ?? 0),
       );
       if (plan.oversize) return plan;
       for (const demand of demands) demand.max = controls.overrides.get(demand.target!) ?? demand.max;
-      if (plan.fairBy !== undefined && job.state !== State.Processing) {
-        plan.fairKey = optionalKeyFor(plan.fairBy, payload, 'fairBy');
+      const fairBy = plan.fairBy ?? options.parentFairKey;
+      if (fairBy !== undefined && job.state !== State.Processing) {
+        plan.fairKey = optionalKeyFor(fairBy, payload, 'fairBy') || (options.parentFairKey ?? '');
         demands.push(turnDemand(job.queue));
       }
       plan.demands = demands;
@@ -156,7 +178,8 @@ export class Planner {
         ({ name, config, previewMiddleware }) =>
           isAllLimited ||
           rates.has(name) ||
-          (previewMiddleware ?? config.rateLimit ?? config.concurrencyGroup) !== undefined,
+          (previewMiddleware ?? config.rateLimit ?? config.concurrencyGroup ?? config.concurrencyLimit) !==
+            undefined,
       )
       .map(({ name }) => name);
   }
@@ -174,7 +197,7 @@ export class Planner {
     };
   }
 
-  warnOfLoneLimit(handler: string): void {
+  private warnOfLoneLimit(handler: string): void {
     if (this.warned.has(handler)) return;
     this.warned.add(handler);
     this.log.warn(
@@ -218,17 +241,20 @@ export class Planner {
     const demands: Demand[] = [];
 
     // Side by side, an older payload could be the last to finish.
-    if (options.debounced) demands.push(concurrencyDemand('debounce', `${job.handler} ${job.uniqueKey}`, 1));
-    const { concurrencyGroup: key, concurrencyLimit: limit } = plan;
+    if (options.debounced) demands.push(exclusiveDemand('debounce', `${job.handler} ${job.uniqueKey}`));
+    const { concurrencyLimit: limit } = plan;
+    // A job class may set its group for each job, so a job of that class without one is meant to be free.
+    const key =
+      plan.concurrencyGroup ?? (limit && !definition.settingsByName ? ownGroupOf(job.handler) : undefined);
     if (key !== undefined) {
       const group = keyFor(key, subject, 'concurrencyGroup');
       const budget = this.settings.groupBudgets.get(group);
-      demands.push(concurrencyDemand('group', group, limit));
+      demands.push(groupDemand(group, limit));
       if (budget) demands.push(budgetDemand('group', group, costUnits, budget));
     } else if (limit) {
       this.warnOfLoneLimit(job.handler);
     }
-    if (options.serialSchedule) demands.push(concurrencyDemand('schedule', options.serialSchedule, 1));
+    if (options.serialSchedule) demands.push(exclusiveDemand('schedule', options.serialSchedule));
     if (definition.previewMiddleware) {
       const listed = checkMiddleware(
         definition.previewMiddleware(plan),
@@ -245,8 +271,10 @@ export class Planner {
 
     const queueBudget = this.settings.queueBudgets.get(job.queue);
     if (queueBudget) demands.push(budgetDemand('queue', job.queue, costUnits, queueBudget));
-    if (options !== NO_OPTIONS)
-      for (const budget of budgetsOf(job, options)) demands.push(spendingDemand(budget, costUnits));
+    if (options !== NO_OPTIONS) {
+      const charge = isUnderWay(job) ? 'new-work' : 'attempt';
+      for (const budget of budgetsOf(job, options)) demands.push(spendingDemand(budget, costUnits, charge));
+    }
     return merged(demands);
   }
 

@@ -2,20 +2,17 @@ import { printable } from '../core/printable.js';
 import { limitsOfModule, limitsOfHandler } from '../limits/declared-limits.js';
 import { askForRetention } from '../store/jobs/retention.js';
 import { publishHandlers } from '../store/workers/published-handlers.js';
-import type { Planner } from './planner.js';
 import type { Runtime } from './runtime.js';
 
 /** Tells the processes that lack a worker's handlers where those handlers' jobs go. */
 export async function publish(
   { registry, store, settings, log }: Runtime,
-  planner: Planner,
   queues: readonly string[] | null,
 ): Promise<void> {
   for (const [name, reason] of registry.unresolved) {
     log.warn(`Jobs of ${printable(name)} are left for another worker. ${reason}`);
   }
   const rows = registry.all.map(({ name, config, settingsByName }) => {
-    if (config.concurrencyLimit && config.concurrencyGroup === undefined) planner.warnOfLoneLimit(name);
     // A window for each key says nothing of the handler as a whole.
     const rate = typeof config.rateLimit?.key === 'function' ? undefined : config.rateLimit;
     const limits = [...limitsOfHandler({ name, config }), ...limitsOfModule(settings)];

@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { distinct } from '../core/collections.js';
+import { isOccupying } from '../core/demand.js';
 import { completeAndClaim } from '../store/claim/complete-and-claim.js';
 import { completeApart } from '../store/claim/complete-apart.js';
 import { type Poll, SERVER_STATE, type ServerState } from '../store/claim/poll.js';
@@ -111,8 +112,10 @@ export class Round {
     const scope = inScope(terms.scope, paused);
     if (completions.length + reads.length === 0 && !poll && !opensLimits) return NOTHING_FETCHED;
 
-    // A job that is claimed unseen cannot give way to a held one, to one behind it, or to the worker's own budget.
-    const leasesAll = poller.isLimitOpen || terms.extra > 0 || room.costUnits !== Infinity;
+    // Lease instead of claiming when a held job or a suspect may have priority, or when the worker has a cost cap,
+    // because the claim's SQL cannot check any of those.
+    const leasesAll =
+      poller.isLimitOpen || terms.extra > 0 || room.costUnits !== Infinity || executor.suspects.isClearing;
     const began = performance.now();
     const { jobs, allCompleted, eviction, lookups } = await completeAndClaim(runtime.store, {
       fence: terms,
@@ -123,7 +126,6 @@ export class Round {
       plain: leasesAll
         ? undefined
         : { ...planner.plainJobs(poller.controls), needSpareAttempt: room.ahead > 0 },
-      belowLosses: executor.suspects.belowLosses,
       lookups: [
         poll?.statement ?? SERVER_STATE,
         ...(opensLimits ? openLimitStatements(scope, wanted, freed) : []),
@@ -175,5 +177,5 @@ function withinOneRequest(completions: readonly Completion[]): Completion[] {
 /** Returns a limit for each permit that gives room back when its job completes. */
 function limitsFreedBy(completions: readonly Settlement[]): string[] {
   const permits = permitsOf(completions.map(({ job }) => job));
-  return permits.flatMap(({ charge, limitKey }) => (charge === 'running' ? limitKey : []));
+  return permits.filter(isOccupying).map(({ limitKey }) => limitKey);
 }

@@ -7,19 +7,15 @@ import type { Attempt } from './attempt.js';
 // itself, and only the one is buried. Crashes come early, so a job counts as alone beside those that have run for a while.
 
 const ALONE_MS = 10_000;
-/** A worker runs only one job at a time that has been lost this often. */
-const REPEATED_LOSSES = 2;
-
 type Suspect = { job: Pick<FetchedJob, 'losses'>; isLastAttempt: boolean };
 
-const mustRunAlone = ({ job, isLastAttempt }: Suspect): boolean => job.losses > 0 && isLastAttempt;
+export const mustRunAlone = ({ job, isLastAttempt }: Suspect): boolean => job.losses > 0 && isLastAttempt;
 
 /** Keeps the jobs that may have killed a worker apart from those that a crash would bury. */
 export class Suspects {
   private alone: { attempt: Attempt; until: number } | undefined;
-  private readonly repeaters = new Set<Attempt>();
-  /** When a job that must run alone was met, and has yet to get the worker to itself. */
-  private metAt: number | undefined;
+  /** When the worker began to make room for a job that must run alone. */
+  private clearingSince: number | undefined;
 
   constructor(
     private readonly clock: Clock,
@@ -30,31 +26,25 @@ export class Suspects {
   get isHoldingBack(): boolean {
     const now = this.clock.now();
     if (this.alone && this.running.has(this.alone.attempt) && now < this.alone.until) return true;
-    return this.metAt !== undefined && this.running.size > 0 && now < this.metAt + ALONE_MS;
+    return this.isClearing && this.running.size > 0 && now < this.clearingSince! + ALONE_MS;
   }
 
-  /** The number of losses from which jobs are left to other workers, if there is one. */
-  get belowLosses(): number | undefined {
-    for (const attempt of this.repeaters) if (!this.running.has(attempt)) this.repeaters.delete(attempt);
-    return this.repeaters.size > 0 ? REPEATED_LOSSES : undefined;
+  /** While this is true the worker only leases jobs, because a job that it claimed outright would start too. */
+  get isClearing(): boolean {
+    return this.clearingSince !== undefined;
+  }
+
+  /** Whether the running jobs, if there are any, have run for long enough not to count as company. */
+  get isClear(): boolean {
+    return this.running.size === 0 || (this.isClearing && !this.isHoldingBack);
   }
 
   noteStart(attempt: Attempt, suspect: Suspect): void {
     if (mustRunAlone(suspect)) this.alone = { attempt, until: this.clock.now() + ALONE_MS };
-    if (suspect.job.losses >= REPEATED_LOSSES) this.repeaters.add(attempt);
   }
 
-  /** Returns those of the jobs, which are in order, that may start together now. `hasCompany` counts others that will. */
-  select<Job extends Suspect>(jobs: readonly Job[], hasCompany: boolean): Job[] {
-    const isRepeater = ({ job }: Job): boolean => job.losses >= REPEATED_LOSSES;
-    const repeater = this.belowLosses === undefined ? jobs.find(isRepeater) : undefined;
-    const allowed = jobs.filter((each) => !isRepeater(each) || each === repeater);
-    const at = allowed.findIndex(mustRunAlone);
-    const hasWaited = this.metAt !== undefined;
-    this.metAt = undefined;
-    if (at !== 0) return at < 0 ? allowed : allowed.slice(0, at);
-    if (!hasCompany && (hasWaited || this.running.size === 0)) return allowed.slice(0, 1);
-    this.metAt = this.clock.now();
-    return [];
+  /** For after each round that had a free slot. `isSuspectNext` says that a job waits to have the worker to itself. */
+  noteRound(isSuspectNext: boolean): void {
+    this.clearingSince = isSuspectNext ? this.clock.now() : undefined;
   }
 }

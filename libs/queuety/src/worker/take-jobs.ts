@@ -78,11 +78,12 @@ export async function takeJobs(
           isCrowded: fronts.isCrowded,
           scope: terms.scope,
           paused: poller.controls.paused,
-          capacity: roomBeside(room, planned),
+          capacity: roomBeside(room, planned, executor.suspects.isClear),
           order,
         }
       : undefined,
   );
+  if (room.freeSlots > 0) executor.suspects.noteRound(admission?.isSuspectNext ?? false);
   if (admission) poller.noteNextWake(admission.nextWakeAt, fronts.opened.length > 0);
 
   const { listsMoved = false, now = fetched.now } = admission ?? {};
@@ -111,13 +112,18 @@ function inStartingOrder(
 }
 
 /** What is left for limited jobs, once those that are claimed already have their slots. */
-function roomBeside({ freeSlots, ahead, costUnits, isIdle }: Room, planned: readonly PlannedJob[]): Capacity {
+function roomBeside(
+  { freeSlots, ahead, costUnits, isIdle }: Room,
+  planned: readonly PlannedJob[],
+  isClear: boolean,
+): Capacity {
   const claimed = planned.filter(({ job }) => job.state === State.Processing).length;
   return {
     freeSlots: freeSlots - claimed,
     ahead: ahead - Math.max(0, claimed - freeSlots),
     costUnits,
     isIdle,
+    mayRunAlone: isClear && claimed === 0,
   };
 }
 
@@ -141,12 +147,12 @@ function claimsInOrder({ executor, poller }: RoundParts, fence: Fence, decided: 
     const waitMs = Math.max(0, now - job.dueAt);
     if (plan && admitted.has(job.id)) {
       const { attempts, permits, overspent, successorId } = admitted.get(job.id)!;
-      Object.assign(job, { attempts, maxAttempts: plan.maxAttempts });
+      Object.assign(job, { attempts, maxAttempts: plan.maxAttempts, permits });
       if (successorId) plan.diversion = { kind: 'replaced', successorId };
-      claims.push({ job: asClaimed(job, fence, permits), plan, overspent, waitMs });
+      claims.push({ job: asClaimed(job, fence), plan, overspent, waitMs });
     } else if (job.state === State.Processing) {
-      if (plan && isInOrder) claims.push({ job: asClaimed(job, fence, null), plan, waitMs });
-      else executor.handBack(asClaimed(job, fence, null));
+      if (plan && isInOrder) claims.push({ job: asClaimed(job, fence), plan, waitMs });
+      else executor.handBack(asClaimed(job, fence));
     } else if (isLeased(job) && !held.has(job.id)) {
       isInOrder = false;
       poller.queues.giveBack(job);

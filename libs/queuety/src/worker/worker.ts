@@ -66,8 +66,7 @@ export class Worker {
     const isolation = flush ? 'in-process' : watchdog ? 'children' : 'refused';
     const executor = new Executor({ runtime, options, hooks, watchdog, isolation, onChange });
     this.claimer = new Claimer(runtime, executor, hooks, options.queues ?? null);
-    const { planner } = this.claimer;
-    this.enrolment = new Enrolment({ runtime, options, executor, planner, onEvicted: onChange });
+    this.enrolment = new Enrolment({ runtime, options, executor, onEvicted: onChange });
     this.hooks = hooks;
     this.executor = executor;
     this.exitsWhenIdle = Boolean(options.flush || options.once);

@@ -32,8 +32,6 @@ export interface ClaimRequest {
   maxAttempts: ReadonlyMap<string, number>;
   /** Every other job is leased. */
   plain: PlainJobs | undefined;
-  /** Leaves out the jobs that have been lost this often. */
-  belowLosses: number | undefined;
   /** Statements to run last, in the same round trip. */
   lookups: readonly Sql[];
 }
@@ -53,7 +51,7 @@ export interface ClaimResult {
  * once it has the request, so a worker that freezes holds no lock.
  */
 export async function completeAndClaim(store: Store, request: ClaimRequest): Promise<ClaimResult> {
-  const { fence, completions, plain, belowLosses } = request;
+  const { fence, completions, plain } = request;
   const driver = await store.driver();
   const maxAttempts = attemptsAllowed(request.maxAttempts);
   const claim: ClaimStatements = {
@@ -66,7 +64,6 @@ export async function completeAndClaim(store: Store, request: ClaimRequest): Pro
       // A worker that has been given up for lost learns it only from the reply, and must have taken nothing.
       sql`EXISTS (SELECT 1 FROM ${WORKERS} AS own WHERE own.id = ${fence.workerId})`,
       isNotLeased(fence.workerId),
-      belowLosses !== undefined && sql`losses < ${belowLosses}`,
     ),
     plain: plain ? plainCondition(plain, maxAttempts) : raw('1 = 0'),
     claim: sql`

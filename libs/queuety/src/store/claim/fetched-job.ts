@@ -24,6 +24,8 @@ const FIELDS = [
   'options',
   'payloadLength',
   'expiresAt',
+  'awaits',
+  'permits',
 ] as const;
 
 /** A job as a worker has read it. `payload` is `null` until a large one has been read too. */
@@ -37,7 +39,7 @@ export type FetchedJob = Pick<JobRow, (typeof FIELDS)[number]> & {
 export type Fence = Pick<JobRow, 'workerId' | 'claim'>;
 
 /** A job that is processing, as its row stands. */
-export type ClaimedJob = FetchedJob & Fence & Pick<JobRow, 'permits' | 'meteredAt'>;
+export type ClaimedJob = FetchedJob & Fence & Pick<JobRow, 'meteredAt'>;
 
 // A worker may read thousands of rows at once, so large payloads are left for a read that is bounded by bytes.
 const INLINE_PAYLOAD_LENGTH = 8192;
@@ -66,12 +68,11 @@ export function eachStillClaimed(jobs: readonly ClaimedJob[]): Sql {
   return sql`AND ${isStill(State.Processing)} AND worker_id = ${largest.workerId} AND claim = ${claim}`;
 }
 
-export function asClaimed(job: FetchedJob, { workerId, claim }: Fence, permits: string | null): ClaimedJob {
+export function asClaimed(job: FetchedJob, { workerId, claim }: Fence): ClaimedJob {
   const claimed = job as ClaimedJob;
   claimed.state = State.Processing;
   claimed.workerId = workerId;
   claimed.claim = claim;
-  claimed.permits = permits;
   claimed.meteredAt = null;
   return claimed;
 }

@@ -1,7 +1,8 @@
 import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
 import type { Suspension } from '../../core/steps.js';
-import { returnPermits, type Verdict } from '../limits/permits.js';
+import { keepPermits, returnPermits, splitPermits, type Verdict } from '../limits/permits.js';
+import { findWithSteps } from '../steps/find-with-steps.js';
 import { findAdvanced } from '../steps/read-steps.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
@@ -9,6 +10,7 @@ import { type Ending, endJobs, expired } from './end-jobs.js';
 import type { JobFacts } from './job-facts.js';
 import { endReplaced } from './replacements.js';
 import { type Returning, returnToPending, rightQueueOf } from './return-to-pending.js';
+import { isUnderWay } from './under-way.js';
 
 export type Outcome = { hasSteps?: boolean } & (
   | { kind: 'completed'; result: string | null; timing: AttemptTiming }
@@ -39,7 +41,7 @@ export const VERDICTS: Record<Outcome['kind'], Verdict> = {
   completed: 'ran',
   failed: 'failed',
   released: 'released',
-  suspended: 'released',
+  suspended: 'ran',
   unstarted: 'unstarted',
   replaced: 'unstarted',
   expired: 'unstarted',
@@ -58,16 +60,14 @@ export async function endAttempts(
   hookOwner?: HookOwner,
 ): Promise<void> {
   if (attempts.length === 0) return;
-  await returnPermits(
-    tx,
-    attempts.map(({ job, outcome }) => ({ ...job, verdict: VERDICTS[outcome.kind] })),
-  );
+  const ended = await withProgress(tx, attempts);
+  const kept = await settlePermits(tx, ended);
   const now = await tx.now();
   const endings: Ending[] = [];
   const returning: Returning[] = [];
   const replaced: { job: JobFacts; successorId: number }[] = [];
-  for (const { job: before, outcome } of await restartCounts(tx, attempts)) {
-    const job = recount(before, outcome);
+  for (const { job: before, outcome } of ended.map(restartCount)) {
+    const job = { ...recount(before, outcome), permits: kept.get(before.id) ?? null };
     if (outcome.kind === 'lost') tx.announce({ type: 'recovered', ...subjectOf(job), attempt: job.attempts });
     if (outcome.kind === 'completed') endings.push({ job, as: 'completed', ...outcome });
     else if (outcome.kind === 'expired') endings.push(expired(job));
@@ -81,24 +81,58 @@ export async function endAttempts(
   await endReplaced(tx, replaced);
 }
 
-/** Attempts count the failures since the last finished step. So one that has finished a step is the first again. */
-async function restartCounts(tx: Transaction, attempts: readonly EndedAttempt[]): Promise<EndedAttempt[]> {
-  const repeated = attempts.filter(
-    ({ job, outcome }) =>
-      (outcome.hasSteps || outcome.kind === 'lost') && (job.attempts > 1 || job.lastChance === 1),
-  );
+/** `hasAdvanced` says that the run has finished a durable call. It is looked up only where that makes a difference. */
+type Progress = EndedAttempt & { hasAdvanced: boolean };
+
+async function withProgress(tx: Transaction, attempts: readonly EndedAttempt[]): Promise<Progress[]> {
+  // A lost worker cannot say whether its jobs have made durable calls.
+  const lost = attempts.flatMap(({ job, outcome }) => (outcome.kind === 'lost' ? job.id : []));
+  const withSteps = await findWithSteps(tx.session, lost);
+  const known = attempts.map(({ job, outcome }) => ({
+    job,
+    outcome: withSteps.has(job.id) ? { ...outcome, hasSteps: true } : outcome,
+  }));
+  const matters = ({ job, outcome }: EndedAttempt): boolean =>
+    job.attempts > 1 || job.lastChance === 1 || (outcome.kind === 'released' && job.permits !== null);
   const advanced = await findAdvanced(
     tx.session,
-    repeated.map(({ job }) => job),
+    known.filter((each) => each.outcome.hasSteps && matters(each)).map(({ job }) => job),
   );
-  return attempts.map(({ job, outcome }) =>
-    advanced.has(job.id)
-      ? {
-          job: { ...job, attempts: 1, losses: 0, lastChance: job.lastChance && 2 },
-          outcome: outcome.kind === 'failed' ? { ...outcome, retryInMs: outcome.firstRetryInMs } : outcome,
-        }
-      : { job, outcome },
+  return known.map((each) => ({ ...each, hasAdvanced: advanced.has(each.job.id) }));
+}
+
+/** Gives back the permits of the runs. Returns those that jobs which are under way keep, by job id. */
+async function settlePermits(
+  tx: Transaction,
+  ended: readonly Progress[],
+): Promise<Map<number, string | null>> {
+  const holders = ended
+    .filter(({ job }) => job.permits !== null)
+    .map(({ job, outcome, hasAdvanced }) => ({
+      ...job,
+      ...(outcome.hasSteps || isUnderWay(job)
+        ? splitPermits(job.permits)
+        : { kept: null, returned: job.permits }),
+      verdict: outcome.kind === 'released' && hasAdvanced ? ('ran' as const) : VERDICTS[outcome.kind],
+    }));
+  await returnPermits(
+    tx,
+    holders.map((job) => ({ ...job, permits: job.returned })),
   );
+  await keepPermits(
+    tx,
+    holders.map((job) => ({ ...job, permits: job.kept })),
+  );
+  return new Map(holders.map(({ id, kept }) => [id, kept]));
+}
+
+/** Attempts count the failures since the last finished step. So one that has finished a step is the first again. */
+function restartCount({ job, outcome, hasAdvanced }: Progress): EndedAttempt {
+  if (!hasAdvanced) return { job, outcome };
+  return {
+    job: { ...job, attempts: 1, losses: 0, lastChance: job.lastChance && 2 },
+    outcome: outcome.kind === 'failed' ? { ...outcome, retryInMs: outcome.firstRetryInMs } : outcome,
+  };
 }
 
 function recount(job: JobFacts, outcome: Outcome): JobFacts {
@@ -107,8 +141,14 @@ function recount(job: JobFacts, outcome: Outcome): JobFacts {
     ...job,
     queue: rightQueueOf(outcome) ?? job.queue,
     attempts: isUsed ? job.attempts : job.attempts - 1,
-    losses: outcome.kind === 'lost' ? job.losses + 1 : job.losses,
+    losses: lossesAfter(job, outcome),
   };
+}
+
+/** A run that asks to go on later has not killed its worker. The job is cleared, or it would run alone at every poll. */
+function lossesAfter({ losses }: JobFacts, { kind }: Outcome): number {
+  if (kind === 'released' || kind === 'suspended') return 0;
+  return kind === 'lost' ? losses + 1 : losses;
 }
 
 export function mayBury(outcome: Outcome): boolean {

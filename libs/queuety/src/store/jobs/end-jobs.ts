@@ -2,6 +2,7 @@ import { groupBy, idsOf, indexBy } from '../../core/collections.js';
 import { errorGroupOf } from '../../core/error-group.js';
 import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
+import { returnPermits } from '../limits/permits.js';
 import { wakeWaitLists } from '../limits/wake-limits.js';
 import { deleteRows, updateRows } from '../rows.js';
 import { EXPIRIES, JOBS } from '../schema/entities.js';
@@ -62,7 +63,7 @@ export function orphaned(job: JobFacts, fate: string): Ending {
   return cancelled(job, `It waited for job ${job.afterId}, which was ${fate}.`);
 }
 
-/** Every way for a job to end comes through here. The rows must be locked, and their permits dealt with. */
+/** Every way for a job to end comes through here. The rows must be locked, and the permits of their runs dealt with. */
 export async function endJobs(
   tx: Transaction,
   given: readonly Ending[],
@@ -99,6 +100,13 @@ async function writeEndings(
   hookOwner?: HookOwner,
 ): Promise<void> {
   if (endings.length === 0) return;
+  // A job that is under way has kept its keys. A revoked run gives them back only when its handler has stopped.
+  await returnPermits(
+    tx,
+    endings.flatMap(({ job, isRevoked }) =>
+      isRevoked || job.permits === null ? [] : { ...job, verdict: 'ran' as const },
+    ),
+  );
   const removed = endings.filter(isRemoval).map(({ job }) => job.id);
   const [now] = await Promise.all([tx.now(), stopChildren(tx, removed)]);
   for (const [as, group] of groupBy(endings, (ending) => ending.as)) {

@@ -14,6 +14,7 @@ import { makePending } from './make-pending.js';
 import { chooseSeparate, dropOldPayloads, isLarge, IN_PAYLOADS, writePayloads } from './payloads.js';
 import { recordReplacements } from './replacements.js';
 import { orderOf, withOrderOf } from './stored-options.js';
+import { isUnderWay } from './under-way.js';
 import { assignKeys, lockKeys, readCommittedHolders } from './unique-keys.js';
 
 export const isPlain = (job: NewJob): boolean => !job.uniqueKey && !job.afterId;
@@ -115,8 +116,7 @@ async function debounce(
   );
   const update = ({ uniqueKey }: { uniqueKey: string | null }): NewJob => keyed.get(uniqueKey!)!;
   const waiting = locked.filter(
-    (job) =>
-      isPending(job.state) && job.attempts === 0 && job.awaits === null && keepsOrder(job, update(job)),
+    (job) => isPending(job.state) && job.attempts === 0 && !isUnderWay(job) && keepsOrder(job, update(job)),
   );
   for (const [digest] of contested) holders.delete(digest);
   for (const job of waiting) holders.set(job.uniqueKey!, job.id);

@@ -3,6 +3,7 @@ import { wakeWaitLists } from '../limits/wake-limits.js';
 import { updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
 import { flipPriority, isPending, State, statusOf, WAITS_FOR_STEP } from '../schema/job-state.js';
+import { moveWaits } from '../steps/move-waits.js';
 import { isSuspended } from '../steps/suspensions.js';
 import type { Store } from '../store.js';
 import type { NewJob } from './insert-jobs.js';
@@ -11,14 +12,10 @@ import { makePending } from './make-pending.js';
 
 export type Rescheduling = Partial<Pick<NewJob, 'queue' | 'priority' | 'delayMs' | 'dueAt'>>;
 
-function checkCanWait({ id, state, expiresAt, awaits }: JobFacts, due: number): void {
+function checkCanWait({ id, expiresAt }: JobFacts, due: number): void {
   if (expiresAt !== null && due >= expiresAt)
     throw new JobStatusException(
       `Job ${id} expires at ${new Date(expiresAt).toISOString()}, before it would be due.`,
-    );
-  if (state === State.Scheduled && isSuspended(awaits))
-    throw new JobStatusException(
-      `Job ${id} sleeps, or waits for an event or its children. Its own code says when it goes on.`,
     );
 }
 
@@ -37,7 +34,10 @@ export function rescheduleJob(
 
     const due =
       dueAt === undefined ? (delayMs === undefined ? undefined : now + delayMs) : Math.max(dueAt, now);
-    if (due !== undefined) checkCanWait(before, due);
+    if (due !== undefined) {
+      checkCanWait(before, due);
+      if (state === State.Scheduled && isSuspended(before.awaits)) moveWaits(tx, before, due);
+    }
     const job = {
       ...before,
       queue: queue ?? before.queue,
@@ -54,7 +54,8 @@ export function rescheduleJob(
       leasedUntil: 0,
     });
     // These go on waiting for another job or an event, and the changes hold from then on.
-    if (state === State.Linking || state === State.Blocked || waitList === WAITS_FOR_STEP) return;
+    if (state === State.Linking || state === State.Blocked) return;
+    if (waitList === WAITS_FOR_STEP && due === undefined) return;
     await makePending(tx, [job]);
     if (state === State.Held) await wakeWaitLists(tx, [waitList!]);
   });

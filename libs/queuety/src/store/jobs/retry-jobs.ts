@@ -4,7 +4,7 @@ import { selectEach, updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
 import { State, statusOf } from '../schema/job-state.js';
 import { sql } from '../sql.js';
-import { readChildGroups } from '../steps/families.js';
+import { readChildGroups, unstopChildren } from '../steps/families.js';
 import { reopenEscaped } from '../steps/reopen-escaped.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -19,8 +19,12 @@ import { unblock } from './unblock.js';
 import { assignKeys, lockKeys } from './unique-keys.js';
 import { keepMatches, walkJobs } from './walk-jobs.js';
 
+const BURIED = [State.Buried];
+/** A parent needs a result from each child, so a cancelled child runs again too. */
+const WITHOUT_RESULT = [State.Buried, State.Cancelled];
+
 export async function retryJob(store: Store, id: number): Promise<void> {
-  await reviveChildren(store, [id]);
+  await reviveChildren(store, [id], BURIED);
   return store.transact(async (tx) => {
     const [job] = await lockJobs(tx, [id]);
     if (!job) throw new JobNotFoundException(id);
@@ -45,7 +49,9 @@ export async function retryBuriedJobs(
   let count = 0;
   for await (const ids of walkJobs(store, matching({ ...search, status: 'buried' }))) {
     const matches = await keepMatches(store, ids, search);
-    const revived = idsOf(await reviveFamilies(store, matches));
+    const revived = idsOf(
+      (await reviveFamilies(store, matches, BURIED)).filter(({ state }) => state === State.Buried),
+    );
     // The walk would have come to some of the children too.
     const asked = new Set(matches);
     const children = revived.filter((id) => !asked.has(id));
@@ -68,21 +74,29 @@ async function countMatches(store: Store, ids: readonly number[], search: JobSea
 }
 
 /** Children go first, or their parent would fail again at once. Returns all the jobs that are pending again. */
-async function reviveFamilies(store: Store, ids: readonly number[]): Promise<JobFacts[]> {
-  const children = await reviveChildren(store, ids);
-  const isBuried = ({ state }: JobFacts): boolean => state === State.Buried;
+async function reviveFamilies(
+  store: Store,
+  ids: readonly number[],
+  states: readonly State[],
+): Promise<JobFacts[]> {
+  const children = await reviveChildren(store, ids, states);
+  const isWanted = ({ state }: JobFacts): boolean => states.includes(state);
   return children.concat(
-    await store.transact(async (tx) => revive(tx, (await lockJobs(tx, ids)).filter(isBuried))),
+    await store.transact(async (tx) => revive(tx, (await lockJobs(tx, ids)).filter(isWanted))),
   );
 }
 
-/** Revives the buried children that those of the jobs that are buried still need. */
-async function reviveChildren(store: Store, parentIds: readonly number[]): Promise<JobFacts[]> {
+/** For those of the parents that are in one of the states, revives the children whose results they lack. */
+async function reviveChildren(
+  store: Store,
+  parentIds: readonly number[],
+  states: readonly State[],
+): Promise<JobFacts[]> {
   const ids = await store.transact(async (tx) => {
-    const buried = [...(await readStates(tx, parentIds))].flatMap(([id, state]) =>
-      state === State.Buried ? id : [],
+    const parents = [...(await readStates(tx, parentIds))].flatMap(([id, state]) =>
+      states.includes(state) ? id : [],
     );
-    const open = await readChildGroups(tx.session, buried, 'open');
+    const open = await readChildGroups(tx.session, parents, 'open');
     const jobGroups = await readJobGroups(
       tx,
       open.map(({ jobGroupId }) => jobGroupId),
@@ -90,22 +104,29 @@ async function reviveChildren(store: Store, parentIds: readonly number[]): Promi
     const members = await Promise.all(
       [...jobGroups.values()].map(({ id, firstJobId, total }) => readMembers(tx, id, firstJobId, total)),
     );
-    return idsOf(members.flat().filter(({ state }) => state === State.Buried));
+    return idsOf(members.flat().filter(({ state }) => WITHOUT_RESULT.includes(state)));
   });
   const revived: JobFacts[] = [];
   for (const piece of chunks(ids, JOBS_PER_PIECE))
-    for (const job of await reviveFamilies(store, piece)) revived.push(job);
+    for (const job of await reviveFamilies(store, piece, WITHOUT_RESULT)) revived.push(job);
   return revived;
 }
 
-/** Gives each job one more attempt, unless another job holds its key or has replaced it. */
-async function revive(tx: Transaction, buried: readonly JobFacts[]): Promise<JobFacts[]> {
+/**
+ * Gives a buried job one more attempt, and a cancelled child the attempts that it has left, unless another job holds
+ * its key or has replaced it. The jobs that it returns have the states that they had before.
+ */
+async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobFacts[]> {
   const now = await tx.now();
-  const jobs = (await retakeKeys(tx, buried)).map((job) => ({ ...job, availableAt: now }));
+  const jobs = (await retakeKeys(tx, ended)).map((job) => ({ ...job, availableAt: now }));
 
   await reopenEscaped(tx, idsOf(jobs));
+  await unstopChildren(tx, idsOf(jobs.filter(({ state }) => state === State.Cancelled)));
   const jobGroups = await lockJobGroups(tx, jobs);
-  for (const { jobGroupId } of jobs) if (jobGroupId !== null) jobGroups.get(jobGroupId)!.buried--;
+  for (const { jobGroupId, state } of jobs) {
+    const jobGroup = jobGroups.get(jobGroupId!);
+    if (jobGroup) jobGroup[state === State.Buried ? 'buried' : 'cancelled']--;
+  }
   await saveJobGroups(tx, [...jobGroups.values()]);
 
   // A prerequisite that is gone may well have completed, and the operator wants this job to run.
@@ -114,7 +135,12 @@ async function revive(tx: Transaction, buried: readonly JobFacts[]): Promise<Job
     jobs.flatMap((job) => job.afterId ?? []),
   );
   const dependents = jobs.filter((job) => prerequisites.has(job.afterId!));
-  updateRows(tx.session, JOBS, jobs, { lastChance: 1, finishedAt: 0, workerId: 0, availableAt: now });
+  updateRows(tx.session, JOBS, jobs, {
+    lastChance: ({ state }) => (state === State.Buried ? 1 : 2),
+    finishedAt: 0,
+    workerId: 0,
+    availableAt: now,
+  });
   await unblock(
     tx,
     jobs.filter((job) => !prerequisites.has(job.afterId!)),

@@ -9,6 +9,7 @@ import { cancelled, endJobs } from './end-jobs.js';
 import { appendError, type JobFacts } from './job-facts.js';
 import { lockJobGroups } from './job-group-counts.js';
 import { makePending } from './make-pending.js';
+import { isUnderWay } from './under-way.js';
 
 /** A job as it will be stored, with the outcome that sends it back. */
 export type Returning = JobFacts & { outcome: Outcome };
@@ -16,7 +17,7 @@ export type Returning = JobFacts & { outcome: Outcome };
 export const rightQueueOf = (outcome: Outcome): string | undefined =>
   outcome.kind === 'unstarted' ? outcome.queue : undefined;
 
-/** The rows must be locked, and their permits dealt with. A job whose job group has been stopped is cancelled instead. */
+/** The rows must be locked, and have only the permits that they keep. A job whose job group has been stopped is cancelled instead. */
 export async function returnToPending(
   tx: Transaction,
   jobs: readonly Returning[],
@@ -42,14 +43,14 @@ export async function returnToPending(
     .map((job) => (answered.has(job.id) ? { ...job, availableAt: now } : job));
   const changes: Changes<JobRow, Returning> = {
     workerId: 0,
-    permits: null,
+    permits: (job) => job.permits,
     queue: ({ outcome }) => rightQueueOf(outcome),
     queueGuessed: ({ outcome }) => (rightQueueOf(outcome) === undefined ? undefined : 0),
     attempts: (job) => job.attempts,
     losses: (job) => job.losses,
     lastChance: (job) => job.lastChance || undefined,
     startedAt: (job) =>
-      job.outcome.kind === 'unstarted' && job.attempts === 0 && job.awaits === null ? 0 : undefined,
+      job.outcome.kind === 'unstarted' && job.attempts === 0 && !isUnderWay(job) ? 0 : undefined,
     errors: errorsOf,
     awaits: awaitsOf,
   };

@@ -33,6 +33,11 @@ export async function stopJob(
         `Job ${id} is ${statusOf(job.state)}. Only a pending or processing job can be ${as}.`,
       );
     }
+    if (as === 'deleted' && (await withoutAwaited(tx.session, [job])).length === 0) {
+      throw new JobStatusException(
+        `Job ${id} is a child that its parent still needs. Delete it when the parent has gone on, or cancel or delete the parent first.`,
+      );
+    }
     await endJobs(tx, revoking(tx, [{ job, as, error: as === 'buried' ? BURIED_BY_HAND : undefined }]));
   });
 }

@@ -14,11 +14,12 @@ import { type Candidate, type Capacity, lacksTurn, type QueueOrder } from './can
 import { decide, type Decision } from './decide.js';
 import { lockLimits, saveLimits } from './limit-rows.js';
 import { loadSnapshot, readReservations, type SnapshotRequest } from './load-snapshot.js';
-import { encodePermits } from './permits.js';
+import { encodePermits, parsePermits } from './permits.js';
 
 /** A candidate, with what its row needs when it is claimed. */
-export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' | 'maxAttempts'> {
-  isDebounced: boolean;
+export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' | 'maxAttempts' | 'permits'> {
+  /** It is debounced, and must not start if a later job has a newer payload. */
+  isReplaceable: boolean;
   /** As it was read. A held job that has changed since is another offer. */
   dueAt: number;
 }
@@ -51,6 +52,7 @@ export interface Admission {
   /** How many of those jobs only had to join their key's turns. */
   sorted: number;
   listsMoved: boolean;
+  isSuspectNext: boolean;
   nextWakeAt: number;
 }
 
@@ -90,7 +92,7 @@ export async function admit(
   const [successors, snapshot] = await Promise.all([
     readOutdated(
       tx,
-      request.candidates.filter(({ isDebounced }) => isDebounced),
+      request.candidates.filter(({ isReplaceable }) => isReplaceable),
     ),
     loadSnapshot(session, { limits, reserved, now }, request),
   ]);
@@ -101,11 +103,11 @@ export async function admit(
 
   const decision = decide(snapshot, candidates, request.capacity, request.order);
   const admitted = decision.admitted.map(
-    ({ candidate: { id, attempts, maxAttempts, demands }, overspent }) => ({
+    ({ candidate: { id, attempts, maxAttempts, demands, permits: kept }, overspent }) => ({
       id,
       attempts,
       maxAttempts,
-      permits: overspent ? null : encodePermits(demands),
+      permits: overspent ? kept : encodePermits([...parsePermits(kept), ...demands]),
       overspent,
       successorId: successors.get(id),
     }),
@@ -127,6 +129,7 @@ export async function admit(
     turnedAway: held.length + decision.falseAlarms,
     sorted: candidates.filter(lacksTurn).length,
     listsMoved: decision.lists.length > 0,
+    isSuspectNext: decision.isSuspectNext,
     nextWakeAt: decision.nextWakeAt,
   };
 }

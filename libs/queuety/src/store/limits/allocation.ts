@@ -1,4 +1,4 @@
-import { type Demand, UNLIMITED } from '../../core/demand.js';
+import { type Demand, UNLIMITED, isTakenAtAdmission } from '../../core/demand.js';
 import type { LimitRow, WaitListRow, ReservationRow } from '../schema/entities.js';
 import { type Candidate, lacksTurn } from './candidates.js';
 import { Limit } from './limit.js';
@@ -102,9 +102,10 @@ export class Allocation {
 
   admit(job: Candidate, demands: readonly Demand[]): void {
     this.leave(job);
-    for (const { limitKey, charge, units } of demands) {
-      this.passed.add(this.limit(limitKey));
-      if (charge !== 'failure' && charge !== 'none') this.limit(limitKey).used += units;
+    for (const demand of demands) {
+      const limit = this.limit(demand.limitKey);
+      this.passed.add(limit);
+      if (isTakenAtAdmission(demand)) limit.used += demand.units;
     }
   }
 
@@ -160,6 +161,8 @@ export class Allocation {
 
   private hasRoom(job: Candidate, demand: Demand, own: WaitList | undefined): boolean {
     if (demand.kind === 'turn') return !lacksTurn(job);
+    // Waiting would not help: a job that does not fit is buried when its turn comes.
+    if (demand.kind === 'spending') return true;
     const limit = this.limit(demand.limitKey);
     if (limit.isClosed) return false;
     const room = demand.max - limit.usage - demand.units;

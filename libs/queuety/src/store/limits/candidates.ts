@@ -16,6 +16,8 @@ export interface Candidate extends Route, Place {
   costUnits: number;
   /** Whether it may be claimed ahead of a free slot. */
   mayWait: boolean;
+  /** It may have killed a worker before, and one more crash would bury it. */
+  mustRunAlone: boolean;
 }
 
 /** What a worker can take on. */
@@ -26,6 +28,8 @@ export interface Capacity {
   costUnits: number;
   /** An idle worker takes one job, whatever it costs. */
   isIdle: boolean;
+  /** A job that started now would have the worker to itself. */
+  mayRunAlone: boolean;
 }
 
 /** Which queue's jobs go first. */

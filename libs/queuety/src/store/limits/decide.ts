@@ -17,6 +17,8 @@ export interface Decision<C> extends LimitChanges {
   admitted: { candidate: C; overspent?: Demand }[];
   /** Jobs that go on a wait list that they were not on. A candidate in neither list stays as it was. */
   held: { candidate: C; waitList: string }[];
+  /** The next job to start must run alone, and the worker has others. */
+  isSuspectNext: boolean;
 }
 
 /**
@@ -36,6 +38,7 @@ export function decide<C extends Candidate>(
   const admitted: Decision<C>['admitted'] = [];
   const held: Decision<C>['held'] = [];
   let { freeSlots, ahead, costUnits, isIdle } = capacity;
+  let isSuspectNext = false;
   const contenders = candidates.filter((candidate) => !lacksTurn(candidate));
   for (const { candidate, key } of inTurns(contenders, allocation.lists, order)) {
     const overspent = allocation.overspent(candidate);
@@ -45,16 +48,19 @@ export function decide<C extends Candidate>(
     }
     if ((costUnits -= candidate.costUnits) < 0 && !isIdle) break;
     if (freeSlots-- <= 0 && (!candidate.mayWait || ahead-- <= 0)) break;
+    isSuspectNext = candidate.mustRunAlone && (!capacity.mayRunAlone || admitted.length > 0);
+    if (isSuspectNext) break;
     isIdle = false;
     allocation.admit(candidate, overspent ? [] : candidate.demands);
     admitted.push({ candidate, overspent });
+    if (candidate.mustRunAlone) break;
   }
   for (const candidate of candidates.filter(lacksTurn)) {
     const waitList = waitListOf(candidate)!;
     allocation.hold(candidate, waitList);
     held.push({ candidate, waitList });
   }
-  return { admitted, held, ...allocation.close(admitted.length > 0) };
+  return { admitted, held, isSuspectNext, ...allocation.close(admitted.length > 0) };
 }
 
 /**

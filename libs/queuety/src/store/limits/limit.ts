@@ -31,6 +31,7 @@ export function unusedRow(digest: string): LimitRow {
     idleAt: 0,
     closedUntil: 0,
     target: null,
+    holderId: 0,
   };
 }
 
@@ -39,6 +40,7 @@ export class Limit {
   used: number;
   hasWaitLists: boolean;
   wakeAt: number | null;
+  holderId: number;
   private description: Pick<LimitRow, 'kind' | 'label' | 'ceiling' | 'target'>;
   private closedUntil: number;
   private spent: Entry[];
@@ -48,7 +50,7 @@ export class Limit {
     private readonly row: LimitRow,
     private readonly now: number,
   ) {
-    ({ used: this.used, wakeAt: this.wakeAt, closedUntil: this.closedUntil } = row);
+    ({ used: this.used, wakeAt: this.wakeAt, closedUntil: this.closedUntil, holderId: this.holderId } = row);
     this.description = row;
     this.hasWaitLists = row.hasWaitLists === 1;
     this.spent = spentOf(row.spent).filter(([expiry]) => expiry > now);
@@ -145,6 +147,7 @@ export class Limit {
       idleAt: isBusy ? null : Math.max(spent.at(-1)?.[0] ?? 0, this.closedUntil),
       closedUntil: this.closedUntil,
       target,
+      holderId: this.used > 0 ? this.holderId : 0,
     };
   }
 

@@ -1,12 +1,12 @@
 import { distinct, indexBy, remembered } from '../../core/collections.js';
-import { type Demand, isMetered, type Permit } from '../../core/demand.js';
+import { type Demand, isMetered, isOccupying, type Permit } from '../../core/demand.js';
 import { fieldsOf, parseStored } from '../jobs/stored-json.js';
 import type { JobRow } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 import { lockLimits, saveLimits } from './limit-rows.js';
 import { Limit } from './limit.js';
 
-/** `released` ran but did not use its attempt. */
+/** A `released` run has given up before it got any work done. */
 export type Verdict = 'unstarted' | 'released' | 'ran' | 'failed';
 
 type Holder = Pick<JobRow, 'permits' | 'meteredAt'>;
@@ -14,18 +14,19 @@ type Holder = Pick<JobRow, 'permits' | 'meteredAt'>;
 /** A permit as it is stored. */
 type StoredPermit = Omit<Permit, 'limitKey'> & { gate: string };
 
-const isCharged = ({ charge }: Demand): boolean => charge !== 'none';
+/** These are counted later than the admission. Their limit may have no row until then, so they carry its description. */
+const isCountedLater = ({ charge }: Permit): boolean => charge === 'failure' || charge === 'new-work';
 
-export function encodePermits(demands: readonly Demand[]): string | null {
-  if (!demands.some(isCharged)) return null;
-  return JSON.stringify(
-    demands.filter(isCharged).map(({ limitKey: gate, units, charge, windowMs, max, label }) =>
-      // A throttle has no row until its first failure, and must be able to make one then.
-      charge === 'failure'
+export function encodePermits(permits: readonly (Permit & Partial<Demand>)[]): string | null {
+  const stored = permits
+    .filter(({ charge }) => charge !== 'none')
+    .map((permit) => {
+      const { limitKey: gate, units, charge, windowMs, max, label } = permit;
+      return isCountedLater(permit)
         ? { gate, units, charge, windowMs, max, label }
-        : { gate, units, charge, windowMs },
-    ),
-  );
+        : { gate, units, charge, windowMs };
+    });
+  return stored.length > 0 ? JSON.stringify(stored) : null;
 }
 
 export function permitsOf(jobs: readonly Pick<JobRow, 'permits'>[]): Permit[] {
@@ -90,6 +91,20 @@ export function meterPermits(tx: Transaction, jobs: readonly Holder[]): Promise<
   });
 }
 
+/** Divides the permits of a job that is under way into those that it keeps between its runs, and the rest. */
+export function splitPermits(text: string | null): { kept: string | null; returned: string | null } {
+  const permits = parsePermits(text);
+  return {
+    kept: encodePermits(permits.filter(({ charge }) => charge === 'until-end')),
+    returned: encodePermits(permits.filter(({ charge }) => charge !== 'until-end')),
+  };
+}
+
+/** Names on each limit the pending job that keeps it, so that a recount need not read all pending jobs. */
+export function keepPermits(tx: Transaction, jobs: readonly (Holder & { id: number })[]): Promise<void> {
+  return changeLimits(tx, jobs, (limit, _permit, { id }) => (limit.holderId = id));
+}
+
 export function returnPermits(
   tx: Transaction,
   jobs: readonly (Holder & { verdict: Verdict })[],
@@ -103,8 +118,10 @@ export function returnPermits(
       if (meteredAt !== null && !counts) limit.refund(permit, meteredAt);
     } else if (permit.charge === 'failure') {
       if (verdict === 'failed') limit.spend(permit, reportedAt);
-    } else if (permit.charge === 'running' || verdict === 'unstarted' || verdict === 'released') {
+    } else if (isOccupying(permit)) {
       limit.used -= permit.units;
+    } else if (permit.charge === 'attempt') {
+      if (verdict === 'unstarted' || verdict === 'released') limit.used -= permit.units;
     }
     if (limit.usage < usageBefore) limit.wake();
     else limit.wakeAtFirstExpiry();

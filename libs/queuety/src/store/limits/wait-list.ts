@@ -1,4 +1,4 @@
-import type { Demand } from '../../core/demand.js';
+import { type Demand, isTakenAtAdmission } from '../../core/demand.js';
 import type { WaitListRow, ReservationRow } from '../schema/entities.js';
 import { comparePlaces, type Place } from '../schema/job-state.js';
 
@@ -23,11 +23,13 @@ export const isMutex = ({ kind, max }: Pick<Demand, 'kind' | 'max'>): boolean =>
 
 /**
  * A head keeps its room at the limits that have stopped it, so it cannot be overtaken for ever. It keeps only those of
- * its own stage or an earlier one: rates from the longest window down, then mutexes, then the rest. So no two heads
- * can wait for each other, and a job that waits an hour for a rate keeps no budget from others meanwhile.
+ * its own stage or an earlier one: keys that are held until a job ends, then rates from the longest window down, then
+ * other mutexes, then the rest. So no two heads can wait for each other, a job that waits an hour for a rate keeps no
+ * budget from others meanwhile, and a job that waits for a sleeping workflow's key keeps nothing that the workflow needs.
  */
 function stageOf(demand: Demand): number {
-  if (demand.kind === 'rate-limit') return -(demand.windowMs ?? Infinity);
+  if (demand.charge === 'until-end') return -Infinity;
+  if (demand.kind === 'rate-limit') return -(demand.windowMs ?? Number.MAX_VALUE);
   return isMutex(demand) ? 0 : 1;
 }
 
@@ -117,8 +119,7 @@ export class WaitList {
       (each) =>
         each !== blocker &&
         passed.has(each.limitKey) &&
-        each.charge !== 'failure' &&
-        each.charge !== 'none' &&
+        isTakenAtAdmission(each) &&
         stageOf(each) <= stageOf(blocker),
     );
     this.isChanged ||=

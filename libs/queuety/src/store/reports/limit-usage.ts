@@ -21,7 +21,7 @@ export interface LimitUsage {
 export async function readLimitUsage(session: Session, limitKey?: string): Promise<LimitUsage[]> {
   const wanted =
     limitKey === undefined ? sql`(idle_at IS NULL OR idle_at > ${NOW})` : sql`digest = ${limitKey}`;
-  const rows = await session.all<LimitRow & { kind: LimitKind; now: number }>(
+  const rows = await session.all<LimitRow & { kind: LimitKind | 'spending'; now: number }>(
     sql`SELECT limits.*, ${NOW} AS now FROM ${LIMITS} AS limits WHERE ${wanted} AND kind <> 'turn'`,
   );
   return rows.map((row) => {
@@ -29,7 +29,7 @@ export async function readLimitUsage(session: Session, limitKey?: string): Promi
     const roomAt = limit.roomAt(1, row.ceiling);
     return {
       limitKey: row.digest,
-      kind: row.kind,
+      kind: row.kind === 'spending' ? 'budget' : row.kind,
       label: row.label,
       used: limit.usage,
       max: row.ceiling < UNLIMITED ? row.ceiling : null,

@@ -26,7 +26,7 @@ export const WAIT_COLUMNS = sql`
 /** `behindId` is the job ahead of an ordered one. */
 export type WaitColumns = {
   now: number;
-  limitKind: DemandKind | null;
+  limitKind: Exclude<DemandKind, 'spending'> | null;
   heldOn: string | null;
   behindId: number | null;
   awaited: string | null;

@@ -1,6 +1,7 @@
 import type { Session } from '../driver.js';
 import { insertJobs, type NewJob } from '../jobs/insert-jobs.js';
-import { readStates } from '../jobs/job-facts.js';
+import { lockJobs } from '../jobs/job-facts.js';
+import { isUnderWay } from '../jobs/under-way.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
 import { hasEnded, isPending } from '../schema/job-state.js';
 import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql } from '../sql.js';
@@ -48,8 +49,10 @@ export function fireSchedules(
   });
 }
 
+/** Whether a tick makes no job. With `buffer`, one job may wait behind the job that runs or is under way. */
 export async function overlaps(tx: Transaction, { overlap, lastJobId }: ScheduleRow): Promise<boolean> {
   if (overlap === 'allow' || lastJobId === null) return false;
-  const state = (await readStates(tx, [lastJobId])).get(lastJobId);
-  return state !== undefined && (overlap === 'skip' ? !hasEnded(state) : isPending(state));
+  const [last] = await lockJobs(tx, [lastJobId], NOTHING);
+  if (!last) return false;
+  return overlap === 'skip' ? !hasEnded(last.state) : isPending(last.state) && !isUnderWay(last);
 }

@@ -20,7 +20,7 @@ export interface JobRow {
   maxAttempts: number;
   /** `maxAttempts` was chosen for this job, so the worker's config does not replace it. */
   attemptsPinned: Flag;
-  /** 1: retried by hand, so the next failure buries it. 2: it has finished a step since, and has its attempts again. */
+  /** 1: retried by hand, so the next failure buries it. 2: retried by hand with attempts left, as after a finished step. */
   lastChance: 0 | 1 | 2;
   /** The dispatcher did not know the handler's queue. A worker that has the handler settles it. */
   queueGuessed: Flag;
@@ -44,6 +44,7 @@ export interface JobRow {
   leasedUntil: number;
   /** How often a worker has died while it worked out the job's limits. */
   planLosses: number;
+  /** What its run holds of its limits. A pending job has only those that it keeps because it is under way. */
   permits: string | null;
   /** When the start was entered in the windows of the job's rate limits. */
   meteredAt: number | null;
@@ -385,6 +386,8 @@ export interface LimitRow {
   /** A throttle lets no job through before this time. */
   closedUntil: number;
   target: string | null;
+  /** The job that is under way and keeps this limit between its runs, or zero. */
+  holderId: number;
 }
 
 export const LIMITS = new Table<LimitRow>('gates', {
@@ -401,6 +404,7 @@ export const LIMITS = new Table<LimitRow>('gates', {
     idleAt: 'bigint?',
     closedUntil: 'bigint=0',
     target: 'text?',
+    holderId: 'bigint=0',
   },
   indexes: { wake: ['wakeAt'], idle: ['idleAt'] },
 });

@@ -4,6 +4,7 @@ import type { Dialect, Driver } from '../driver.js';
 import { type Sql, sql } from '../sql.js';
 import { firstTables } from './001-first-tables.js';
 import { additions } from './002-additions.js';
+import { jobsUnderWay } from './003-jobs-under-way.js';
 import { MIGRATIONS, type VersionRow, VERSIONS } from './entities.js';
 
 // Not every engine can roll DDL back, so every statement must be safe to repeat, by ten processes at
@@ -21,6 +22,7 @@ interface Migration {
 const ALL_MIGRATIONS: Migration[] = [
   { statements: firstTables, oldestRelease: '0.1.0' },
   { statements: additions, oldestRelease: '0.1.0' },
+  { statements: jobsUnderWay, oldestRelease: '0.3.0' },
 ];
 
 export function migrationStatements(dialect: Dialect, prefix: string, fromVersion: number): string[] {

@@ -38,17 +38,27 @@ export async function stopChildren(tx: Transaction, parentIds: readonly number[]
   );
 }
 
-/** Leaves out the children whose parents have yet to take their results. */
+/** For locked, cancelled parents that run again. Cancelling them a second time must reach their children again. */
+export async function unstopChildren(tx: Transaction, parentIds: readonly number[]): Promise<void> {
+  const jobGroups = await lockJobGroups(tx, await readChildGroups(tx.session, parentIds, 'open'));
+  updateRows(tx.session, JOB_GROUPS, [...jobGroups.values()], { stopped: 0 });
+}
+
+/**
+ * Leaves out the children that their parents still need: a completed child for its result, and a cancelled one because a
+ * retry of the parent runs it again.
+ */
 export async function withoutAwaited(session: Session, jobs: readonly JobFacts[]): Promise<JobFacts[]> {
-  const isCompleted = ({ state }: JobFacts): boolean => state === State.Completed;
   const awaited = await selectEach<{ id: number }>(
     session,
-    distinct(jobs.filter(isCompleted).flatMap(({ jobGroupId }) => jobGroupId ?? [])),
+    distinct(jobs.filter(({ state }) => isOver(state)).flatMap(({ jobGroupId }) => jobGroupId ?? [])),
     (slice) => sql`
       SELECT id FROM ${JOB_GROUPS.by(undefined, 'AS family')} WHERE id IN (${slice})
         AND (SELECT state FROM ${JOBS} AS parent WHERE parent.id = family.parent_id) NOT IN (${[State.Completed, State.Cancelled]})
         AND (SELECT 1 FROM ${STEPS} WHERE job_id = family.parent_id AND name = family.step_name AND ${IS_OPEN}) = 1`,
   );
   const ids = new Set(idsOf(awaited));
-  return jobs.filter((job) => !isCompleted(job) || !ids.has(job.jobGroupId!));
+  return jobs.filter((job) => !isOver(job.state) || !ids.has(job.jobGroupId!));
 }
+
+const isOver = (state: State): boolean => state === State.Completed || state === State.Cancelled;
