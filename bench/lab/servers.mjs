@@ -70,9 +70,11 @@ async function startPostgresql(folder) {
 }
 
 async function startSqlite(folder) {
-  const { default: Sqlite } = await import('better-sqlite3');
+  const { DatabaseSync } = await import('@photostructure/sqlite');
   return {
-    versions: { SQLite: new Sqlite(':memory:').prepare('SELECT sqlite_version()').pluck().get() },
+    versions: {
+      SQLite: new DatabaseSync(':memory:').prepare('SELECT sqlite_version() AS version').get().version,
+    },
     create(database) {
       const own = mkdtempSync(join(folder, database));
       return { url: `sqlite:${join(own, 'jobs.sqlite')}`, drop: () => rmSync(own, { recursive: true }) };

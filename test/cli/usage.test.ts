@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
 import { describe, expect, it } from 'vitest';
 import { boot } from '../support/app.js';
 import { createDatabase, onEveryServer, serverEngines, tablesOf } from '../support/engines.js';
+import { querySqlite } from '../support/sqlite.js';
 import { failure, json, run, scratchFolder } from './support.js';
 
 describe('wrong usage', () => {
@@ -51,7 +51,7 @@ describe('a mistyped database', () => {
 
   it("leaves someone else's SQLite file as it was", async () => {
     const file = join(scratchFolder(), 'notes.sqlite');
-    new Sqlite(file).exec('CREATE TABLE notes (text)').close();
+    querySqlite(`sqlite:${file}`, 'CREATE TABLE notes (text)');
     const before = readFileSync(file);
     expect(await run({ url: `sqlite:${file}` }, 'list')).toEqual(failure(1, 'are missing'));
     expect(readFileSync(file).equals(before)).toBe(true);

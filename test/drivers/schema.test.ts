@@ -1,3 +1,4 @@
+import Libsql from 'libsql';
 import { DataSource } from 'typeorm';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { mysqlDialect } from '../../libs/queuety/src/store/mysql/mysql-dialect.js';
@@ -39,7 +40,7 @@ describe.each(['sqlite', ...serverEngines])('the schema on %s', (engine) => {
   async function makeFromEntities({ url }, prefix: string) {
     const [options, dialect] =
       engine === 'sqlite'
-        ? [{ type: 'better-sqlite3', database: url.slice('sqlite:'.length) }, sqliteDialect]
+        ? [{ type: 'better-sqlite3', driver: Libsql, database: url.slice('sqlite:'.length) }, sqliteDialect]
         : [
             { type: engine, url },
             engine === 'postgres' ? postgresDialect({ schema: '', hasSchema: true }) : mysqlDialect,

@@ -1,7 +1,6 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished } from 'vitest';
 import { idsOf } from '../../libs/queuety/src/core/collections.js';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
@@ -9,6 +8,7 @@ import { readWorkers } from '../../libs/queuety/src/store/workers/roster.js';
 import { eventually } from '../support/app.js';
 import { isAlive, start } from '../support/processes.js';
 import { startProxy } from '../support/proxy.mjs';
+import { openSqlite } from '../support/sqlite.js';
 
 export function startWorker(database: { url: string }, args: string[] = [], env = {}) {
   const worker = start(new URL('worker.mjs', import.meta.url), {
@@ -110,7 +110,7 @@ export async function backUp(database) {
       return database.query(
         `BEGIN; ${copy}; COMMIT; ALTER TABLE queuety_jobs AUTO_INCREMENT = ${lastId + 1}`,
       );
-    const file = new Sqlite(database.url.replace('sqlite:', ''));
+    const file = openSqlite(database.url);
     file.exec(
       `BEGIN IMMEDIATE; ${copy}; UPDATE sqlite_sequence SET seq = ${lastId} WHERE name = 'queuety_jobs'; COMMIT`,
     );

@@ -1,7 +1,7 @@
-import Sqlite from 'better-sqlite3';
 import { expect, it } from 'vitest';
 import { boot, eventually, handler } from '../support/app.js';
 import { onEveryEngine, onSqlite } from '../support/engines.js';
+import { openSqlite } from '../support/sqlite.js';
 import {
   ChainWatcher,
   fastForward,
@@ -172,7 +172,7 @@ onSqlite('a write lock that is held for longer than staleTimeout', (database) =>
     await worker.recorded({ started: id });
     await recoveryHasRun(database);
 
-    const holder = new Sqlite(database.url.replace('sqlite:', ''), { timeout: 0 });
+    const holder = openSqlite(database.url, 0);
     await eventually(() => void holder.exec('BEGIN IMMEDIATE'));
     worker.child.kill('SIGSTOP');
     advance(700);

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { Global, Module } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
+import Libsql from 'libsql';
 import { DataSource } from 'typeorm';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { boot, handler } from '../support/app.js';
@@ -40,7 +41,7 @@ describe('an app that names no database', () => {
   });
 
   it('gets the same file when its own database is SQLite', async () => {
-    const own = TypeOrmModule.forRoot({ type: 'better-sqlite3', database: ':memory:' });
+    const own = TypeOrmModule.forRoot({ type: 'better-sqlite3', driver: Libsql, database: ':memory:' });
     await boot(UNNAMED, { imports: [own] });
     expect(existsSync(join(folder, 'queuety.sqlite'))).toBe(true);
   });

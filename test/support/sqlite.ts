@@ -1,17 +1,19 @@
-import Sqlite from 'better-sqlite3';
+// Tests open SQLite files with Queuety's own library. A second copy of SQLite in the process would not see its locks.
+import { DatabaseSync } from '@photostructure/sqlite';
 
-export const sqlitePrototype = Sqlite.prototype;
+export const sqlitePrototype = DatabaseSync.prototype;
 
 /** Opens the file of a `sqlite:` URL beside Queuety. A statement waits `timeout` milliseconds for a lock. */
 export function openSqlite(url: string, timeout = 5000) {
-  return new Sqlite(url.slice('sqlite:'.length), { timeout });
+  return new DatabaseSync(url.slice('sqlite:'.length), { timeout });
 }
 
-export function querySqlite(url: string, statement: string, values: unknown[] = []) {
+export function querySqlite(url: string, statement: string, values: any[] = []) {
   const database = openSqlite(url);
   try {
     const prepared = database.prepare(statement);
-    return prepared.reader ? prepared.all(values) : [prepared.run(values)];
+    const rows = prepared.columns().length > 0 ? prepared.all(...values) : [prepared.run(...values)];
+    return rows.map((row) => ({ ...row }));
   } finally {
     database.close();
   }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidInputException } from 'queuety';
+import Libsql from 'libsql';
 import { DataSource } from 'typeorm';
 import { expect, it, onTestFinished } from 'vitest';
 import { boot, eventually } from '../support/app.js';
@@ -182,7 +183,11 @@ onEveryServer('inTransaction', (database) => {
 onSqlite('inTransaction', (database) => {
   it('is refused', async () => {
     const { queuety } = await boot(database);
-    const dataSource = await new DataSource({ type: 'better-sqlite3', database: ':memory:' }).initialize();
+    const dataSource = await new DataSource({
+      type: 'better-sqlite3',
+      driver: Libsql,
+      database: ':memory:',
+    }).initialize();
     onTestFinished(() => dataSource.destroy());
     await dataSource.transaction(async (manager) => {
       await expect(queuety.dispatch('step').inTransaction(manager)).rejects.toThrow('SQLite');

@@ -7,7 +7,7 @@ import { writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
-import Sqlite from 'better-sqlite3';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { createConnection } from 'mysql2/promise';
 import { buildRelease } from './released.mjs';
 import { shopProviders } from './shop.mjs';
@@ -70,7 +70,7 @@ async function work() {
 }
 
 function dumpSqlite() {
-  const database = new Sqlite(url.slice('sqlite:'.length));
+  const database = new DatabaseSync(url.slice('sqlite:'.length));
   const objects = database.prepare("SELECT * FROM sqlite_master WHERE name LIKE 'queuety%'").all();
   const tables = objects.filter(({ type }) => type === 'table').map(({ name }) => name);
   return {

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { TypeOrmModule, type TypeOrmModuleOptions } from '@nestjs/typeorm';
+import Libsql from 'libsql';
 import { QueuetyModule } from 'queuety';
 import { CartReminderHandler } from './carts/cart-reminder.handler.js';
 import { Mailer } from './mailer.js';
@@ -21,8 +22,15 @@ function database(): TypeOrmModuleOptions {
   const url = process.env.SHOP_DATABASE_URL ?? 'sqlite:shop.sqlite';
   // A real shop would have migrations in place of `synchronize`.
   const tables = { entities, synchronize: true };
+  // libsql has the API of better-sqlite3, and installs without a compiler.
   return url.startsWith('sqlite:')
-    ? { ...tables, type: 'better-sqlite3', database: url.slice('sqlite:'.length), enableWAL: true }
+    ? {
+        ...tables,
+        type: 'better-sqlite3',
+        driver: Libsql,
+        database: url.slice('sqlite:'.length),
+        enableWAL: true,
+      }
     : { ...tables, type: url.startsWith('postgres') ? 'postgres' : 'mysql', url };
 }
 

@@ -1,13 +1,14 @@
 import { existsSync, rmSync } from 'node:fs';
-import type Sqlite from 'better-sqlite3';
+import type { OpenSqlite, SqliteConnection } from './sqlite-connection.js';
 import { isBusy } from './sqlite-errors.js';
 
 // Node has no file locks, but SQLite does, on every platform. The system frees one when its process dies.
 
-function lock(Database: typeof Sqlite, path: string): Sqlite.Database {
-  const holder = new Database(path, { timeout: 0 });
+function lock(open: OpenSqlite, path: string): SqliteConnection {
+  const holder = open(path);
   try {
-    return holder.exec('PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE');
+    holder.exec('PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE');
+    return holder;
   } catch (error) {
     holder.close();
     throw error;
@@ -15,8 +16,8 @@ function lock(Database: typeof Sqlite, path: string): Sqlite.Database {
 }
 
 /** Returns the function that lets go. */
-export function holdLockFile(Database: typeof Sqlite, path: string): () => void {
-  const holder = lock(Database, path);
+export function holdLockFile(open: OpenSqlite, path: string): () => void {
+  const holder = lock(open, path);
   return () => {
     holder.close();
     rmSync(path, { force: true });
@@ -24,9 +25,9 @@ export function holdLockFile(Database: typeof Sqlite, path: string): () => void 
 }
 
 /** Removes the file when nobody holds it. */
-export function isLockFileFree(Database: typeof Sqlite, path: string): boolean {
+export function isLockFileFree(open: OpenSqlite, path: string): boolean {
   try {
-    if (existsSync(path)) holdLockFile(Database, path)();
+    if (existsSync(path)) holdLockFile(open, path)();
     return true;
   } catch (error) {
     if (isBusy(error)) return false;

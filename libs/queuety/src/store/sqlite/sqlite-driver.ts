@@ -1,17 +1,20 @@
+import { mkdirSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { Mutex } from 'async-mutex';
-import type Sqlite from 'better-sqlite3';
-import { DataSource } from 'typeorm';
 import type { Clock } from '../../core/clock.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { ClaimOutput, ClaimStatements, Driver, Presence, Work } from '../driver.js';
-import { TABLES } from '../schema/entities.js';
 import { raw, spellingOf } from '../sql.js';
-import { loadSqlite } from './load-sqlite.js';
+import { appSqliteFor } from './app-sqlite.js';
 import { holdLockFile, isLockFileFree } from './lock-file.js';
 import { sqliteClaim } from './sqlite-claim.js';
+import { loadSqlite, type OpenSqlite, type SqliteConnection } from './sqlite-connection.js';
 import { sqliteDialect } from './sqlite-dialect.js';
 import { whenFree } from './sqlite-errors.js';
 import { SqliteSession } from './sqlite-session.js';
+
+const IN_MEMORY = ':memory:';
+const CACHE_KIB = 16_000;
 
 export class SqliteDriver implements Driver {
   readonly dialect = sqliteDialect;
@@ -19,40 +22,46 @@ export class SqliteDriver implements Driver {
   readonly maxTextBytes = Infinity;
   // There is one connection, so overlapping transactions would commit and undo each other's rows.
   private readonly turns = new Mutex();
+  /** Processes that reach the file by different symbolic links must agree on where the lock files are. */
+  private readonly realPath: string;
 
   private constructor(
-    private readonly Database: typeof Sqlite,
-    private readonly dataSource: DataSource,
-    private readonly database: Sqlite.Database,
+    private readonly openSqlite: OpenSqlite,
+    private readonly database: SqliteConnection,
+    private readonly file: string,
     private readonly prefix: string,
     private readonly clock: Clock,
   ) {
-    this.description = database.memory ? 'SQLite in memory' : `SQLite at ${database.name}`;
+    this.description = file === IN_MEMORY ? 'SQLite in memory' : `SQLite at ${file}`;
+    this.realPath = file === IN_MEMORY ? file : realpathSync(file);
   }
 
-  static async open(file: string, prefix: string, clock: Clock): Promise<SqliteDriver> {
-    const Database = await loadSqlite();
-    let database!: Sqlite.Database;
-    const dataSource = new DataSource({
-      type: 'better-sqlite3',
-      driver: Database,
-      database: file,
-      timeout: 0,
-      entities: TABLES.map((table) => table.toEntity(sqliteDialect, prefix)),
-      prepareDatabase: (opened: Sqlite.Database) => void (database = opened),
+  /** `appObjects` is where to look for a DataSource of the app's own on the same file. See `appSqliteFor`. */
+  static async open(
+    file: string,
+    prefix: string,
+    clock: Clock,
+    appObjects: readonly unknown[] = [],
+  ): Promise<SqliteDriver> {
+    const appSqlite = file === IN_MEMORY ? undefined : appSqliteFor(file, appObjects);
+    const openSqlite = appSqlite ?? (await loadSqlite());
+    const database = await whenFree(file, () => {
+      if (file !== IN_MEMORY) mkdirSync(dirname(file), { recursive: true });
+      return openSqlite(file);
     });
     try {
-      await whenFree(file, () => dataSource.initialize());
-      await whenFree(file, () => database.exec('PRAGMA synchronous = FULL'));
+      await whenFree(file, () =>
+        database.exec(`PRAGMA synchronous = FULL; PRAGMA cache_size = -${CACHE_KIB}`),
+      );
+      return new SqliteDriver(openSqlite, database, file, prefix, clock);
     } catch (error) {
-      database?.close();
+      database.close();
       throw error;
     }
-    return new SqliteDriver(Database, dataSource, database, prefix, clock);
   }
 
   async adopt(): Promise<void> {
-    await whenFree(this.database.name, () => this.database.exec('PRAGMA journal_mode = WAL'));
+    await this.exec('PRAGMA journal_mode = WAL');
   }
 
   async changeSchema(statements: readonly string[]): Promise<void> {
@@ -66,16 +75,16 @@ export class SqliteDriver implements Driver {
   session<T>(work: Work<T>): Promise<T> {
     const { dialect, prefix, clock } = this;
     return this.turns.runExclusive(() =>
-      work(new SqliteSession(this.database, this.dataSource.manager, spellingOf(dialect, prefix, clock))),
+      work(new SqliteSession(this.database, this.file, spellingOf(dialect, prefix, clock))),
     );
   }
 
   transaction<T>(work: Work<T>): Promise<T> {
     return this.session(async (session) => {
-      await session.run(raw('BEGIN IMMEDIATE'));
+      await this.exec('BEGIN IMMEDIATE');
       try {
         const result = await work(session);
-        await session.run(raw('COMMIT'));
+        await this.exec('COMMIT');
         return result;
       } finally {
         if (this.database.inTransaction) this.database.exec('ROLLBACK');
@@ -97,8 +106,8 @@ export class SqliteDriver implements Driver {
   }
 
   presence(workerId: number): Presence {
-    const held = !this.database.memory;
-    const letGo = held ? holdLockFile(this.Database, this.lockFile(workerId)) : undefined;
+    const held = this.file !== IN_MEMORY;
+    const letGo = held ? holdLockFile(this.openSqlite, this.lockFile(workerId)) : undefined;
     return {
       use: (work) => this.session((session) => work(session, held)),
       release: async () => letGo?.(),
@@ -106,14 +115,20 @@ export class SqliteDriver implements Driver {
   }
 
   async absent(workerIds: number[]): Promise<number[]> {
-    return workerIds.filter((id) => isLockFileFree(this.Database, this.lockFile(id)));
+    return workerIds.filter((id) => isLockFileFree(this.openSqlite, this.lockFile(id)));
   }
 
   close(): Promise<void> {
-    return this.turns.runExclusive(() => this.dataSource.destroy());
+    return this.turns.runExclusive(() => this.database.close());
   }
 
+  private exec(statement: string): Promise<void> {
+    return whenFree(this.file, () => this.database.exec(statement));
+  }
+
+  /** Each table prefix numbers its own workers, so a prefix other than the default is part of the name. */
   private lockFile(workerId: number): string {
-    return `${this.database.name}-worker-${workerId}`;
+    const tables = this.prefix === 'queuety_' ? '' : `-${this.prefix}`;
+    return `${this.realPath}${tables}-worker-${workerId}`;
   }
 }

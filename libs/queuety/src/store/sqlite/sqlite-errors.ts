@@ -7,12 +7,19 @@ const BUSY_PATIENCE_MS = 20_000;
 const ROW_ERRORS = /^SQLITE_(CONSTRAINT|TOOBIG|MISMATCH)/;
 const REJECTIONS = /^SQLITE_(ERROR|NOTADB|CANTOPEN|PERM|AUTH)/;
 
+/** Queuety's own library has SQLite's name for an error in `sqliteCodeName`, and an app's better-sqlite3 in `code`. */
+function codeOf(error: unknown): string {
+  const { sqliteCodeName, code } = error as { sqliteCodeName?: string; code?: string };
+  return sqliteCodeName ?? code ?? '';
+}
+
 export function isBusy(error: unknown): boolean {
-  return /^SQLITE_(BUSY|PROTOCOL)/.test(String((error as { code?: unknown }).code));
+  return /^SQLITE_(BUSY|PROTOCOL)/.test(codeOf(error));
 }
 
 export function fromSqliteError(thrown: unknown, file: string): DatabaseException {
-  const { message, code = '' } = thrown as Error & { code?: string };
+  const { message } = thrown as Error;
+  const code = codeOf(thrown);
   const text = `The SQLite file ${file} cannot be used: ${message}`;
   if (ROW_ERRORS.test(code)) return new RowRefusedException(text, code);
   if (message.startsWith('no such table')) return new MissingTableException(text, 'ER_NO_SUCH_TABLE');
@@ -26,8 +33,7 @@ export async function whenFree<T>(file: string, work: () => T | Promise<T>): Pro
     try {
       return await work();
     } catch (error) {
-      const cause = (error as { driverError?: unknown }).driverError ?? error;
-      if (!isBusy(cause) || performance.now() > deadline) throw fromSqliteError(cause, file);
+      if (!isBusy(error) || performance.now() > deadline) throw fromSqliteError(error, file);
       await sleep(1 + Math.random() * 3);
     }
   }
