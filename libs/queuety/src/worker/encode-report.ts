@@ -2,11 +2,12 @@ import { summarize } from '../core/job-error.js';
 import { encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
+import { DROPPED, DroppedResult } from '../store/jobs/dropped-result.js';
 import type { Runtime } from './runtime.js';
 
 export type Reporter = Pick<ClaimedJob, 'id' | 'handler' | 'options'>;
 
-/** Returns `null`, with a warning, for a value that cannot be stored. */
+/** Warns of a value that cannot be stored. Such progress gives `null`, and such a result gives the text that replaces it. */
 export function encodeReport(
   runtime: Runtime,
   job: Reporter,
@@ -14,11 +15,12 @@ export function encodeReport(
   value: unknown,
   maxBytes: number,
 ): string | null {
+  if (value instanceof DroppedResult) return value.stored;
   try {
     return encodePayload(value, maxBytes, what);
   } catch (error) {
     const message = `The ${what} of job ${job.id} (${printable(job.handler)}) is dropped. ${summarize(error)}`;
     runtime.logAbout(job).warn(message);
-    return null;
+    return what === 'result' ? DROPPED : null;
   }
 }

@@ -1,2 +1,22 @@
-/** Takes the place of a result that could not be stored. It is not JSON, so it is no job's result. */
+import type { JobError } from '../../core/job-error.js';
+import { raw, sql } from '../sql.js';
+
+/** Takes the place of a result that could not be stored, with the reason after it. It is not JSON, so it is no job's result. */
 export const DROPPED = 'could not be stored';
+
+export const HAS_DROPPED_RESULT = sql`SUBSTR(result, 1, ${raw(String(DROPPED.length))}) = ${DROPPED}`;
+
+export const isDropped = (result: string | null): result is string => result?.startsWith(DROPPED) ?? false;
+
+export const droppedBecause = (reason: string): string => `${DROPPED}. ${reason}`;
+
+/** A completion is written without reading the job's errors, so this error is made when the job is read. */
+export function errorOfDropped(result: string): JobError {
+  const message = `The result was dropped, because it ${result === DROPPED ? `${DROPPED}.` : result}`;
+  return { name: 'ResultDroppedException', message, stack: null };
+}
+
+/** What an isolated job returns in the worker, once its child has dropped the result and logged the reason. */
+export class DroppedResult {
+  constructor(readonly stored: string) {}
+}
