@@ -6,7 +6,7 @@ export const DROPPED = 'could not be stored';
 
 export const HAS_DROPPED_RESULT = sql`SUBSTR(result, 1, ${raw(String(DROPPED.length))}) = ${DROPPED}`;
 
-export const isDropped = (result: string | null): result is string => result?.startsWith(DROPPED) ?? false;
+export const isDropped = (result: string | null): boolean => result?.startsWith(DROPPED) ?? false;
 
 export const droppedBecause = (reason: string): string => `${DROPPED}. ${reason}`;
 
