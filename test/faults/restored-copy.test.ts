@@ -12,10 +12,7 @@ async function copyRows(original, insert: (table: string, columns: string[], val
 }
 
 onEveryEngine('a copy that is restored beside the original, whose worker lives', (database) => {
-  const places = { sqlite: ['database'], postgres: ['database', 'prefix', 'schema'] }[database.engine] ?? [
-    'database',
-    'prefix',
-  ];
+  const places = ['database', 'prefix', ...(database.engine === 'postgres' ? ['schema'] : [])];
 
   it.for(places)(
     'has its running job recovered without staleTimeout, in another %s',

@@ -76,8 +76,9 @@ export class Engine implements Runtime, App {
   ) {
     const { settings, database, tablePrefix: prefix, migrate, poolSize, schema } = configuration;
     const target = () => database ?? defaultDatabase(this.appDataSource());
+    const providers = () => this.registry.injector.providers.map(({ instance }) => instance as unknown);
     this.settings = settings;
-    this.store = new Store({ target, prefix, migrate, clock: this.clock, poolSize, schema });
+    this.store = new Store({ target, prefix, migrate, clock: this.clock, poolSize, schema, providers });
     this.registry = new Registry(new Injector(modules));
     this.dispatcher = new Dispatcher(this.store, this.registry, settings, this.log);
     this.stepWriter = new StepWriter(this.store);

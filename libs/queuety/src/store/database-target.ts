@@ -26,7 +26,7 @@ export type DatabaseOption = string | DataSourceOptions | DataSource;
 
 type ServerTarget = { engine: 'mysql' | 'postgres'; options: ServerOptions };
 
-export type DatabaseTarget = { engine: 'sqlite'; file: string } | ServerTarget;
+export type DatabaseTarget = { engine: 'sqlite'; file: string; dataSource?: unknown } | ServerTarget;
 
 export interface DriverSetup {
   prefix: string;
@@ -34,6 +34,8 @@ export interface DriverSetup {
   /** These beat what the target gives. */
   poolSize?: number;
   schema?: string;
+  /** The instances of the app's providers, among which may be a DataSource on the same SQLite file. */
+  providers?: () => unknown[];
 }
 
 const IN_MEMORY = ':memory:';
@@ -52,9 +54,10 @@ const POSTGRES_SCHEME = /^(?:jdbc:)?(?:postgres(?:ql)?|pgsql|postgis)(?:\+\w+)?:
 
 export function openDriver(
   target: DatabaseTarget,
-  { prefix, clock, poolSize, schema }: DriverSetup,
+  { prefix, clock, poolSize, schema, providers }: DriverSetup,
 ): Promise<Driver> {
-  if (target.engine === 'sqlite') return SqliteDriver.open(target.file, prefix, clock);
+  if (target.engine === 'sqlite')
+    return SqliteDriver.open(target.file, prefix, clock, [target.dataSource, ...(providers?.() ?? [])]);
   const { pool } = target.options;
   const options = { ...target.options, pool: { ...pool, size: poolSize ?? pool.size } };
   if (target.engine === 'mysql') return MysqlDriver.open(options, prefix, clock);
@@ -64,7 +67,9 @@ export function openDriver(
 export function checkDatabase(value: unknown, label: string): DatabaseTarget {
   if (typeof value === 'string') return fromUrl(value.trim(), label);
   const given = checkObject(value, label);
-  return fromTypeOrm((given.options && !given.type ? given.options : given) as TypeOrmOptions, label);
+  if (!given.options || given.type) return fromTypeOrm(given as TypeOrmOptions, label);
+  const target = fromTypeOrm(given.options as TypeOrmOptions, label);
+  return target.engine === 'sqlite' ? { ...target, dataSource: value } : target;
 }
 
 /** For an app that names no database. */
