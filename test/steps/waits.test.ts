@@ -98,7 +98,12 @@ onEveryEngine('a sleep', (database) => {
     }
     advance('2h');
     await queuety.flush();
-    expect(log).toEqual([[2, 2]]);
+    advance('2h');
+    await queuety.flush();
+    expect(log).toEqual([
+      [1, 1],
+      [2, 2],
+    ]);
   });
 });
 

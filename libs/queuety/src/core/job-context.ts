@@ -8,7 +8,7 @@ export interface JobContext<Payload = unknown> extends Steps {
   readonly payload: Payload;
   /** What `metadata.capture` or `withMetadata` gave the dispatch, or `undefined`. */
   readonly metadata: unknown;
-  /** Counts from 1. */
+  /** Counts from 1, as `maxAttempts` does. In a workflow it goes back to 1 whenever a call completes. */
   readonly attempt: number;
   readonly maxAttempts: number;
   /** Aborts at the timeout, when the job is cancelled, and when a shutdown runs out of time. */

@@ -1,11 +1,14 @@
+import { types } from 'node:util';
 import { asUnrecoverable, InvalidInputException, isUnrecoverable, JobFailedException } from './exceptions.js';
 import { describeThrown, type JobError, rebuildError } from './job-error.js';
 import type { JobRecord } from './job-record.js';
 import { decodePayload, encodePayload } from './payload.js';
-import { printable } from './printable.js';
+import { clip, printable } from './printable.js';
 
 export const MOST_OUTCOME_BYTES = 64 * 2 ** 20;
 const LONGEST_FIELD = 1000;
+const LONGEST_MESSAGE = 100_000;
+const MOST_CAUSES = 5;
 
 export const stepLabel = (name: string): string => `step "${printable(name)}"`;
 
@@ -14,24 +17,70 @@ export const outcomesTooLarge = (name: string): Error =>
     `With ${stepLabel(name)}, the job's outcomes take more than 64 MiB. Keep the data elsewhere and return references to it.`,
   );
 
-type StoredFailure = { error: JobError; fields: object; isUnrecoverable: boolean } | { child: JobRecord };
+/** An error as the handler is given it. Earlier releases stored neither `message` nor `cause`. */
+interface StoredError {
+  /** As `lastError` shows it: the message goes on with codes and causes. */
+  error: JobError;
+  message?: string;
+  fields: object;
+  cause?: StoredError;
+}
+
+interface FailureNotes {
+  /** What `context.attempt` was when the step failed. */
+  attempt?: number;
+  /** Later calls were made, and the next run has to find out whether they follow from this error. */
+  isInDoubt?: boolean;
+}
+
+type StoredFailure = FailureNotes & ((StoredError & { isUnrecoverable: boolean }) | { child: JobRecord });
+
+export interface StepFailure extends FailureNotes {
+  /** For the handler. */
+  error: Error;
+  /** For the job's record, if the error escapes from a run that has only replayed it. */
+  described: Error;
+}
+
+const isScalar = (value: unknown): boolean =>
+  typeof value === 'string'
+    ? value.length <= LONGEST_FIELD
+    : value === null || ['number', 'boolean', 'bigint'].includes(typeof value) || types.isDate(value);
 
 /** Keeps the plain fields that code branches on, such as `code` and `status`. An object may hold a request's secrets. */
-export function encodeFailure(thrown: unknown): string {
-  const isPlain = (value: unknown): boolean =>
-    typeof value === 'string' ? value.length <= LONGEST_FIELD : ['number', 'boolean'].includes(typeof value);
-  const fields = Object.entries(
-    Object.getOwnPropertyDescriptors(typeof thrown === 'object' ? (thrown ?? {}) : {}),
-  )
-    .filter(([, { enumerable, value }]) => enumerable && isPlain(value))
+function toStoredError(thrown: unknown, causesLeft: number): StoredError {
+  const own = Object.getOwnPropertyDescriptors(typeof thrown === 'object' ? (thrown ?? {}) : {});
+  const fields = Object.entries(own)
+    .filter(([key, { enumerable, value }]) => (enumerable || key === 'cause') && isScalar(value))
     .map(([key, { value }]) => [key, value as unknown]);
-  const failure = {
+  const message: unknown = own.message?.value;
+  const cause: unknown = own.cause?.value;
+  return {
     error: describeThrown(thrown),
+    message: typeof message === 'string' ? clip(message, LONGEST_MESSAGE) : undefined,
     fields: Object.fromEntries(fields) as object,
+    cause: causesLeft > 0 && types.isNativeError(cause) ? toStoredError(cause, causesLeft - 1) : undefined,
+  };
+}
+
+function fromStoredError({ error, message = error.message, fields, cause }: StoredError): Error {
+  const rebuilt = Object.assign(rebuildError({ ...error, message }), fields);
+  if (!cause) return rebuilt;
+  const value = fromStoredError(cause);
+  return Object.defineProperty(rebuilt, 'cause', { value, writable: true, configurable: true });
+}
+
+export function encodeFailure(thrown: unknown, attempt?: number): string {
+  const failure = {
+    ...toStoredError(thrown, MOST_CAUSES),
     isUnrecoverable: isUnrecoverable(thrown),
+    attempt,
   };
   return encodePayload(failure satisfies StoredFailure, Infinity);
 }
+
+export const withDoubt = (failure: string, isInDoubt: boolean): string =>
+  encodePayload({ ...(decodePayload(failure) as StoredFailure), isInDoubt }, Infinity);
 
 /** Without a record, the child has been deleted. */
 export function encodeChildFailure(child: JobRecord | undefined): string {
@@ -45,9 +94,15 @@ export function encodeChildFailure(child: JobRecord | undefined): string {
   );
 }
 
-export function decodeFailure(text: string): Error {
+export function decodeFailure(text: string): StepFailure {
   const failure = decodePayload(text) as StoredFailure;
-  if ('child' in failure) return asUnrecoverable(new JobFailedException(failure.child));
-  const error = Object.assign(rebuildError(failure.error), failure.fields);
-  return failure.isUnrecoverable ? asUnrecoverable(error) : error;
+  if ('child' in failure) {
+    const error = asUnrecoverable(new JobFailedException(failure.child));
+    return { error, described: error };
+  }
+  const { attempt, isInDoubt } = failure;
+  const error = fromStoredError(failure);
+  const described = fromStoredError({ ...failure, message: undefined });
+  if (failure.isUnrecoverable) [error, described].forEach(asUnrecoverable);
+  return { error, described, attempt, isInDoubt };
 }

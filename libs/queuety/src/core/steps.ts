@@ -14,7 +14,10 @@ export interface StepRecord {
 }
 
 export interface StepOptions {
-  /** A transaction of the app, as `inTransaction` takes it. The step is recorded in it. */
+  /**
+   * A transaction of the app, as `inTransaction` takes it. The step is recorded in it. The default is the ambient
+   * transaction, and `null` opts out of that.
+   */
   manager?: object | null;
 }
 
@@ -47,6 +50,15 @@ export interface Steps {
   children<H extends Runnable>(name: string, jobs: readonly TypedChild<H>[]): Promise<ResultOf<H>[]>;
   children<Result = unknown>(name: string, jobs: readonly (JobDescription | Runnable)[]): Promise<Result[]>;
 }
+
+/** What a run of a workflow tells its attempt. */
+export type StepNews =
+  /** The handler has made its first durable call. */
+  | 'began'
+  /** The run waits until other jobs leave it memory for its stored outcomes. That time is not the job's. */
+  | 'paused'
+  /** A call has finished, or the pause is over. The timeout starts again. */
+  | 'went-on';
 
 /** What a suspended job waits for. It goes on when any one of these has come. */
 export interface Suspension {

@@ -1,5 +1,6 @@
 import { UnrecoverableException } from '../core/exceptions.js';
 import type { Definition } from './definition.js';
+import { type FirstPayload, restoreValue } from './first-payload.js';
 import { parsePayload } from './payload-schema.js';
 
 export interface ParsedPayload {
@@ -8,12 +9,18 @@ export interface ParsedPayload {
   parsing?: Promise<unknown>;
 }
 
-/** Throws an error that buries the job if the handler's schema refuses the payload at once. */
+/** Throws an error that buries the job if the handler's schema refuses the payload at once, and has not passed it before. */
 export function applySchema(
   { name, config }: Pick<Definition, 'name' | 'config'>,
   payload: unknown,
+  first?: FirstPayload,
 ): ParsedPayload {
-  const parsed = config.schema ? parsePayload(config.schema, payload, name, UnrecoverableException) : payload;
+  const { schema } = config;
+  if (!schema) return { payload };
+  const parse = (): unknown => parsePayload(schema, payload, name, UnrecoverableException);
+  const value = first?.schema ? restoreValue(first.schema, payload, parse) : parse();
+  // Key functions get the stored payload of an asynchronous schema, and a job's keys must not change between runs.
+  const parsed = first?.schema?.isAsync ? Promise.resolve(value) : value;
   if (!(parsed instanceof Promise)) return { payload: parsed };
   // A job may be planned and then not run.
   parsed.catch(() => undefined);

@@ -1,24 +1,30 @@
+import { type StepFailure, withDoubt } from '../core/step-outcomes.js';
 import type { StepRow } from '../store/schema/entities.js';
 import type { Call } from './call.js';
 
-interface Failure {
+export interface Failure extends StepFailure {
   row: StepRow;
   call: Call;
-  /** As the handler got it, and as the work threw it if that was in this run. */
-  error: Error;
+  /** What the work threw, if that was in this run. */
   original: unknown;
-  /** An earlier run has gone on from it. */
+  /** An earlier run has made a call after it. */
   wasPassed: boolean;
 }
 
 const MOST_CAUSES = 10;
 
 /**
- * The steps that have failed in one run. An error after which the handler has made another call is final, since that call
- * may have made up for it. Any other step is tried again.
+ * The steps that have failed in one run. An error is final if a call follows from it, since that call may have made up
+ * for it. Any other step is tried again.
+ *
+ * A call that the handler makes as soon as it gets an error follows from that error. Of a later call, one run cannot
+ * tell. `allSettled([a, b.then(c)])` and `allSettled([a, b]).then(c)` both call `c` when `b` ends, and only the second
+ * `c` depends on `a`. Such an error is stored as in doubt, and the next run finds out: it keeps the error from the
+ * handler, starts no work, and sees whether the handler still reaches every later call.
  */
 export class Failures {
   private readonly all: Failure[] = [];
+  private readonly followed = new Set<Failure>();
   /** After this many of them, the handler has made another call. */
   private passed = 0;
 
@@ -26,8 +32,10 @@ export class Failures {
     this.all.push(failure);
   }
 
-  noteCall(): void {
+  /** `cause` is the failure to which the handler is reacting. */
+  noteCall(cause: Failure | undefined): void {
     this.passed = this.all.length;
+    if (cause) this.followed.add(cause);
   }
 
   /** The error of a step that nobody has awaited. */
@@ -36,22 +44,34 @@ export class Failures {
   }
 
   /**
-   * Returns the steps to run again after a run that has thrown this, or has been released. A final error that has escaped
-   * is tried again only by hand.
+   * Returns the rows to change after a run that has thrown this, or has been released. A row without an outcome runs
+   * again. A final error that has escaped is tried again only by hand.
    */
-  toReopen(thrown: unknown): { row: StepRow; byHandOnly: boolean }[] {
+  revisions(thrown: unknown): StepRow[] {
     const causes = new Set(causesOf(thrown, MOST_CAUSES));
-    return this.all.flatMap(({ row, call, error, wasPassed }, at) => {
-      const isFinal = call.isObserved && (wasPassed || at < this.passed);
-      return !isFinal || causes.has(error) ? { row, byHandOnly: isFinal } : [];
+    return this.all.flatMap((failure, at) => {
+      const { row, call, error, wasPassed } = failure;
+      if (!call.isObserved || !(wasPassed || at < this.passed)) return reopened(row);
+      const status = causes.has(error) ? 'escaped' : row.status;
+      // A child's error is final in any case, as the child has used up its own attempts.
+      if (row.kind === 'step' && at < this.passed && !this.followed.has(failure))
+        return { ...row, status, outcome: withDoubt(row.outcome!, true) };
+      return status === row.status ? [] : { ...row, status };
     });
   }
 
-  /** Middleware and `failed` get a step's error with its class. */
+  /** Middleware and `failed` get a step's error with its class, and the job's record gets all of its reasons. */
   originalOf(thrown: unknown): unknown {
-    return this.all.find(({ error }) => error === thrown)?.original ?? thrown;
+    const failure = this.all.find(({ error }) => error === thrown);
+    return failure ? (failure.original ?? failure.described) : thrown;
   }
 }
+
+const reopened = (row: StepRow): StepRow => ({ ...row, status: 'failed', outcome: null });
+
+/** Ends the doubt about a step's error. */
+export const decided = (row: StepRow, isFinal: boolean): StepRow =>
+  isFinal ? { ...row, outcome: withDoubt(row.outcome!, false) } : reopened(row);
 
 function causesOf(thrown: unknown, depth: number): unknown[] {
   if (depth === 0 || typeof thrown !== 'object' || thrown === null) return [];

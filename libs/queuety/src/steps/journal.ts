@@ -9,15 +9,19 @@ const MOST_STEPS = 10_000;
 export class Journal {
   private readonly rows = new Map<string, StepRow>();
   private count: number;
+  /** The stored calls whose outcomes the handler has yet to get in this run. */
+  private undelivered: number;
+  private lastCall = 0;
   private bytes = 0;
   private lastFinish = 0;
   private lastStart = 0;
 
   constructor(rows: readonly StepRow[]) {
-    this.count = rows.length;
+    this.count = this.undelivered = rows.length;
     for (const row of rows) {
       this.rows.set(row.name, row);
       this.bytes += Buffer.byteLength(row.outcome ?? '');
+      this.lastCall = Math.max(this.lastCall, row.callOrder);
       this.lastStart = Math.max(this.lastStart, row.startedAt);
       this.lastFinish = Math.max(this.lastFinish, row.finishOrder);
     }
@@ -39,12 +43,22 @@ export class Journal {
       throw new InvalidInputException(
         `With ${stepLabel(name)}, the job has more than 10,000 steps. Give parts of the work to children.`,
       );
-    return { stored, callOrder: stored?.callOrder ?? this.count };
+    return { stored, callOrder: stored?.callOrder ?? ++this.lastCall };
   }
 
   /** Whether an earlier run has made another call since this step had finished. */
   isPassed({ finishedAt, startedAt }: StepRow): boolean {
     return this.lastStart > startedAt && this.lastStart >= finishedAt!;
+  }
+
+  /** Whether an earlier run has made a call after this step's that this run has not reached. */
+  hasUnreachedAfter({ callOrder }: StepRow): boolean {
+    return [...this.rows.values()].some((row) => row.callOrder > callOrder);
+  }
+
+  /** Counts a stored outcome that the handler gets, and returns whether nothing is left to replay. */
+  noteReplayed(): boolean {
+    return --this.undelivered === 0;
   }
 
   nextFinishOrder(): number {

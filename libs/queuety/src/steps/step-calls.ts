@@ -6,13 +6,15 @@ import type { Settings } from '../core/settings.js';
 import { encodeFailure, stepLabel } from '../core/step-outcomes.js';
 import type { StepKind } from '../core/steps.js';
 import type { Tracing } from '../core/tracing.js';
+import { capture, type Captured, valueOf } from '../dispatch/captured.js';
 import { checkManagerOption, type Dispatcher } from '../dispatch/dispatcher.js';
 import { checkDelay } from '../dispatch/job-draft.js';
-import type { AppTransaction } from '../dispatch/join-transaction.js';
+import type { AppTransaction, JoinedTransaction } from '../dispatch/join-transaction.js';
 import { budgetsOf } from '../limits/demands.js';
 import type { StepRow } from '../store/schema/entities.js';
-import { checkClaim, recordInside } from '../store/steps/record-inside.js';
+import { checkClaim, isAppTransaction, recordInside } from '../store/steps/record-inside.js';
 import type { Finish, Spawn, StepWrite, Wait } from '../store/steps/step-writes.js';
+import { waitInTransaction } from './app-transactions.js';
 import { draftChildren, type Parent } from './draft-children.js';
 import { persist, type StepWriter } from './step-writer.js';
 import { type Turn, Workflow, type WorkflowParts, type WorkflowRun } from './workflow.js';
@@ -26,13 +28,21 @@ export interface StepHost {
 }
 
 export interface StepRun extends WorkflowRun {
-  job: WorkflowRun['job'] & Parent['job'];
+  job: WorkflowRun['job'] & Parent['job'] & { awaits?: string | null };
   plan: Parent['plan'];
 }
 
 const checkEvents: Check<string[]> = (value, label) =>
   Array.isArray(value) ? listOf(checkName)(value, label) : [checkName(value, label)];
-const checkWaitOptions = shapeOf({ event: checkEvents, timeout: checkDelay });
+
+/** A time that has passed does not wait. `(deadline - Date.now()) / 1000` is negative when a replay works it out again. */
+const checkWait: typeof checkDelay = (value, label) => {
+  if (typeof value === 'number') return checkDelay(value < 0 && Number.isFinite(value) ? 0 : value, label);
+  if (typeof value !== 'string' || !/^\s*-[\d.]/.test(value)) return checkDelay(value, label);
+  checkDelay(value.replace('-', ''), label);
+  return checkDelay(0, label);
+};
+const checkWaitOptions = shapeOf({ event: checkEvents, timeout: checkWait });
 
 /** A transaction whose connection has been lost is refused like one that was never open. That must not bury the job. */
 async function asRetryable<T>(work: () => T | Promise<T>): Promise<T> {
@@ -43,6 +53,12 @@ async function asRetryable<T>(work: () => T | Promise<T>): Promise<T> {
   }
 }
 
+/** The work's writes must not commit without their record, also if the handler swallows the error. */
+function guard(transaction: JoinedTransaction | undefined, recording: Promise<StepRow>): Promise<StepRow> {
+  transaction?.include({ outcome: recording, isObserved: false });
+  return recording;
+}
+
 /** The durable calls of one run of `handle`. */
 export class StepCalls {
   readonly workflow: Workflow;
@@ -50,7 +66,7 @@ export class StepCalls {
   constructor(
     private readonly host: StepHost,
     private readonly run: StepRun,
-    handle: Pick<WorkflowParts, 'resolve' | 'reject'>,
+    handle: Pick<WorkflowParts, 'resolve' | 'reject' | 'context' | 'reports'>,
   ) {
     const beforeNewWork = (): Promise<void> =>
       host.stepWriter.spend(run.job, budgetsOf(run.job, run.plan.options), run.signal);
@@ -58,26 +74,28 @@ export class StepCalls {
   }
 
   step(given: unknown, work: unknown, options: unknown = {}): Promise<never> {
+    const { dispatcher } = this.host;
+    const manager = (options as { manager?: AppTransaction | null } | null)?.manager;
+    const joined = capture(() =>
+      manager === undefined ? dispatcher.ambientTransaction() : dispatcher.join(manager),
+    );
     const prepare = (name: string) => {
       if (typeof work !== 'function')
         refuse(`The work of ${stepLabel(name)}`, 'a function', work, 'Write () => before it.');
-      const { manager = null } = checkManagerOption(options, stepLabel(name));
-      return (turn: Turn) =>
-        this.runStep(turn, name, work as () => unknown, manager as AppTransaction | null);
+      checkManagerOption(options, stepLabel(name));
+      return (turn: Turn) => this.runStep(turn, name, work as () => unknown, joined);
     };
-    return this.workflow.call('step', given, prepare, {
-      isInTransaction: Boolean((options as { manager?: unknown } | null)?.manager),
-    });
+    return this.workflow.call('step', given, prepare, joined && (manager ? 'given' : 'ambient'));
   }
 
   sleep(given: unknown, until: unknown): Promise<never> {
-    return this.workflow.call('sleep', given, (name) =>
-      this.wait({ events: [], ...checkDelay(until, `The length of ${stepLabel(name)}`) }),
+    return this.suspending('sleep', given, (name) =>
+      this.wait({ events: [], ...checkWait(until, `The length of ${stepLabel(name)}`) }),
     );
   }
 
   waitFor(given: unknown, options: unknown = {}): Promise<never> {
-    return this.workflow.call('waitFor', given, (name) => {
+    return this.suspending('waitFor', given, (name) => {
       const { event = [name], timeout } = checkWaitOptions(options, stepLabel(name));
       return this.wait({ events: event, ...timeout });
     });
@@ -85,13 +103,36 @@ export class StepCalls {
 
   spawn(kind: 'child' | 'children', given: unknown, items: unknown): Promise<never> {
     const { host, run } = this;
-    return this.workflow.call(kind, given, (name) => async ({ stored, journal, record }) => {
+    return this.suspending(kind, given, (name) => async ({ stored, journal, record }) => {
       const complete = stored ? undefined : draftChildren(host.dispatcher, run, name, kind, items);
       const jobs = complete ? await persist(complete, run.signal) : [];
       record((call) =>
         this.writeWait({ ...call, action: 'spawn', jobs, roomBytes: journal.roomBytes }, journal),
       );
     });
+  }
+
+  /** Makes a call that can suspend the job. A suspension inside a transaction would leave its connection open for good. */
+  private suspending(
+    kind: StepKind,
+    given: unknown,
+    prepare: (name: string) => (turn: Turn) => unknown,
+  ): Promise<never> {
+    return this.workflow.call(kind, given, (name) => {
+      const perform = prepare(name);
+      const { isAfterJoinedStep } = this.workflow;
+      const ambient = this.host.dispatcher.ambientTransaction();
+      return async (turn) => {
+        if (isAfterJoinedStep || (ambient && (await this.isTransaction(ambient))))
+          throw waitInTransaction(stepLabel(name));
+        await perform(turn);
+      };
+    });
+  }
+
+  private async isTransaction(ambient: JoinedTransaction): Promise<boolean> {
+    if (ambient.isOpen) return true;
+    return asRetryable(() => this.host.dispatcher.write(async (tx) => isAppTransaction(tx), ambient));
   }
 
   private wait(terms: Pick<Wait, 'events' | 'delayMs' | 'dueAt'>): (turn: Turn) => void {
@@ -110,15 +151,10 @@ export class StepCalls {
     { journal, record }: Turn,
     name: string,
     work: () => unknown,
-    manager: AppTransaction | null,
+    joined: Captured<JoinedTransaction | undefined>,
   ): Promise<void> {
     const { host, run, workflow } = this;
-    const transaction = manager && (await asRetryable(() => host.dispatcher.join(manager)));
-    if (transaction) {
-      workflow.noteTransaction(() => transaction.isOpen);
-      // Also refuses a transaction that cannot be joined, before the work has written in it.
-      await asRetryable(() => host.dispatcher.write((tx) => checkClaim(tx, run), transaction));
-    }
+    const transaction = await asRetryable(() => this.enter(valueOf(joined)));
     const began = performance.now();
     const finish = (
       call: Omit<Finish, 'action' | 'status' | 'outcome' | 'runMs'>,
@@ -128,32 +164,56 @@ export class StepCalls {
       journal.add(name, outcome);
       return { ...call, action: 'finish', status, outcome, runMs: performance.now() - began };
     };
+    const isInTransaction = transaction !== undefined;
     let value: unknown;
     try {
       value = await this.traced({ name, kind: 'step' }, () => workflow.within(name, work));
     } catch (original) {
       // The error is the abort's doing, and no outcome of the step.
       run.signal.throwIfAborted();
-      return record(async (call) => this.write(finish(call, 'failed', encodeFailure(original))), {
-        original,
-      });
-    }
-    record((call) => {
-      const recording = (async () => {
-        workflow.checkDone(name);
-        const write = finish(
-          call,
-          'completed',
-          encodePayload(value, host.settings.maxPayloadBytes, `The result of ${stepLabel(name)}`),
+      const recordFailure = async (call: Parameters<typeof finish>[0]): Promise<StepRow> => {
+        const row = await this.write(
+          finish(call, 'failed', encodeFailure(original, workflow.attempts.current)),
         );
-        return transaction
-          ? asRetryable(() => host.dispatcher.write((tx) => recordInside(tx, write), transaction))
-          : this.write(write);
-      })();
-      // The work's writes must not commit without their record, also if the handler swallows the error.
-      transaction?.include({ outcome: recording, isObserved: false });
-      return recording;
-    });
+        if (transaction && row.status === 'completed') throw this.overtaken(name);
+        return row;
+      };
+      return record((call) => guard(transaction, recordFailure(call)), { original, isInTransaction });
+    }
+    const recordResult = async (call: Parameters<typeof finish>[0]): Promise<StepRow> => {
+      workflow.checkDone(name);
+      const result = encodePayload(value, host.settings.maxPayloadBytes, `The result of ${stepLabel(name)}`);
+      const write = finish(call, 'completed', result);
+      return transaction ? this.recordIn(transaction, write) : this.write(write);
+    };
+    record((call) => guard(transaction, recordResult(call)), { isInTransaction });
+  }
+
+  /** Returns the transaction, if it is one. Refuses one that cannot be joined, before the work has written in it. */
+  private async enter(transaction: JoinedTransaction | undefined): Promise<JoinedTransaction | undefined> {
+    if (!transaction) return undefined;
+    this.workflow.transactions.noteJoin(transaction);
+    return this.host.dispatcher.write(async (tx) => {
+      if (!isAppTransaction(tx)) return undefined;
+      await checkClaim(tx, this.run);
+      return transaction;
+    }, transaction);
+  }
+
+  private async recordIn(transaction: JoinedTransaction, write: Finish): Promise<StepRow> {
+    const { dispatcher, stepWriter } = this.host;
+    try {
+      return await asRetryable(() => dispatcher.write((tx) => recordInside(tx, write), transaction));
+    } catch (error) {
+      // Above READ COMMITTED, the server reports the other run's commit as a conflict.
+      const isOvertaken = await stepWriter.isCompleted(write.job.id, write.name, this.run.signal);
+      throw isOvertaken ? this.overtaken(write.name) : error;
+    }
+  }
+
+  /** A stalled worker has committed the step meanwhile. This run's writes are rolled back, and the next run replays it. */
+  private overtaken(name: string): Error {
+    return this.workflow.runAgain(`Another run of the job has finished ${stepLabel(name)} first.`);
   }
 
   private write(write: StepWrite): Promise<StepRow> {

@@ -4,16 +4,22 @@ import { hasFault } from '../core/exceptions.js';
 import type { Budget } from '../core/job-options.js';
 import { spendOnNewWork } from '../store/limits/spend-on-new-work.js';
 import type { StepRow } from '../store/schema/entities.js';
-import { readSteps } from '../store/steps/read-steps.js';
+import { isStepCompleted, measureSteps, readSteps } from '../store/steps/read-steps.js';
 import { jobTaken } from '../store/steps/record-inside.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
 import { writeSteps } from '../store/steps/write-steps.js';
 import type { Store } from '../store/store.js';
+import { OutcomeMemory } from './outcome-memory.js';
 
 const PAUSE_MS = { first: 50, longest: 1000 };
 
 /** Reads and writes the steps of all the jobs that run in a process. Those that come together share a commit. */
 export class StepWriter {
+  readonly memory = new OutcomeMemory();
+  private readonly sizes = new Coalescer(
+    (ids: number[]) => this.store.read((session) => measureSteps(session, ids)),
+    2,
+  );
   private readonly reads = new Coalescer(
     (ids: number[]) => this.store.read((session) => readSteps(session, ids)),
     2,
@@ -23,6 +29,16 @@ export class StepWriter {
   private readonly spawns = this.newWriter();
 
   constructor(private readonly store: Store) {}
+
+  /** Gives the bytes of the job's outcomes, or nothing if it has made no call. */
+  measure(jobId: number, signal: AbortSignal): Promise<number | undefined> {
+    return persist(() => this.sizes.add(jobId), signal);
+  }
+
+  /** Whether the step's result is committed. */
+  isCompleted(jobId: number, name: string, signal: AbortSignal): Promise<boolean> {
+    return persist(() => this.store.read((session) => isStepCompleted(session, jobId, name)), signal);
+  }
 
   read(jobId: number, signal: AbortSignal): Promise<StepRow[]> {
     return persist(() => this.reads.add(jobId), signal);

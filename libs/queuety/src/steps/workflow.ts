@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { setTimeout } from 'node:timers';
+import { setImmediate, setTimeout } from 'node:timers';
 import { checkName } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import {
@@ -10,25 +10,33 @@ import {
 } from '../core/exceptions.js';
 import { decodePayload } from '../core/payload.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
-import type { StepKind, Suspension } from '../core/steps.js';
+import type { StepKind, StepNews, Suspension } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
+import { AppTransactions, waitInTransaction } from './app-transactions.js';
+import { AttemptCount } from './attempt-count.js';
 import { Call } from './call.js';
 import { Deliveries } from './deliveries.js';
-import { Failures } from './failures.js';
+import { decided, type Failure, Failures } from './failures.js';
 import { Journal } from './journal.js';
+import type { ReportKind, Reports } from './reports.js';
 import type { StepWriter } from './step-writer.js';
 
 /** The attempt whose handler makes the calls. */
 export interface WorkflowRun {
   job: StepWrite['job'];
   signal: AbortSignal;
+  readonly isDraining?: boolean;
+  noteSteps(news: StepNews): void;
+  release(delay: number): void;
   suspend(suspension: Suspension): void;
 }
 
 export interface WorkflowParts {
   run: WorkflowRun;
   writer: StepWriter;
+  context: { attempt: number };
+  reports: Reports;
   /** Awaited once, before the run first does more than replay. If it rejects, that error ends the run. */
   beforeNewWork?: () => Promise<void>;
   /** Ends `handle`, as its caller sees it. */
@@ -52,7 +60,17 @@ interface Details {
   events?: readonly string[];
   /** What the work threw. */
   original?: unknown;
-  wasPassed?: boolean;
+  /** The outcome was stored by an earlier run. */
+  isReplayed?: boolean;
+  isInTransaction?: boolean;
+}
+
+interface Request {
+  call: Call;
+  kind: StepKind;
+  name: string;
+  /** An `ambient` one may turn out to be a bare connection that is in no transaction. */
+  transaction: 'given' | 'ambient' | undefined;
 }
 
 export type Ending = { value: unknown } | { thrown: unknown };
@@ -70,12 +88,20 @@ const inside = new AsyncLocalStorage<{ workflow: Workflow; name: string; isRunni
  * has had every outcome. A suspended handler's promises never settle, so no `catch` or `finally` sees it.
  */
 export class Workflow {
+  readonly attempts: AttemptCount;
+  readonly transactions: AppTransactions;
   private readonly journal: Promise<Journal>;
   private readonly deliveries = new Deliveries(() => this.review());
   private readonly failures = new Failures();
   private readonly names = new Set<string>();
   private readonly waits = new Map<Call, { row: StepRow; events: readonly string[] }>();
-  private readonly openTransactions = new Set<() => boolean>();
+  /** The calls that this run leaves to the next. Once there is one, no more work starts. */
+  private readonly postponed: Request[] = [];
+  /** The failed steps whose errors this run keeps from the handler. See `Failures`. */
+  private readonly doubted: StepRow[] = [];
+  private readonly ended = new AbortController();
+  /** The outcome that the handler has just been given, until the event loop's next turn. */
+  private reactingTo: { failure?: Failure; isInTransaction?: boolean } | undefined;
   /** Calls that have yet to reach `deliveries`. */
   private running = 0;
   private ending: Ending | undefined;
@@ -89,7 +115,12 @@ export class Workflow {
 
   constructor(private readonly parts: WorkflowParts) {
     const { run, writer } = parts;
-    this.journal = writer.read(run.job.id, run.signal).then((rows) => new Journal(rows));
+    this.attempts = new AttemptCount(parts.context);
+    this.transactions = new AppTransactions(
+      (step) => writer.isCompleted(run.job.id, step, run.signal),
+      () => this.attempts.restart(),
+    );
+    this.journal = this.readJournal();
     this.journal.catch(() => undefined);
     if (run.signal.aborted) this.stop(run.signal.reason);
     else run.signal.addEventListener('abort', this.onAbort);
@@ -100,12 +131,12 @@ export class Workflow {
     kind: StepKind,
     given: unknown,
     prepare: (name: string) => (turn: Turn) => unknown,
-    { isInTransaction = false } = {},
+    transaction?: Request['transaction'],
   ): Promise<never> {
     const call = new Call(() => this.deliveries.stir());
     if (this.isOver) {
       // Left hanging, the app's transaction would never end.
-      if (isInTransaction)
+      if (transaction)
         call.reject(
           new InvalidInputException('The run has ended or been suspended, so this step does not run in it.'),
         );
@@ -114,8 +145,9 @@ export class Workflow {
     try {
       if (this.fault) throw this.fault.error;
       const name = this.takeName(kind, given);
-      if (!this.ending) this.failures.noteCall();
-      void this.carryOut(call, kind, name, prepare(name));
+      if (!this.ending) this.failures.noteCall(this.reactingTo?.failure);
+      this.attempts.goOn();
+      void this.carryOut({ call, kind, name, transaction }, prepare(name));
     } catch (error) {
       this.refuse(call, error);
     }
@@ -132,10 +164,25 @@ export class Workflow {
     }
   }
 
-  /** The job is not suspended while `isOpen`, or it would leave the transaction hanging. */
-  noteTransaction(isOpen: () => boolean): void {
-    for (const other of this.openTransactions) if (!other()) this.openTransactions.delete(other);
-    this.openTransactions.add(isOpen);
+  /** Whether the handler is going on from a step in a transaction, which has had no time to commit. */
+  get isAfterJoinedStep(): boolean {
+    return this.reactingTo?.isInTransaction === true;
+  }
+
+  /** Calls `send` now and returns what it gives, or holds the report until it is known to be no repeat. */
+  report<T>(kind: ReportKind, send: () => T): T | undefined {
+    const { reports, run } = this.parts;
+    // At a shutdown the job may be handed back at its next call, and the next run then makes the report.
+    const mayRepeat = reports.isReplaying || run.isDraining;
+    if (!mayRepeat || this.isOver || this.currentStep !== undefined) return send();
+    reports.hold(kind, send);
+    return undefined;
+  }
+
+  /** Returns an error that ends the run without using an attempt, once it has rolled back the step's transaction. */
+  runAgain(reason: string): Error {
+    this.releaseNow();
+    return new StepReleased(reason);
   }
 
   noteRelease(): void {
@@ -154,7 +201,10 @@ export class Workflow {
     this.deliveries.stir();
   }
 
-  private readonly onAbort = (): void => this.stop(this.parts.run.signal.reason);
+  private readonly onAbort = (): void => {
+    this.ended.abort();
+    this.stop(this.parts.run.signal.reason);
+  };
 
   /** The name of the step from whose work this is called. */
   private get currentStep(): string | undefined {
@@ -177,26 +227,43 @@ export class Workflow {
     return name;
   }
 
-  private async carryOut(
-    call: Call,
-    kind: StepKind,
-    name: string,
-    perform: (turn: Turn) => unknown,
-  ): Promise<void> {
-    const { job } = this.parts.run;
+  private async readJournal(): Promise<Journal> {
+    const { run, writer } = this.parts;
+    const bytes = await writer.measure(run.job.id, run.signal);
+    if (bytes === undefined) return new Journal([]);
+    run.signal.throwIfAborted();
+    const turn = writer.memory.take(bytes, this.ended.signal);
+    if (turn) {
+      run.noteSteps('paused');
+      await turn;
+      run.signal.throwIfAborted();
+      run.noteSteps('went-on');
+    }
+    return new Journal(await writer.read(run.job.id, run.signal));
+  }
+
+  private async carryOut(request: Request, perform: (turn: Turn) => unknown): Promise<void> {
+    const { call, kind, name } = request;
+    const { run, reports } = this.parts;
     this.running++;
     try {
       const journal = await this.journal;
       if (this.fault) throw this.fault.error;
       const { stored, callOrder } = journal.open(name, kind);
-      if (stored && stored.outcome !== null)
-        return this.deliver(call, stored.finishOrder, Promise.resolve(stored), {
-          wasPassed: journal.isPassed(stored),
-        });
+      if (stored) reports.dropRepeats();
+      if (stored && stored.outcome !== null) return this.replay(request, stored);
+      // The answer also restarts `context.attempt`, if the step has been committed.
+      const mustAsk = run.isDraining || this.attempts.current > 1;
+      const isMidTransaction = mustAsk && (await this.transactions.hasUncommittedStep());
+      // To stop in the middle of a transaction would undo steps that have run.
+      if (this.postponed.length > 0 || (kind === 'step' && run.isDraining && !isMidTransaction))
+        return void this.postponed.push(request);
       if (!stored || kind === 'step') await (this.mayDoNewWork ??= this.parts.beforeNewWork?.());
+      if (!stored) reports.catchUp();
       const record: Turn['record'] = (write, details) => {
         const finishOrder = journal.nextFinishOrder();
-        this.deliver(call, finishOrder, write({ job, name, kind, callOrder, finishOrder }), details);
+        const writing = write({ job: run.job, name, kind, callOrder, finishOrder });
+        this.deliver(call, finishOrder, writing, details ?? {});
       };
       await perform({ stored, journal, record });
     } catch (error) {
@@ -207,30 +274,49 @@ export class Workflow {
     }
   }
 
-  private deliver(
-    call: Call,
-    order: number,
-    writing: Promise<StepRow>,
-    { events = [], original, wasPassed = false }: Details = {},
-  ): void {
+  private replay(request: Request, row: StepRow): void {
+    const { call } = request;
+    const isInTransaction = request.transaction === 'given';
+    if (row.status === 'completed' || !decodeFailure(row.outcome!).isInDoubt)
+      return this.deliver(call, row.finishOrder, Promise.resolve(row), { isReplayed: true, isInTransaction });
+    this.doubted.push(row);
+    this.postponed.push(request);
+  }
+
+  private deliver(call: Call, order: number, writing: Promise<StepRow>, details: Details): void {
     writing.catch(() => undefined);
     this.deliveries.add(order, async () => {
       try {
-        const row = await writing;
-        if (row.outcome === null) {
-          if (this.fault) throw this.fault.error;
-          this.waits.set(call, { row, events });
-        } else if (row.status === 'completed') {
-          call.resolve(decodePayload(row.outcome));
-        } else {
-          const error = decodeFailure(row.outcome);
-          this.failures.add({ row, call, error, original, wasPassed });
-          call.reject(error);
-        }
+        const [row, journal] = [await writing, await this.journal];
+        if (row.outcome !== null) return this.settle(call, row, journal, details);
+        if (this.fault) throw this.fault.error;
+        this.waits.set(call, { row, events: details.events ?? [] });
       } catch (error) {
         this.refuse(call, error);
       }
     });
+  }
+
+  private settle(call: Call, row: StepRow, journal: Journal, details: Details): void {
+    const { run, reports } = this.parts;
+    const { original, isReplayed = false, isInTransaction } = details;
+    reports.dropRepeats();
+    if (!isReplayed || journal.noteReplayed()) reports.catchUp();
+    if (!isReplayed) run.noteSteps('went-on');
+    setImmediate(() => (this.reactingTo = undefined));
+
+    if (row.status === 'completed') {
+      if (!isReplayed && isInTransaction) this.transactions.noteRecord(row.name);
+      else if (!isReplayed) this.attempts.restart();
+      this.reactingTo = { isInTransaction };
+      return call.resolve(decodePayload(row.outcome!));
+    }
+    const wasPassed = isReplayed && journal.isPassed(row);
+    const failure = { ...decodeFailure(row.outcome!), row, call, original, wasPassed };
+    if (isReplayed) this.attempts.recall(failure.attempt);
+    this.failures.add(failure);
+    this.reactingTo = { failure, isInTransaction };
+    call.reject(failure.error);
   }
 
   private refuse(call: Call, error: unknown): void {
@@ -245,15 +331,25 @@ export class Workflow {
     this.fault ??= { error };
     for (const call of this.waits.keys()) call.reject(error);
     this.waits.clear();
+    for (const { call } of this.postponed.splice(0)) call.reject(error);
   }
 
   private review(): void {
     if (this.running > 0 || this.isOver) return;
+    // A run that has kept an error from the handler may have taken a way that the job does not take.
+    const hasThrown = this.ending && 'thrown' in this.ending && this.doubted.length === 0;
+    if (this.postponed.length > 0 && !hasThrown && !this.fault) return void this.handBack();
     if (this.ending) return void this.finish(this.ending);
-    if (![...this.waits.keys()].some(({ isObserved }) => isObserved)) return;
-    if ([...this.openTransactions].some((isOpen) => isOpen()))
+    const awaited = [...this.waits].find(([call]) => call.isObserved);
+    if (!awaited) return;
+    if (this.transactions.isAnyOpen) {
+      if (this.transactions.hasBlockedTooLong())
+        return this.refuse(awaited[0], waitInTransaction(stepLabel(awaited[1].row.name)));
       return void setTimeout(() => this.deliveries.stir(), TRANSACTION_POLL_MS);
+    }
+    this.parts.reports.dropRepeats();
     if (this.releasers.size > 0) return void this.finish({ value: undefined });
+    this.parts.reports.catchUp();
     this.close();
     const waits = [...this.waits.values()];
     const dueAt = Math.min(...waits.map(({ row }) => row.dueAt ?? Infinity));
@@ -265,26 +361,59 @@ export class Workflow {
     this.parts.resolve(undefined);
   }
 
-  private async finish(ending: Ending): Promise<void> {
-    const { run, writer, resolve, reject } = this.parts;
-    this.close();
-    const { failures, fault } = this;
-    const thrown = 'thrown' in ending ? ending.thrown : failures.unobserved;
-    const hasFailed = fault
-      ? !(fault.error instanceof StepReleased)
-      : 'thrown' in ending || thrown !== undefined;
-    if (hasFailed || this.releasers.size > 0) {
-      const reopen = ({ row, byHandOnly }: { row: StepRow; byHandOnly: boolean }): Promise<StepRow> =>
-        writer.write({ ...row, job: run.job, action: 'reopen', byHandOnly }, run.signal);
-      // If this fails, the next attempt is given the stored error, and reopens the step then.
-      await Promise.allSettled(failures.toReopen(thrown).map(reopen));
+  /** Gives the job back to its queue for the postponed calls, without using an attempt. */
+  private async handBack(): Promise<void> {
+    const { reports, resolve } = this.parts;
+    this.running++;
+    try {
+      const journal = await this.journal;
+      await this.revise(this.doubted.splice(0).map((row) => decided(row, journal.hasUnreachedAfter(row))));
+      reports.drop();
+      const isInTransaction = this.transactions.isAnyOpen || this.postponed.some((each) => each.transaction);
+      // Only an error makes the handler end its transaction. Otherwise the handler sees nothing, as at a suspension.
+      if (isInTransaction)
+        return this.stop(this.runAgain('The job goes back to its queue before this step.'));
+      this.releaseNow();
+      this.close();
+      resolve(undefined);
+    } catch (error) {
+      this.stop(error);
+    } finally {
+      this.running--;
+      this.deliveries.stir();
     }
+  }
+
+  /** A delay that the handler has asked for stands. */
+  private releaseNow(): void {
+    if (this.releasers.size === 0) this.parts.run.release(0);
+  }
+
+  private async finish(ending: Ending): Promise<void> {
+    const { reports, resolve, reject } = this.parts;
+    const { failures, fault } = this;
+    const isReleased = fault?.error instanceof StepReleased;
+    reports.catchUp();
+    this.close();
+    const thrown = 'thrown' in ending ? ending.thrown : failures.unobserved;
+    const hasFailed = fault ? !isReleased : 'thrown' in ending || thrown !== undefined;
+    // If this fails, the next attempt is given the stored error, and revises the step then.
+    if (hasFailed || this.releasers.size > 0)
+      await this.revise(failures.revisions(thrown)).catch(() => undefined);
     if (hasFailed) reject(fault ? fault.error : failures.originalOf(thrown));
     else resolve('value' in ending ? ending.value : undefined);
   }
 
+  private async revise(rows: readonly StepRow[]): Promise<void> {
+    const { run, writer } = this.parts;
+    await Promise.all(
+      rows.map((row) => writer.write({ ...row, job: run.job, action: 'revise' }, run.signal)),
+    );
+  }
+
   private close(): void {
     this.isOver = true;
+    this.ended.abort();
     this.parts.run.signal.removeEventListener('abort', this.onAbort);
   }
 }

@@ -3,9 +3,10 @@ import type { Duration } from '../core/duration.js';
 import { asUnrecoverable, InvalidInputException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import { decodeMetadata } from '../core/metadata.js';
-import type { Steps, Suspension } from '../core/steps.js';
+import type { StepNews, Steps, Suspension } from '../core/steps.js';
 import { type AttemptControls, CONTROLS } from '../middleware/pipeline.js';
 import type { HandleRun } from '../steps/handle-run.js';
+import type { ReportKind } from '../steps/reports.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
 import type { JobPlan } from './planner.js';
 
@@ -14,7 +15,8 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   job: Pick<
     ClaimedJob,
     'id' | 'handler' | 'queue' | 'attempts' | 'maxAttempts' | 'workerId' | 'claim' | 'jobGroupId' | 'rank'
-  >;
+  > &
+    Partial<Pick<ClaimedJob, 'awaits' | 'firstPayload'>>;
   plan: Pick<
     JobPlan,
     | 'definition'
@@ -30,8 +32,9 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   release(delay: Duration): void;
   throttle(delay: Duration): void;
   log(text: string): void;
-  /** The handler has made its first durable call. */
-  noteSteps(): void;
+  /** The worker is shutting down, so a workflow starts no more steps. */
+  readonly isDraining?: boolean;
+  noteSteps(news?: StepNews): void;
   suspend(suspension: Suspension): void;
   /** Throws if the attempt has been aborted. */
   beforeHandle(): void;
@@ -44,7 +47,8 @@ export class AttemptContext implements JobContext {
   readonly queue: string;
   payload: unknown;
   readonly metadata: unknown;
-  readonly attempt: number;
+  /** A workflow sets it as its calls complete. */
+  attempt: number;
   readonly maxAttempts: number;
   readonly #run: Run;
   #handle: HandleRun | undefined;
@@ -75,9 +79,13 @@ export class AttemptContext implements JobContext {
     return this.#run.signal;
   }
 
-  readonly progress = (value: unknown): Promise<void> => this.#run.progress(value);
+  readonly progress = (value: unknown): Promise<void> =>
+    this.#report('progress', () => this.#run.progress(value)) ?? Promise.resolve();
 
-  readonly log = (text: string): void => this.#run.log(typeof text === 'string' ? text : inspect(text));
+  readonly log = (text: string): void => {
+    const line = typeof text === 'string' ? text : inspect(text);
+    this.#report('log', () => this.#run.log(line));
+  };
 
   readonly release = (delay: Duration = 0): void => {
     this.#run.release(delay);
@@ -109,6 +117,10 @@ export class AttemptContext implements JobContext {
 
   get children(): Steps['children'] {
     return (name: string, jobs: unknown) => this.#calls.spawn('children', name, jobs);
+  }
+
+  #report<T>(kind: ReportKind, send: () => T): T | undefined {
+    return this.#handle ? this.#handle.report(kind, send) : send();
   }
 
   get #calls() {

@@ -14,11 +14,10 @@ import {
 import { describeThrown } from '../core/job-error.js';
 import type { JobMiddleware } from '../core/job-middleware.js';
 import type { Origin } from '../core/origin.js';
-import type { Suspension } from '../core/steps.js';
+import type { StepNews, Suspension } from '../core/steps.js';
 import type { ChildPool } from '../isolation/child-pool.js';
-import { type Child, UNSTORABLE } from '../isolation/child.js';
+import type { Child } from '../isolation/child.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
-import { DROPPED } from '../store/jobs/dropped-result.js';
 import { isLastAttempt, type Outcome } from '../store/jobs/end-attempts.js';
 import type { Run } from './attempt-context.js';
 import { invoke, type Invoker } from './invoke.js';
@@ -28,6 +27,7 @@ import type { Claim } from './slots.js';
 /** What an attempt needs of the worker that runs it. */
 export interface Host extends Invoker {
   children: ChildPool;
+  isDraining: boolean;
   enter<T>(work: () => T, origin: Origin): T;
   emit(event: QueuetyEvent): void;
   /** Gives `null`, with a warning, for a value that cannot be stored. */
@@ -57,6 +57,8 @@ export class Attempt implements Run {
   /** The handler was still going when its outcome was reported. */
   isAbandoned = false;
   private startedAt = performance.now();
+  /** When the time that counts against the timeout began. */
+  private timedFrom = this.startedAt;
   private readonly origin: Origin;
   private hasOwnTimeout: boolean;
   private controller: AbortController | undefined;
@@ -82,6 +84,10 @@ export class Attempt implements Run {
 
   get signal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;
+  }
+
+  get isDraining(): boolean {
+    return this.host.isDraining;
   }
 
   start(): void {
@@ -120,8 +126,13 @@ export class Attempt implements Run {
     if (!this.isFinished) this.logging = this.host.log(this.job, text);
   }
 
-  noteSteps(): void {
+  noteSteps(news: StepNews = 'began'): void {
     this.hasSteps = true;
+    if (news === 'began' || this.isFinished) return;
+    this.timeOutIfOverdue();
+    if (this.interruption) return;
+    this.timedFrom = news === 'paused' ? Infinity : performance.now();
+    this.armTimeout();
   }
 
   suspend(suspension: Suspension): void {
@@ -188,7 +199,7 @@ export class Attempt implements Run {
     const { children } = this.host;
     const isReady = await children.boot((this.child = children.take()));
     // Nor is the boot the job's time.
-    this.startedAt = performance.now();
+    this.startedAt = this.timedFrom = performance.now();
     return isReady && !this.interruption;
   }
 
@@ -196,8 +207,10 @@ export class Attempt implements Run {
     const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
       this.job;
     const { options, fairKey, heldKeys } = this.plan;
+    const { awaits, firstPayload } = this.job;
     return child.run(
       {
+        ...{ awaits, firstPayload },
         id,
         handler,
         queue,
@@ -216,14 +229,14 @@ export class Attempt implements Run {
     );
   }
 
-  private get elapsedMs(): number {
-    return performance.now() - this.startedAt;
+  private get timeLeftMs(): number {
+    return this.timedFrom + this.timeoutMs - performance.now();
   }
 
   private armTimeout(): void {
     this.host.noteTimeout(this.timeoutMs);
     // Whole milliseconds, so that Node keeps the timers of like jobs in one list.
-    this.after(Math.ceil(this.timeoutMs - this.elapsedMs), () => this.timeOut());
+    this.after(Math.ceil(this.timeLeftMs), () => this.timeOut());
   }
 
   private after(milliseconds: number, action: () => void): void {
@@ -255,15 +268,19 @@ export class Attempt implements Run {
     this.host.enter(() => (this.controller ??= new AbortController()).abort(reason), this.origin);
   }
 
+  /** A handler that blocked the event loop past its timeout has kept the timer from firing. */
+  private timeOutIfOverdue(): void {
+    if (!this.interruption && this.timeLeftMs < 0) this.timeOut();
+  }
+
   private endIfInterrupted(): boolean {
-    // A handler that blocked the event loop past its timeout has kept the timer from firing.
-    if (!this.interruption && this.elapsedMs > this.timeoutMs) this.timeOut();
+    this.timeOutIfOverdue();
     this.interruption?.();
     return this.interruption !== undefined;
   }
 
   private timing(): AttemptTiming {
-    return { runMs: (this.runMs = this.elapsedMs), waitMs: this.claim.waitMs };
+    return { runMs: (this.runMs = performance.now() - this.startedAt), waitMs: this.claim.waitMs };
   }
 
   private succeed(value: unknown): void {
@@ -271,7 +288,7 @@ export class Attempt implements Run {
     if (this.suspension) return this.finish({ kind: 'suspended', suspension: this.suspension });
     if (this.releaseMs !== undefined) return this.finish({ kind: 'released', delayMs: this.releaseMs });
     if (value === undefined) return this.finish({ kind: 'completed', result: null, timing });
-    const result = (value !== UNSTORABLE && this.host.encode(value, 'result', this.job)) || DROPPED;
+    const result = this.host.encode(value, 'result', this.job);
     this.finish({ kind: 'completed', result, timing });
   }
 

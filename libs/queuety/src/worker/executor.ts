@@ -45,6 +45,8 @@ export class Executor implements Host {
   attemptsMade = 0;
   /** Some handler has ignored its abort, and may keep the process alive. */
   hasAbandoned = false;
+  /** The worker has been told to stop. */
+  isDraining = false;
   private readonly capacity: CapacityGauge;
   private readonly logWriter: LogWriter;
 
@@ -148,6 +150,11 @@ export class Executor implements Host {
       'This worker was silent for too long, and the job has been taken from it.',
     );
     for (const attempt of this.slots.running) attempt.revoke(reason);
+  }
+
+  /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
+  beginShutdown(): void {
+    this.isDraining = true;
   }
 
   abortForShutdown(): void {

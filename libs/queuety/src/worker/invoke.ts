@@ -7,6 +7,7 @@ import { checkMiddleware, runPipeline } from '../middleware/pipeline.js';
 import { HandleRun } from '../steps/handle-run.js';
 import type { StepHost } from '../steps/step-calls.js';
 import { AttemptContext, type Run } from './attempt-context.js';
+import { keepParsed, throughPipes } from './keep-payload.js';
 
 /** The app in whose process a job's code runs. */
 export interface Invoker extends StepHost {
@@ -29,6 +30,7 @@ async function throughMiddleware(app: Invoker, run: Run, context: AttemptContext
   const { type } = plan.definition;
   if (plan.parsing) context.payload = plan.payload = await plan.parsing;
   if (plan.fault) throw plan.fault.thrown;
+  if (plan.definition.config.schema) await keepParsed(app, run);
   const scope = new JobScope(context);
   const made = plan.definition.instantiate(plan, scope);
   const handler = made instanceof Promise ? await made : made;
@@ -52,10 +54,10 @@ function handle(
 ): Promise<unknown> {
   const call = (payload: unknown): Promise<unknown> => {
     run.beforeHandle();
-    const handleRun = new HandleRun(app, run);
+    const handleRun = new HandleRun(app, run, context);
     AttemptContext.enter(context, handleRun);
     return handleRun.follow(callHandle(handler, context, payload));
   };
   const { pipes } = run.plan.definition;
-  return pipes ? pipes(context.payload, scope).then(call) : call(context.payload);
+  return pipes ? throughPipes(app, run, context.payload, scope).then(call) : call(context.payload);
 }

@@ -1,10 +1,12 @@
 import { performance } from 'node:perf_hooks';
 import { idsOf } from '../core/collections.js';
+import { firstPayloadOf } from '../handlers/first-payload.js';
 import type { Fence, FetchedJob } from '../store/claim/fetched-job.js';
 import { leaseHeld, markHeldSuspects, setPlanLosses } from '../store/claim/leases.js';
 import { readPayloads } from '../store/jobs/payloads.js';
 import type { Controls } from '../store/limits/controls.js';
 import { State } from '../store/schema/job-state.js';
+import { readFirstPayloads } from '../store/steps/read-steps.js';
 import type { JobPlan, Planner } from './planner.js';
 import type { Runtime } from './runtime.js';
 
@@ -16,8 +18,24 @@ export interface PlannedJob {
 /** After this long the rest are given back, so that a slow key function holds up no more than one round. */
 const PLANNING_MS = 200;
 
-/** Reads the large payloads of as many of the jobs as fit in `bytes`, and returns those jobs. The first always fits. */
+/** Reads the payloads of as many of the jobs as fit in `bytes`, and returns those jobs. The first always fits. */
 export async function withPayloads(
+  runtime: Runtime,
+  jobs: FetchedJob[],
+  bytes: number,
+): Promise<FetchedJob[]> {
+  const fitting = await withLargePayloads(runtime, jobs, bytes);
+  const validated = fitting.filter(({ handler }) => {
+    const definition = runtime.registry.get(handler);
+    return definition?.config.schema ?? definition?.pipes;
+  });
+  if (validated.length === 0) return fitting;
+  const stored = await runtime.store.read((session) => readFirstPayloads(session, idsOf(validated)));
+  for (const job of validated) job.firstPayload = firstPayloadOf(job.payload!, stored.get(job.id));
+  return fitting;
+}
+
+async function withLargePayloads(
   { store }: Runtime,
   jobs: FetchedJob[],
   bytes: number,

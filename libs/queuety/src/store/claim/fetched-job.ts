@@ -1,4 +1,5 @@
 import { groupBy, idsOf } from '../../core/collections.js';
+import type { FirstPayload } from '../../handlers/first-payload.js';
 import { IS_STOPPED } from '../jobs/stopped-batches.js';
 import type { JobRow } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -33,6 +34,8 @@ export type FetchedJob = Pick<JobRow, (typeof FIELDS)[number]> & {
   dueAt: number;
   isStopped: number | null;
   payload: string | null;
+  /** Added before planning, if the handler has a schema or pipes. */
+  firstPayload?: FirstPayload;
 };
 
 /** A worker's right to one job. The token is never used twice by a worker, and a worker's id never by another. */

@@ -1,7 +1,7 @@
 import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
-import { DROPPED } from '../jobs/dropped-result.js';
+import { HAS_DROPPED_RESULT, isDropped } from '../jobs/dropped-result.js';
 import { enqueueChildren } from '../jobs/enqueue-job-group.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
 import { readJobRecords } from '../reports/job-records.js';
@@ -78,13 +78,13 @@ async function readResults(
     sql`SELECT result FROM ${membersOf(jobGroup)} ORDER BY id`,
   );
   const results = rows.map(({ result }) => result ?? NO_RESULT);
-  return results.length === jobGroup.total && !results.includes(DROPPED) ? results : undefined;
+  return results.length === jobGroup.total && !results.some(isDropped) ? results : undefined;
 }
 
 async function describeFailure({ session }: Transaction, jobGroup: JobGroupRow | undefined): Promise<string> {
   if (!jobGroup) return encodeChildFailure(undefined);
   const failed = await session.all<{ id: number }>(sql`
-    SELECT id FROM ${membersOf(jobGroup)} AND (state + 0 >= ${State.Buried} OR result = ${DROPPED}) ORDER BY id LIMIT 1`);
+    SELECT id FROM ${membersOf(jobGroup)} AND (state + 0 >= ${State.Buried} OR ${HAS_DROPPED_RESULT}) ORDER BY id LIMIT 1`);
   const [child] = await readJobRecords(session, idsOf(failed), []);
   return encodeChildFailure(child);
 }

@@ -4,21 +4,73 @@ import { ownedBy } from '../claim/fetched-job.js';
 import type { Session } from '../driver.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { selectEach } from '../rows.js';
-import { JOBS, type ResultsRow, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
+import { JOB_GROUPS, JOBS, type ResultsRow, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { sql } from '../sql.js';
+import { PAYLOAD_ROW } from './step-writes.js';
 
 /** Not JSON, so it is no step's outcome. */
 export const IN_PARTS = 'in the results table';
 
 export const joinResults = (items: readonly string[]): string => `[${items.join(',')}]`;
 
+const IS_CALL = sql`name <> ${PAYLOAD_ROW}`;
+
+/**
+ * Returns about how many bytes of outcomes each job's next run reads, or nothing for a job that has made no call.
+ * That includes the results of children that have all completed, which the run is about to take.
+ */
+export async function measureSteps(
+  session: Session,
+  jobIds: readonly number[],
+): Promise<(number | undefined)[]> {
+  const rows = await selectEach<{ id: number; bytes: number }>(
+    session,
+    jobIds,
+    (slice) => sql`
+      SELECT job_id AS id, SUM(COALESCE(CASE
+        WHEN step.run_id IS NULL THEN LENGTH(step.outcome)
+        WHEN step.outcome IS NULL THEN (
+          SELECT SUM(LENGTH(child.result)) FROM ${JOB_GROUPS} AS family
+          JOIN ${JOBS} AS child ON child.id BETWEEN family.first_job_id AND family.last_job_id AND child.run_id = family.id
+          WHERE family.id = step.run_id AND family.completed = family.total)
+        ELSE LENGTH(step.outcome) + (
+          SELECT COALESCE(SUM(LENGTH(items)), 0) FROM ${RESULTS} AS parts
+          WHERE parts.job_id = step.job_id AND parts.run_id = step.run_id)
+        END, 0)) AS bytes
+      FROM ${STEPS.by(undefined, 'AS step')} WHERE job_id IN (${slice}) AND ${IS_CALL} GROUP BY job_id`,
+  );
+  const sizes = new Map(rows.map(({ id, bytes }) => [id, Number(bytes)]));
+  return jobIds.map((id) => sizes.get(id));
+}
+
+/** Returns what those of the jobs that have one keep in their `PAYLOAD_ROW`. */
+export async function readFirstPayloads(
+  session: Session,
+  jobIds: readonly number[],
+): Promise<Map<number, string>> {
+  const rows = await selectEach<{ jobId: number; outcome: string }>(
+    session,
+    jobIds,
+    (slice) =>
+      sql`SELECT job_id, outcome FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND name = ${PAYLOAD_ROW}`,
+  );
+  return new Map(rows.map(({ jobId, outcome }) => [jobId, outcome]));
+}
+
+export async function isStepCompleted(session: Session, jobId: number, name: string): Promise<boolean> {
+  const rows = await session.all(
+    sql`SELECT job_id FROM ${STEPS.by()} WHERE job_id = ${jobId} AND name = ${name} AND status = 'completed'`,
+  );
+  return rows.length > 0;
+}
+
 /** Returns each job's steps, with their whole outcomes. */
 export async function readSteps(session: Session, jobIds: readonly number[]): Promise<StepRow[][]> {
   const rows = await selectEach<StepRow>(
     session,
     jobIds,
-    (slice) => sql`SELECT * FROM ${STEPS.by()} WHERE job_id IN (${slice})`,
+    (slice) => sql`SELECT * FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND ${IS_CALL}`,
   );
   const byJob = groupBy(await withWholeOutcomes(session, rows), ({ jobId }) => jobId);
   return jobIds.map((id) => byJob.get(id) ?? []);
@@ -37,7 +89,8 @@ export async function withWholeOutcomes(session: Session, rows: StepRow[]): Prom
 export async function readStepRecords(session: Session, jobId: number): Promise<StepRecord[]> {
   const [rows, [job]] = await Promise.all([
     session.all<Pick<StepRow, 'name' | 'kind' | 'status' | 'callOrder' | 'startedAt' | 'finishedAt'>>(sql`
-      SELECT name, kind, status, call_order, started_at, finished_at FROM ${STEPS.by()} WHERE job_id = ${jobId}`),
+      SELECT name, kind, status, call_order, started_at, finished_at FROM ${STEPS.by()}
+      WHERE job_id = ${jobId} AND ${IS_CALL}`),
     session.all<{ state: State }>(sql`SELECT state FROM ${JOBS} WHERE id = ${jobId}`),
   ]);
   const isOver = job?.state === State.Completed || job?.state === State.Cancelled;
@@ -63,7 +116,8 @@ export async function findAdvanced(session: Session, jobs: readonly JobFacts[]):
   const found = await Promise.all(
     jobs.map((job) =>
       session.all(sql`
-        SELECT job_id FROM ${STEPS.by()} WHERE job_id = ${job.id} AND status = 'completed' AND ${ownedBy(job)} LIMIT 1`),
+        SELECT job_id FROM ${STEPS.by()}
+        WHERE job_id = ${job.id} AND ${IS_CALL} AND status = 'completed' AND ${ownedBy(job)} LIMIT 1`),
     ),
   );
   return new Set(idsOf(jobs.filter((_, at) => found[at]!.length > 0)));

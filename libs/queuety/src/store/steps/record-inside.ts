@@ -7,6 +7,9 @@ import { finishOnce, readClaims } from './write-steps.js';
 export const jobTaken = (): Error =>
   new WorkerLostException('The job has been taken from this worker, so its step does not count.');
 
+/** The module's `transaction` option may give a bare connection that is in no transaction. Queuety then uses its own. */
+export const isAppTransaction = (tx: Transaction): boolean => tx.readOutside !== undefined;
+
 /** For the app's transaction. It takes no lock, since a frozen worker's would keep its job from being recovered. */
 export async function checkClaim(tx: Transaction, write: Pick<Finish, 'job'>): Promise<void> {
   const isHeld = await tx.readOutside!((session) => readClaims(session, [write]));

@@ -3,6 +3,9 @@ import type { Fence } from '../claim/fetched-job.js';
 import type { NewJob } from '../jobs/insert-jobs.js';
 import type { StepRow } from '../schema/entities.js';
 
+/** The row that keeps what a job's schema and pipes first gave. It is no call, and no call can have this name. */
+export const PAYLOAD_ROW = '';
+
 interface Call {
   job: Fence & { id: number };
   name: string;
@@ -19,10 +22,9 @@ export interface Finish extends Call {
   runMs: number;
 }
 
-/** The step's error has ended the attempt, so the step is to be tried again. */
-export interface Reopen extends Call {
-  action: 'reopen';
-  byHandOnly: boolean;
+/** Says what becomes of a step that has failed. Without an `outcome`, the step is tried again. */
+export interface Revise extends Call, Pick<StepRow, 'status' | 'outcome'> {
+  action: 'revise';
 }
 
 /** Begins a sleep or a wait for events, or finishes it if it is over. */
@@ -43,7 +45,7 @@ export interface Spawn extends Call {
 }
 
 /** Each can be repeated after a commit whose reply was lost. */
-export type StepWrite = Finish | Reopen | Wait | Spawn;
+export type StepWrite = Finish | Revise | Wait | Spawn;
 
 export function newStep({ job, name, kind, callOrder }: Call, startedAt: number): StepRow {
   return {

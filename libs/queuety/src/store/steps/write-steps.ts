@@ -51,9 +51,10 @@ async function apply(
   stored: StepRow | undefined,
   now: number,
 ): Promise<StepRow> {
-  if (write.action === 'reopen') {
-    const change = write.byHandOnly ? sql`status = 'escaped'` : sql`outcome = NULL`;
-    tx.session.defer(sql`UPDATE ${STEPS.by()} SET ${change} WHERE ${keyOf(write)} AND status <> 'completed'`);
+  if (write.action === 'revise') {
+    tx.session.defer(sql`
+      UPDATE ${STEPS.by()} SET status = ${write.status}, outcome = ${write.outcome}
+      WHERE ${keyOf(write)} AND status <> 'completed'`);
     return stored!;
   }
   if (stored && stored.outcome !== null) return stored;

@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from 'node:util';
+import { digest } from '../core/digest.js';
+import { isUnrecoverable } from '../core/exceptions.js';
+import type { Class } from '../core/job-middleware.js';
+import { decodePayload, encodePayload } from '../core/payload.js';
+
+// A schema or a pipe can depend on the time, on chance or on the database. So the value that each gave a job's first
+// run is stored, and later runs get that value and not a new verdict.
+
+/** What a schema, or a handler's pipes, gave. */
+export interface KeptValue {
+  /** Absent if the value is the same as the input, or cannot be stored. */
+  text?: string;
+  /** `plain` and `unchanged` values come back whole. Storage turns `instances` of classes into plain data. */
+  form: 'unchanged' | 'plain' | 'instances' | 'unstorable';
+  className?: string;
+  isAsync?: boolean;
+}
+
+export interface FirstPayload {
+  /** Of the stored payload. Debounce can replace that, and the kept values then no longer count. */
+  digest: string;
+  schema?: KeptValue;
+  pipes?: KeptValue;
+}
+
+export function firstPayloadOf(payload: string, stored: string | undefined): FirstPayload {
+  const first = stored === undefined ? undefined : (JSON.parse(stored) as FirstPayload);
+  const current = digest(payload);
+  return first?.digest === current ? first : { digest: current };
+}
+
+function textOf(value: unknown, maxBytes = Infinity): string | undefined {
+  try {
+    return encodePayload(value, maxBytes);
+  } catch {
+    return undefined;
+  }
+}
+
+/** `inputDigest` spares a second copy of a payload that the schema has only checked. */
+export function keepValue(value: unknown, maxBytes: number, inputDigest?: string): KeptValue {
+  const text = textOf(value, maxBytes);
+  if (text === undefined) return { form: 'unstorable' };
+  if (!isDeepStrictEqual(decodePayload(text), value))
+    return { form: 'instances', text, className: (value as object).constructor?.name };
+  return digest(text) === inputDigest ? { form: 'unchanged' } : { form: 'plain', text };
+}
+
+/**
+ * Gives a later run the kept value, or a promise of it. Only `parse` can make instances of classes, so for those it runs
+ * again, and the kept data is put into what it makes. If it now refuses, the data is given the payload's declared `type`.
+ */
+export function restoreValue(kept: KeptValue, input: unknown, parse: () => unknown, type?: Class): unknown {
+  if (kept.form === 'unchanged') return input;
+  if (kept.form === 'unstorable') return parse();
+  const data = decodePayload(kept.text!);
+  if (kept.form === 'plain') return data;
+  const fill = (fresh: unknown): unknown => withData(fresh, data);
+  const forgive = (error: unknown): unknown => {
+    if (!isUnrecoverable(error)) throw error;
+    return type?.name === kept.className ? asInstance(data, type) : data;
+  };
+  try {
+    const fresh = parse();
+    return fresh instanceof Promise ? fresh.then(fill, forgive) : fill(fresh);
+  } catch (error) {
+    return forgive(error);
+  }
+}
+
+const isRecord = (value: unknown): value is Record<string, unknown> =>
+  Object.prototype.toString.call(value) === '[object Object]';
+
+function withData(fresh: unknown, data: unknown): unknown {
+  if (typeof fresh !== 'object' || fresh === null) return data;
+  if (textOf(fresh) === textOf(data)) return fresh;
+  if (Array.isArray(fresh) && Array.isArray(data)) return data.map((item, at) => withData(fresh[at], item));
+  // Such a class has stored something other than its fields, and only its own code could be built from that.
+  if ('toJSON' in fresh && fresh.constructor.name !== (data as object | null)?.constructor.name) return fresh;
+  if (!isRecord(fresh) || !isRecord(data)) return data;
+  const fields = Object.entries(data).map(([key, item]) => [key, withData(fresh[key], item)]);
+  return Object.setPrototypeOf(Object.fromEntries(fields), Reflect.getPrototypeOf(fresh));
+}
+
+/** Follows the types that the compiler has recorded for decorated properties. */
+function asInstance(data: unknown, type: Class | undefined): unknown {
+  if (!isRecord(data) || !isRecord(type?.prototype)) return data;
+  const { prototype } = type;
+  for (const [key, item] of Object.entries(data))
+    asInstance(item, Reflect.getMetadata('design:type', prototype, key) as Class | undefined);
+  return Object.setPrototypeOf(data, prototype);
+}

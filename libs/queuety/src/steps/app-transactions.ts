@@ -1,0 +1,55 @@
+import { performance } from 'node:perf_hooks';
+import { InvalidInputException } from '../core/exceptions.js';
+
+/** A transaction beside a wait gets this long to commit. One that takes longer is itself waiting. */
+const PATIENCE_MS = 5000;
+
+export const waitInTransaction = (label: string): Error =>
+  new InvalidInputException(
+    `The job cannot wait at ${label}, because a transaction is open and would stay open for as long. ` +
+      'Move the wait out of the transaction, for example by making only the methods that write @Transactional().',
+  );
+
+/** What one run knows of the app's transactions that its steps have joined. */
+export class AppTransactions {
+  private readonly joined = new Set<{ isOpen: boolean }>();
+  /** The last step that was recorded in a transaction, until that transaction is seen to have committed. */
+  private unconfirmed: string | undefined;
+  private blockedSince: number | undefined;
+
+  constructor(
+    private readonly isCommitted: (step: string) => Promise<boolean>,
+    private readonly onCommit: () => void,
+  ) {}
+
+  /** Only TypeORM's transactions can be seen to be open. */
+  get isAnyOpen(): boolean {
+    for (const transaction of this.joined) if (!transaction.isOpen) this.joined.delete(transaction);
+    return this.joined.size > 0;
+  }
+
+  noteJoin(transaction: { isOpen: boolean }): void {
+    if (!this.isAnyOpen) this.blockedSince = undefined;
+    this.joined.add(transaction);
+  }
+
+  noteRecord(step: string): void {
+    this.unconfirmed = step;
+    this.blockedSince = undefined;
+  }
+
+  /** Asks the database, since no ORM but TypeORM tells Queuety of a commit. */
+  async hasUncommittedStep(): Promise<boolean> {
+    const step = this.unconfirmed;
+    if (step === undefined) return false;
+    if (!(await this.isCommitted(step))) return true;
+    if (this.unconfirmed === step) this.unconfirmed = undefined;
+    this.onCommit();
+    return false;
+  }
+
+  /** For a run that would be suspended but for an open transaction. */
+  hasBlockedTooLong(): boolean {
+    return performance.now() - (this.blockedSince ??= performance.now()) > PATIENCE_MS;
+  }
+}
