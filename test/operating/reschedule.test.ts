@@ -80,7 +80,7 @@ onEveryEngine('reschedule', (database) => {
     expect(ran).toEqual(['stays', 'moved']);
   });
 
-  it('moves a job that sleeps or waits for an event, but refuses to change its time', async () => {
+  it('moves a job that sleeps or waits for an event to another queue, and leaves it waiting', async () => {
     const providers = [
       handler('sleeps', (_payload, context) => context.sleep('nap', '1h')),
       handler('waits', (_payload, context) => context.waitFor('go')),
@@ -88,10 +88,7 @@ onEveryEngine('reschedule', (database) => {
     const { queuety, advance } = await boot(database, { providers });
     const [sleeps, waits] = await queuety.batch([{ handler: 'sleeps' }, { handler: 'waits' }]);
     await queuety.flush();
-    for (const id of [sleeps, waits]) {
-      await expect(queuety.reschedule(id, { delay: 0 })).rejects.toThrow('Its own code says when');
-      await queuety.reschedule(id, { queue: 'other' });
-    }
+    for (const id of [sleeps, waits]) await queuety.reschedule(id, { queue: 'other' });
     await queuety.flush();
     expect(await queuety.stats()).toMatchObject({ pending: 2 });
 

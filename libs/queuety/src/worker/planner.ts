@@ -116,7 +116,7 @@ export class Planner {
       if (!plan.isolate) job.payload = '';
       if (plan.diversion) return plan;
       if (definition.config.schema)
-        ({ payload, parsing } = Object.assign(plan, applySchema(definition, payload)));
+        ({ payload, parsing } = Object.assign(plan, applySchema(definition, payload, job.firstPayload)));
       plan.amendment = amendmentOf(job, options, plan);
       if (plan.amendment) return plan;
       const needed = this.demandsOf(job, plan, controls);

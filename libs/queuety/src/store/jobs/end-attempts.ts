@@ -2,8 +2,7 @@ import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
 import type { Suspension } from '../../core/steps.js';
 import { keepPermits, returnPermits, splitPermits, type Verdict } from '../limits/permits.js';
-import { findWithSteps } from '../steps/find-with-steps.js';
-import { findAdvanced } from '../steps/read-steps.js';
+import { findAdvanced, findWithCalls } from '../steps/read-steps.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
 import { type Ending, endJobs, expired } from './end-jobs.js';
@@ -87,7 +86,7 @@ type Progress = EndedAttempt & { hasAdvanced: boolean };
 async function withProgress(tx: Transaction, attempts: readonly EndedAttempt[]): Promise<Progress[]> {
   // A lost worker cannot say whether its jobs have made durable calls.
   const lost = attempts.flatMap(({ job, outcome }) => (outcome.kind === 'lost' ? job.id : []));
-  const withSteps = await findWithSteps(tx.session, lost);
+  const withSteps = await findWithCalls(tx.session, lost);
   const known = attempts.map(({ job, outcome }) => ({
     job,
     outcome: withSteps.has(job.id) ? { ...outcome, hasSteps: true } : outcome,

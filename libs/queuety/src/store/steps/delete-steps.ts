@@ -7,7 +7,6 @@ import { EVENTS, JOBS, LIMITS, LOGS, RESULTS, STEPS } from '../schema/entities.j
 import { raw, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { findWithSteps } from './find-with-steps.js';
 
 /** For jobs that are being deleted: their steps, events, logs and budgets. */
 export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
@@ -24,11 +23,15 @@ async function deleteRowsOf(session: Session, jobIds: readonly number[]): Promis
   const idsIn = (table: Sql): Promise<{ id: number }[]> =>
     selectEach(session, jobIds, (slice) => sql`SELECT id FROM ${table} WHERE job_id IN (${slice})`);
   const [owners, events, lines] = await Promise.all([
-    findWithSteps(session, jobIds),
+    selectEach<{ id: number }>(
+      session,
+      jobIds,
+      (slice) => sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice})`,
+    ),
     idsIn(EVENTS.by('job')),
     idsIn(LOGS.by('job')),
   ]);
-  for (const slice of chunks([...owners], KEYS_PER_LIST))
+  for (const slice of chunks(idsOf(owners), KEYS_PER_LIST))
     for (const table of [STEPS, RESULTS])
       session.defer(session.dialect.deleteByKey(table, raw('job_id'), slice));
   deleteRows(session, EVENTS, idsOf(events));

@@ -111,6 +111,16 @@ export async function readStepRecords(session: Session, jobId: number): Promise<
     }));
 }
 
+/** Returns the ids of those jobs that have a stored durable call. */
+export async function findWithCalls(session: Session, jobIds: readonly number[]): Promise<Set<number>> {
+  const rows = await selectEach<{ id: number }>(
+    session,
+    jobIds,
+    (slice) => sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND ${IS_CALL}`,
+  );
+  return new Set(idsOf(rows));
+}
+
 /** Returns the ids of those processing jobs that have finished a step in this attempt. */
 export async function findAdvanced(session: Session, jobs: readonly JobFacts[]): Promise<Set<number>> {
   const found = await Promise.all(
