@@ -1,13 +1,14 @@
 import { expect, it } from 'vitest';
 import { holder, jobsOf, recorder, WORKER } from '../limits/support.js';
-import { boot, eventually, range } from '../support/app.js';
+import { boot, eventually, handler, range } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 import { reachesStats } from './support.js';
 
 onEveryEngine('a job whose worker was lost', (database) => {
   /** Stores the jobs, the first `count` of them as a recovery leaves them. deadly-jobs.test.ts kills real workers. */
   async function storeLost(jobs: object[], count: number, losses: number) {
-    const { queuety } = await boot(database);
+    // A worker claims a job outright only if its dispatcher had the handler.
+    const { queuety } = await boot(database, { providers: [handler('slow'), handler('plain')] });
     const ids = await queuety.batch(jobs as any);
     await database.query(
       `UPDATE queuety_jobs SET attempts = ${losses}, losses = ${losses} WHERE id IN (${ids.slice(0, count)})`,
