@@ -37,6 +37,19 @@ async function compile(project) {
   return code === 0;
 }
 
+/**
+ * TypeScript turns `import('pg').catch(...)` into a `require('pg')` in a callback, which hides from a bundler that the
+ * package is optional. Bundlers accept a missing package when its `require` is directly inside a `try`.
+ */
+function markOptionalRequires(file) {
+  const code = readFileSync(file, 'utf8');
+  const marked = code.replaceAll(
+    /\(\) => (__importStar\(require\('[^']+'\)\))/g,
+    '() => { try { return $1; } catch (error) { return Promise.reject(error); } }',
+  );
+  if (marked !== code) writeFileSync(file, marked);
+}
+
 async function build() {
   await import('./bundle-dashboard.mjs');
   for (const folder of OUTPUTS) rmSync(folder, { recursive: true, force: true });
@@ -44,6 +57,7 @@ async function build() {
     ['lib', 'cjs'].map((name) => compile(`libs/queuety/tsconfig.${name}.json`)),
   );
   if (compiled.includes(false)) process.exit(1);
+  filesIn('dist/cjs').forEach(markOptionalRequires);
   writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
   chmodSync('dist/esm/cli/main.js', 0o755);
   writeFileSync(FINGERPRINT_FILE, fingerprint());

@@ -1,13 +1,14 @@
 import { execFile } from 'node:child_process';
-import { copyFileSync, cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import sqlite from 'better-sqlite3/package.json' with { type: 'json' };
+import { build } from 'esbuild';
 import manifest from '../../package.json' with { type: 'json' };
 
 const checkout = fileURLToPath(new URL('../..', import.meta.url));
-export const ADDON = 'node_modules/better-sqlite3/build/Release/better_sqlite3.node';
+const QUIETLY = ['--no-audit', '--no-fund', '--prefer-offline'];
+export const GIT_URL = `git+${pathToFileURL(checkout).href.replace(/\/$/, '')}`;
 
 const nest = (version: string, parts = ['common', 'core', 'platform-express']) =>
   Object.fromEntries(parts.map((part) => [`@nestjs/${part}`, version]));
@@ -53,6 +54,7 @@ export function run(cwd: string, [command, ...args]: string[], env = {}) {
   return promisify(execFile)(command, args, { cwd, env: { ...process.env, NO_COLOR: '1', ...env } });
 }
 
+/** npm builds first, which does nothing when `dist/` is up to date. */
 export async function pack(folder: string): Promise<string> {
   await run(checkout, ['npm', 'pack', '--pack-destination', folder]);
   return join(
@@ -67,7 +69,6 @@ export async function install(folder: string, tarball: string, { type, module, d
   write('package.json', {
     type,
     dependencies: { ...dependencies, '@types/node': '20', queuety: `file:${tarball}` },
-    overrides: { 'better-sqlite3': sqlite.version },
     jest: { rootDir: 'src', transform: { '\\.ts$': 'ts-jest' }, testTimeout: 60_000 },
   });
   write('tsconfig.json', {
@@ -87,24 +88,42 @@ export async function install(folder: string, tarball: string, { type, module, d
     include: ['src'],
   });
 
-  // Where better-sqlite3 finds no prebuilt addon it compiles one, for over a minute. The checkout has that
-  // addon already, so no install script runs here, and the project gets the checkout's version and its build.
-  const flags = ['--ignore-scripts', '--strict-peer-deps', '--no-audit', '--no-fund', '--prefer-offline'];
-  await run(folder, ['npm', 'install', ...flags]);
-  mkdirSync(join(folder, ADDON, '..'), { recursive: true });
-  copyFileSync(join(checkout, ADDON), join(folder, ADDON));
+  await run(folder, ['npm', 'install', '--ignore-scripts', '--strict-peer-deps', ...QUIETLY]);
 }
 
-/** Runs the install scripts on a machine that has no prebuilt addon to download, and no tools to build one. */
-export async function installWithoutCompiler(folder: string, tarball: string) {
+/** Installs an ESM app with no database driver. Install scripts do run, but nothing can be compiled. */
+export async function installWithoutCompiler(folder: string, queuety: string) {
   mkdirSync(folder);
   const project = {
-    dependencies: { queuety: `file:${tarball}`, mysql2: '3', pg: '8' },
+    type: 'module',
+    dependencies: { queuety, ...nest('12') },
     allowScripts: manifest.allowScripts,
   };
   writeFileSync(join(folder, 'package.json'), JSON.stringify(project));
-  await run(folder, ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'], {
-    npm_config_build_from_source: 'true',
-    NODE_GYP_FORCE_PYTHON: join(folder, 'no-python'),
+  await run(folder, ['npm', 'install', ...QUIETLY], { NODE_GYP_FORCE_PYTHON: join(folder, 'no-python') });
+}
+
+/** Installs a release of Node from npm, and returns the path of its program. */
+export async function installNode(folder: string, major: number): Promise<string> {
+  mkdirSync(folder);
+  const project = { dependencies: { node: String(major) }, allowScripts: { node: true } };
+  writeFileSync(join(folder, 'package.json'), JSON.stringify(project));
+  await run(folder, ['npm', 'install', ...QUIETLY]);
+  return join(folder, 'node_modules/node/bin/node');
+}
+
+/** Bundles the compiled app. Only the optional packages of Nest itself are marked as external. */
+export async function bundle(folder: string, type: string, outfile: string) {
+  const withRequire = `import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);`;
+  await build({
+    entryPoints: [join(folder, 'dist/main.js')],
+    outfile,
+    bundle: true,
+    minify: true,
+    keepNames: true,
+    platform: 'node',
+    logLevel: 'silent',
+    external: ['@nestjs/microservices', '@nestjs/websockets', 'class-transformer', 'class-validator'],
+    ...(type === 'module' ? { format: 'esm', banner: { js: withRequire } } : { format: 'cjs' }),
   });
 }
