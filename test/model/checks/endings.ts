@@ -1,0 +1,93 @@
+import { ancestorsOf, type History, type Job, nameOf, prerequisiteOf, statusOf } from '../history.js';
+import { maxAttemptsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
+import { childrenOf } from '../workload/spec.js';
+import type { World } from '../world.js';
+import { mayOverspend } from './budgets.js';
+
+/** Every job that was buried or cancelled has a reason that the docs give, and that is true. */
+export function checkEndings({ history }: World) {
+  for (const job of history.jobs.values()) {
+    const status = statusOf(job);
+    if (status !== 'buried' && status !== 'cancelled') continue;
+    const hasReason = (status === 'buried' ? deservesBurial : deservesCancelling)(history, job);
+    const error = job.record!.lastError;
+    history.expect(
+      hasReason,
+      `${nameOf(job)} is ${status} for no true reason. ${error?.name}: ${error?.message}`,
+    );
+  }
+}
+
+/** Without a crash, the events tell of every burial. */
+export function mayHaveBeenBuried(history: History, job: Job) {
+  return (
+    job.burials.length > 0 ||
+    job.record?.status === 'buried' ||
+    (history.crashes.length > 0 && (job.goneAt || history.wasRetried(job)))
+  );
+}
+
+const mayHaveBeenCancelled = (history: History, job: Job) =>
+  statusOf(job) === 'cancelled' ||
+  job.goneAt ||
+  job.cancellations.length > 0 ||
+  (history.crashes.length > 0 && history.wasRetried(job));
+
+function deservesBurial(history: History, job: Job) {
+  const { runs, spec } = job;
+  const { lastError, errors } = job.record!;
+  if (history.steeringsOf(job, 'bury').length > 0) return true;
+  const count = (test: (run) => unknown) => runs.filter(test).length;
+  const timeouts = count(
+    (run) => spec.handler === 'timed' && run.end.at - run.start.at >= TIMEOUT_SECONDS * 1000,
+  );
+  // A crash also costs an attempt to a job that its worker had claimed and not yet started.
+  const losses =
+    history.crashes.length + (maxAttemptsOf(spec) === 1 ? count((run) => run.outcome === 'aborted') : 0);
+  const lossesRecorded = errors.filter(({ name }) => name === 'WorkerLostException').length;
+  const used = count((run) => run.outcome === 'threw') + timeouts + lossesRecorded;
+  const isOutOfAttempts = used >= maxAttemptsOf(spec) || history.wasRetried(job);
+  switch (lastError?.name) {
+    case 'Error':
+      return isOutOfAttempts && count((run) => run.error?.message === lastError.message);
+    case 'UnrecoverableException':
+      return count((run) => run.error?.name === lastError.name);
+    case 'TimeoutException':
+      return isOutOfAttempts && timeouts > 0;
+    case 'WorkerLostException':
+      return isOutOfAttempts && lossesRecorded <= losses;
+    case 'BudgetExceededException':
+      return mayOverspend(history, job);
+    case 'JobFailedException':
+      return childrenOf(spec).some(
+        ({ jobs: [child] }) =>
+          child && (mayHaveBeenBuried(history, child) || mayHaveBeenCancelled(history, child)),
+      );
+    default:
+      return false;
+  }
+}
+
+function deservesCancelling(history: History, job: Job) {
+  const { spec, record } = job;
+  const { group, debounce, options } = spec;
+  if (history.steeringsOf(job, 'cancel').length > 0) return true;
+  if (record!.lastError?.name === 'ExpiredException')
+    return (
+      record!.finishedAt!.getTime() >=
+        record!.createdAt.getTime() + ((options.delay ?? 0) + options.expiresIn!) * 1000 ||
+      (options.expiresIn && history.steeringsOf(job, 'reschedule').length > 0)
+    );
+  const prerequisite = prerequisiteOf(job);
+  if ([prerequisite ?? [], ancestorsOf(job)].flat().some((each) => mayHaveBeenCancelled(history, each)))
+    return true;
+  if (group?.kind === 'batch')
+    return (
+      group.cancelledAt ||
+      (!group.allowsFailures && group.specs.some(({ jobs }) => mayHaveBeenBuried(history, jobs[0])))
+    );
+  const newer =
+    debounce &&
+    [...history.jobs.values()].find((each) => each.id > job.id && each.spec.debounce?.key === debounce.key);
+  return newer && !job.underWayAt;
+}

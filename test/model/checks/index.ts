@@ -1,0 +1,37 @@
+import type { World } from '../world.js';
+import { checkBudgets } from './budgets.js';
+import { checkEndings } from './endings.js';
+import { checkBatches, checkHooks, checkPrerequisites } from './groups.js';
+import { checkJobs, checkLogs, checkStarts } from './jobs.js';
+import { checkDebounce, checkExclusiveKeys, checkUnique } from './keys.js';
+import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
+import { checkSchedules } from './schedules.js';
+import { checkChildren, checkLedger } from './steps.js';
+import { checkFairness, checkOrder } from './turns.js';
+
+const CHECKS = [
+  checkJobs,
+  checkStarts,
+  checkEndings,
+  checkLogs,
+  checkChildren,
+  checkLedger,
+  checkOrder,
+  checkFairness,
+  checkLimits,
+  checkThrottles,
+  checkWorkerCapacity,
+  checkBudgets,
+  checkUnique,
+  checkDebounce,
+  checkExclusiveKeys,
+  checkPrerequisites,
+  checkBatches,
+  checkHooks,
+  checkSchedules,
+];
+
+/** Holds the history of a queue that has come to rest against the promises in the docs. */
+export async function checkHistory(world: World) {
+  for (const check of CHECKS) await world.finish(check(world));
+}

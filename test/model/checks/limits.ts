@@ -1,0 +1,77 @@
+import { nameOf, type Run } from '../history.js';
+import { costOf, demandsOf, FAILURES, THROTTLE_SECONDS } from '../workload/catalog.js';
+import type { World } from '../world.js';
+import { NEWS_MS, wasReported } from './jobs.js';
+
+const isRunningAtStartOf = (run: Run) => (other: Run) =>
+  other.start.order <= run.start.order && (other.end?.order ?? Infinity) > run.start.order;
+
+const namesOf = (runs: Run[]) => runs.map(({ job }) => nameOf(job)).join(', ');
+
+const demandsOfRun = ({ spec, queue }: Run) => demandsOf(spec, queue);
+
+/** At the start of each run, every rate, group and budget that applies to the run has room for it. */
+export function checkLimits({ history }: World) {
+  const demands = new Map(history.runs.map((run) => [run, demandsOfRun(run)]));
+  for (const run of history.runs) {
+    const { at, order } = run.start;
+    for (const { key, max, windowMs, override } of demands.get(run)!) {
+      const isInWindow = ({ start }: Run) => start.order <= order && start.at > at - windowMs!;
+      const unitsOf = (other: Run) => demands.get(other)!.find((each) => each.key === key)?.units ?? 0;
+      const users = history.runs.filter(windowMs ? isInWindow : isRunningAtStartOf(run)).filter(unitsOf);
+      const used = users.reduce((sum, other) => sum + unitsOf(other), 0);
+      const allowed = Math.max(...history.valuesOf(override!, at - NEWS_MS, at).map((value) => value ?? max));
+      history.expect(used <= allowed, `${namesOf(users)} took ${used} of ${key}, which allows ${allowed}.`);
+    }
+  }
+}
+
+/** `context.throttle` holds the jobs like the one that called it, and so does `ThrottlesExceptions` after failures. */
+export function checkThrottles({ history }: World) {
+  const ratesOf = (run: Run) =>
+    demandsOfRun(run)
+      .filter(({ windowMs }) => windowMs)
+      .map(({ key }) => key);
+  const startsWithin = (ms: number, earlier: Run, run: Run) =>
+    run.start.at > earlier.end!.at + NEWS_MS && run.start.at < earlier.end!.at + ms;
+  const reported = history.runs.filter((run) => wasReported(history, run));
+  for (const run of history.runs) {
+    const throttle = reported.find((earlier) => {
+      if (earlier.outcome !== 'throttled' || earlier.spec.calls.length > 0) return false;
+      const rates = ratesOf(earlier);
+      const isAlike =
+        rates.length > 0
+          ? ratesOf(run).some((key) => rates.includes(key))
+          : earlier.spec.handler === run.spec.handler;
+      return isAlike && startsWithin(THROTTLE_SECONDS * 1000, earlier, run);
+    });
+    history.expect(
+      !throttle,
+      `${nameOf(run.job)} started while ${throttle && nameOf(throttle.job)} had it throttled.`,
+    );
+    if (run.spec.handler !== 'fragile') continue;
+    const failures = reported.filter(
+      (earlier) =>
+        earlier.spec.handler === 'fragile' &&
+        earlier.outcome === 'threw' &&
+        startsWithin(FAILURES.window * 1000, earlier, run),
+    );
+    history.expect(
+      failures.length < FAILURES.max,
+      `${nameOf(run.job)} started right after ${namesOf(failures)} had failed.`,
+    );
+  }
+}
+
+/** A worker keeps to its own `concurrency` and `maxCostUnits`. An idle worker takes one job of any cost. */
+export function checkWorkerCapacity({ history, plan }: World) {
+  const { concurrency, maxCostUnits = Infinity } = plan.worker;
+  for (const run of history.runs) {
+    const runs = history.runs
+      .filter(isRunningAtStartOf(run))
+      .filter(({ process }) => process === run.process);
+    const cost = runs.reduce((sum, { spec }) => sum + costOf(spec), 0);
+    const fits = runs.length <= concurrency && (cost <= maxCostUnits || runs.length === 1);
+    history.expect(fits, `${run.process.name} ran ${namesOf(runs)} at once, which is more than it may.`);
+  }
+}

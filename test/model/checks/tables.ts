@@ -1,0 +1,81 @@
+import { SCHEMA_TABLES } from '../harness/database.js';
+import { LONG_TICK_MS, type World } from '../world.js';
+
+// Every table must be in one of these three lists, so a new table cannot be forgotten.
+
+/** These have a row for each handler or live worker, however many jobs there have been. */
+const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'throttles', 'workers'];
+
+/** These are empty soon after every job has ended, and the operator has undone every setting. */
+const OWED = [
+  'arrivals',
+  'cascades',
+  'hooks',
+  'lines',
+  'orders',
+  'reservations',
+  'revocations',
+  'overrides',
+  'pauses',
+  'rates',
+  'schedules',
+];
+
+/** These are empty once the jobs are past retention. */
+const PURGED = [
+  'jobs',
+  'events',
+  'expiries',
+  'gates',
+  'keys',
+  'logs',
+  'metrics',
+  'payloads',
+  'replacements',
+  'results',
+  'runs',
+  'steps',
+];
+
+const MOST_TICKS = 12;
+
+/** MySQL gives names as buffers. */
+const asText = (_key: string, value) =>
+  value?.type === 'Buffer' ? Buffer.from(value.data).toString() : value;
+
+/** Ticks until none of the sources has a row. A source is a table, perhaps with a condition. */
+async function expectToEmpty(
+  { history, database, time }: World,
+  sources: string[],
+  tick: () => Promise<void>,
+) {
+  const counts = sources.map((source, at) => `(SELECT COUNT(*) FROM queuety_${source}) AS count${at}`);
+  for (let ticks = 0; ; ticks++) {
+    const [row] = await time.holdFor<any[]>(database.query(`SELECT ${counts.join(', ')}`));
+    const left = sources.filter((_source, at) => row[`count${at}`] > 0);
+    if (left.length === 0) return;
+    if (ticks < MOST_TICKS) await tick();
+    else {
+      for (const source of left)
+        history.note(
+          `${source}: ${JSON.stringify(await database.query(`SELECT * FROM queuety_${source} LIMIT 5`), asText)}`,
+        );
+      return history.abort(`Rows are left in: ${left.join('; ')}.`);
+    }
+  }
+}
+
+export async function checkNothingIsOwed(world: World) {
+  const unknown = world.database.tables.filter((table) => ![...KEPT, ...OWED, ...PURGED].includes(table));
+  world.history.expect(
+    unknown.length === 0,
+    `The model test does not know when these tables are emptied: ${unknown}.`,
+  );
+  // A chain's, a batch's or a family's budget stays spent until its row is purged.
+  const permits = "gates WHERE has_lines <> 0 OR (used <> 0 AND kind <> 'spending')";
+  await expectToEmpty(world, [...OWED, permits], () => world.tick(LONG_TICK_MS));
+}
+
+export function checkNothingIsLeft(world: World, passRetention: () => Promise<void>) {
+  return expectToEmpty(world, [...OWED, ...PURGED], passRetention);
+}

@@ -1,0 +1,142 @@
+import type { INestApplicationContext } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
+import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
+import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
+import { raw } from '../../../libs/queuety/src/store/sql.js';
+import type { History, Moment } from '../history.js';
+
+/** A process that uses the database this often while the time stands still is in an endless loop. */
+const MOST_CALLS_PER_TICK = 1500;
+
+export const never = () => new Promise<never>(() => {});
+
+/**
+ * A Nest app that stands for one process. This is the only file of the model test that reaches into Queuety: it gives
+ * the app the simulated clock, and wraps its database driver to count the calls and to cut them off at a crash.
+ */
+export class Process {
+  queuety!: Queuety;
+  state: 'running' | 'stopping' | 'stopped' | 'crashed' = 'running';
+  endedAt: Moment | undefined;
+  wasStopping = false;
+  /** The uses of the database since the last tick. Claims and transactions are counted as writes. */
+  calls = { reads: 0, writes: 0 };
+  /** What the operating system would do at a crash, such as closing a connection. */
+  readonly onCrash = new Set<() => unknown>();
+  private app!: INestApplicationContext;
+  private readonly callsUnderWay = new Set<Promise<unknown>>();
+  private crashPoint: { writesLeft: number; when: 'before' | 'after' } | undefined;
+
+  constructor(
+    readonly name: string,
+    private readonly history: History,
+  ) {}
+
+  get isDead() {
+    return this.state === 'crashed';
+  }
+
+  async boot(options: QueuetyOptions, providers: any[]) {
+    const { history } = this;
+    const hookIn = {
+      provide: 'simulation',
+      inject: [ENGINE],
+      useFactory: (engine) => this.hookInto(engine),
+    };
+    // Nest has one logger for all apps, so a line may be any process's.
+    const note = (message) => history.noteLog(String(message));
+    this.app = await NestFactory.createApplicationContext(
+      { module: class App {}, imports: [QueuetyModule.forRoot(options)], providers: [hookIn, ...providers] },
+      { abortOnError: false, logger: { log() {}, warn: note, error: note } },
+    );
+    this.queuety = this.app.get(Queuety);
+    this.queuety.events$.subscribe((event) => this.isDead || history.noteEvent(this, event));
+    return this;
+  }
+
+  /** A graceful shutdown. It goes on while the time moves. */
+  async stop() {
+    this.state = 'stopping';
+    this.history.shutdowns.push(this.history.note(`${this.name} shuts down`));
+    await this.app.close();
+    this.state = 'stopped';
+    this.endedAt = this.history.note(`${this.name} has stopped`);
+  }
+
+  /** From now on no call reaches the database and none is answered, so the process never does anything again. */
+  crash() {
+    if (this.isDead || this.state === 'stopped') return;
+    this.wasStopping = this.state === 'stopping';
+    this.state = 'crashed';
+    this.history.noteCrash(this);
+    const cleanUp = async () => {
+      await Promise.allSettled(this.callsUnderWay);
+      for (const action of [...this.onCrash].toReversed()) await action();
+    };
+    void this.history.time.holdFor(cleanUp());
+  }
+
+  /** Crashes at a later write: before it is sent, or after its commit and before the process hears of that. */
+  crashAtWrite(writesLeft: number, when: 'before' | 'after') {
+    this.crashPoint = { writesLeft, when };
+  }
+
+  callOffCrash() {
+    this.crashPoint = undefined;
+  }
+
+  /** Every use of a database by this process goes through here. */
+  async use<T>(call: () => Promise<T>, kind: 'reads' | 'writes' = 'reads'): Promise<T> {
+    const point =
+      kind === 'writes' && this.crashPoint && --this.crashPoint.writesLeft === 0 && this.crashPoint;
+    if (point && point.when === 'before') this.crash();
+    if (++this.calls[kind] > MOST_CALLS_PER_TICK && !this.isDead) {
+      this.history.abort(`${this.name} spins: ${MOST_CALLS_PER_TICK} ${kind} without a pause.`);
+      this.crash();
+    }
+    if (this.isDead) return never();
+    const reply = this.history.time.holdFor(call());
+    this.callsUnderWay.add(reply);
+    await reply.catch(() => {});
+    this.callsUnderWay.delete(reply);
+    if (point) this.crash();
+    return this.isDead ? never() : reply;
+  }
+
+  private async hookInto(engine) {
+    const { time } = this.history;
+    engine.clock.now = () => time.now;
+    Object.defineProperty(engine.clock, 'offsetMs', { get: () => time.epochMs });
+    const driver = await engine.store.driver();
+    // The time in a statement is the database's plus the clock's offset. This leaves only the offset.
+    time.replace(driver.dialect, 'now', '0');
+
+    // A crash here never loses the machine's memory, so waiting for the disk would only cost time.
+    if (driver.description.startsWith('SQLite'))
+      await driver.session((session) => session.run(raw('PRAGMA synchronous = OFF')));
+
+    const wrap = (owner, method: string, kind?: 'writes') => {
+      const original = owner[method].bind(owner);
+      owner[method] = (...args) => this.use(() => original(...args), kind);
+      return original;
+    };
+    // SQLite's driver builds its other calls on `session`, and those must be able to end after a crash.
+    const outer = Object.create(driver);
+    for (const method of ['session', 'absent', 'close', 'transaction', 'claim', 'borrow'])
+      outer[method] = driver[method].bind(driver);
+    for (const method of ['session', 'absent', 'close']) wrap(outer, method);
+    for (const method of ['transaction', 'claim', 'borrow']) wrap(outer, method, 'writes');
+    if (driver.channel) wrap(driver.channel, 'send');
+    outer.presence = (workerId: number) => {
+      const presence = driver.presence(workerId);
+      wrap(presence, 'use');
+      this.onCrash.add(wrap(presence, 'release'));
+      return presence;
+    };
+    engine.store.opening = Promise.resolve(outer);
+    this.onCrash.add(() => driver.close());
+    // Takes away the app's signal listeners and its binding, which would outlive it in this process.
+    this.onCrash.add(() => (engine.events$.complete(), unbindApp(engine)));
+  }
+}

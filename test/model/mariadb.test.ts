@@ -1,0 +1,3 @@
+import { describeModel } from './suite.js';
+
+describeModel('mariadb', { first: 201, count: 15 });

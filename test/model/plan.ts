@@ -1,0 +1,29 @@
+import type { Random } from './harness/random.js';
+import { DISPATCHES } from './workload/dispatches.js';
+import { TRAIT_NAMES } from './workload/generator.js';
+import { OPERATIONS } from './workload/operator.js';
+
+export type Plan = ReturnType<typeof planFrom>;
+
+/**
+ * What one seed is made of. Each seed leaves out about half of the features, and leans on a few of the rest. That finds
+ * more than an even mix would, in which any two rare features would seldom meet in one job.
+ */
+export function planFrom(random: Random) {
+  const some = (names: string[], share: number) => names.filter(() => random.chance(share));
+  const traits = new Set([...some(TRAIT_NAMES, 0.45), ...some(['steps', 'failures', 'slowWork'], 0.6)]);
+  return {
+    workers: random.pick([1, 1, 2, 3]),
+    worker: {
+      concurrency: random.pick([1, 2, 4, 10]),
+      maxCostUnits: random.pick([undefined, undefined, undefined, 5]),
+    },
+    workersStartLate: random.chance(0.2),
+    dispatcherHasHandlers: random.chance(0.5),
+    odds: Object.fromEntries([...traits].map((name) => [name, random.pick([0.15, 0.3, 0.6])])),
+    dispatches: ['dispatch', ...some(Object.keys(DISPATCHES), 0.5)],
+    operations: ['send', ...some(Object.keys(OPERATIONS), 0.45), ...some(['schedules', 'retry'], 0.3)],
+    disruptions: some(['crashes', 'shutdowns'], 0.4),
+    hasTransactions: random.chance(0.6),
+  };
+}

@@ -1,0 +1,3 @@
+import { describeModel } from './suite.js';
+
+describeModel('postgres', { first: 101, count: 15 });

@@ -1,0 +1,115 @@
+import { checkHistory } from './checks/index.js';
+import { checkNothingIsLeft, checkNothingIsOwed } from './checks/tables.js';
+import { checkQuiet, unexplainedJobs } from './checks/waiting.js';
+import type { ModelDatabase } from './harness/database.js';
+import { randomFrom } from './harness/random.js';
+import { Time } from './harness/time.js';
+import { History, isLive, nameOf } from './history.js';
+import { planFrom } from './plan.js';
+import { dispatchAlone, DISPATCHES, dispatchInTransaction } from './workload/dispatches.js';
+import { OPERATIONS, sendEvent, setLimit, setPaused, setSchedule, steerJob } from './workload/operator.js';
+import { LONG_TICK_MS, World } from './world.js';
+
+const MOVES = 18;
+/** Longer than any sleep, window or lease, and than it takes to find a worker lost. */
+const PATIENCE_MS = 45_000;
+const MOST_RUNS = 1000;
+const DAY_MS = 86_400_000;
+
+/** Runs one seed from an empty database to an empty database. The history that it returns lists the faults. */
+export async function runSeed(database: ModelDatabase, seed: number): Promise<History> {
+  await database.empty();
+  const random = randomFrom(`seed ${seed}`);
+  const time = new Time(randomFrom(`jitter ${seed}`).fraction);
+  const history = new History(time);
+  const world = new World(database, planFrom(random), random, history);
+  history.note(JSON.stringify(world.plan));
+  try {
+    await world.start();
+    for (let move = 0; move < MOVES && !history.isAborted; move++) await makeMove(world);
+    await windDown(world);
+    await checkHistory(world);
+    await cleanUp(world);
+  } catch (error: any) {
+    if (!history.isAborted) history.abort(error.stack);
+  } finally {
+    const { length } = history.trace;
+    await world.end().finally(() => time.restore());
+    history.trace.length = length;
+  }
+  return history;
+}
+
+/** The time moves first, so that the move races with whatever the workers then do. */
+async function makeMove(world: World) {
+  const { random, plan } = world;
+  world.jump(random.pick([0, 0, 0, 0, 40, 40, 40, LONG_TICK_MS]));
+  const pickDispatch = () => DISPATCHES[random.pick(plan.dispatches)];
+  const kind = random.fraction();
+  if (kind < 0.1) disrupt(world);
+  if (kind > 0.55) await world.finish(OPERATIONS[random.pick(plan.operations)](world));
+  else if (kind > 0.45 && plan.hasTransactions && world.database.dataSource)
+    await world.finish(dispatchInTransaction(world, [pickDispatch(), pickDispatch()]));
+  else await world.finish(dispatchAlone(world, pickDispatch()));
+  if (random.chance(0.3)) await world.replaceWorkers();
+}
+
+function disrupt({ random, plan, generator, runningWorkers }: World) {
+  const [disruption, worker] = [random.pick(plan.disruptions), random.pick(runningWorkers)];
+  if (!worker) return;
+  if (disruption === 'shutdowns') void worker.stop();
+  if (disruption !== 'crashes' || generator.crashesLeft === 0) return;
+  generator.crashesLeft--;
+  if (random.chance(0.3)) worker.crash();
+  else worker.crashAtWrite(random.between(1, 6), random.pick(['before', 'after']));
+}
+
+/** Lets the queue come to rest with the operator's holds in place, and then again without them. */
+async function windDown(world: World) {
+  const { history } = world;
+  const namesOf = (prefix: string) =>
+    new Set(history.settings.map(({ name }) => name).filter((name) => name.startsWith(prefix)));
+  for (const name of namesOf('schedule ')) await world.finish(setSchedule(world, name, 'removed'));
+  await comeToRest(world);
+  for (const worker of world.workers) worker.callOffCrash();
+  await checkQuiet(world);
+
+  const { order } = history.now;
+  for (const name of namesOf('pause '))
+    await world.finish(setPaused(world, name.slice('pause '.length), false));
+  for (const name of namesOf('limit ')) await world.finish(setLimit(world, name, null));
+  const listeners = [...history.jobs.values()].filter(
+    (job) => isLive(job) && job.record!.waitingFor === 'event',
+  );
+  for (const job of listeners) await world.finish(sendEvent(world, job));
+  if (history.now.order > order) await comeToRest(world);
+}
+
+/** Moves the time until every job has ended, or waits for a reason that is true and that time alone will not end. */
+async function comeToRest(world: World) {
+  const { history, time } = world;
+  for (let progress = { runs: -1, at: 0 }; ; await world.tick(LONG_TICK_MS)) {
+    await world.replaceWorkers();
+    await world.finish(world.look());
+    const unexplained = unexplainedJobs(history);
+    if (history.isAborted) throw new Error('The seed cannot go on.');
+    if (unexplained.length === 0 && world.workers.every(({ state }) => state !== 'stopping')) return;
+    if (history.runs.length > progress.runs) progress = { runs: history.runs.length, at: time.now };
+    if (time.now - progress.at < PATIENCE_MS && history.runs.length < MOST_RUNS) continue;
+    const states = unexplained.map(
+      ({ record }, at) => `${nameOf(unexplained[at])} (${record!.waitingFor ?? record!.status})`,
+    );
+    history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);
+  }
+}
+
+/** Ends the jobs that still wait, and lets the workers purge all that is past retention. */
+async function cleanUp(world: World) {
+  const { history, queuety } = world;
+  for (const job of [...history.jobs.values()].filter(isLive))
+    await world.finish(steerJob(world, 'cancel', job));
+  await comeToRest(world);
+  await checkNothingIsOwed(world);
+  await world.finish(queuety.purge({ status: 'buried' }));
+  await checkNothingIsLeft(world, () => world.tick(40 * DAY_MS));
+}

@@ -1,0 +1,3 @@
+import { describeModel } from './suite.js';
+
+describeModel('sqlite', { first: 1, count: 30 });

@@ -1,0 +1,169 @@
+import type { EntityManager } from 'typeorm';
+import { range } from '../../support/app.js';
+import { inTransaction } from '../harness/transaction.js';
+import { nameOf } from '../history.js';
+import type { World } from '../world.js';
+import { ChainStopped } from './handlers.js';
+import { describe, type Group, itemOf, payloadOf, type Spec } from './spec.js';
+
+/** Makes a dispatch, and returns the specs that it has stored. */
+type Dispatch = (world: World, manager?: EntityManager) => Promise<Spec[]>;
+
+const CALLBACKS = ['onSuccess', 'onFailure', 'onFinish'] as const;
+
+function noteSending({ history }: World, how: string, specs: Spec[]) {
+  for (const spec of specs) spec.sentAt = history.note(`${how}: ${describe(spec)}`);
+}
+
+function noteId({ history }: World, spec: Spec, id: number) {
+  const earlier = history.jobs.get(id);
+  if (spec.options.unique && earlier && earlier.spec !== spec) spec.repeats = earlier;
+  else history.meet(id, spec.tag).spec = spec;
+  history.note(`${spec.tag} has the id ${id}${spec.repeats ? `, as it repeats ${nameOf(earlier!)}` : ''}`);
+}
+
+async function dispatchOne(world: World, spec: Spec, manager?: EntityManager) {
+  const { queue, priority, concurrencyGroup, concurrencyLimit, rateLimit, ...sameName } = spec.options;
+  noteSending(world, 'dispatch', [spec]);
+  const job = world.queuety.dispatch(spec.handler, payloadOf(spec));
+  if (queue) job.onQueue(queue);
+  if (priority !== undefined) job.withPriority(priority);
+  if (concurrencyGroup) job.concurrencyGroup(concurrencyGroup, concurrencyLimit);
+  if (rateLimit) job.rateLimit(...rateLimit);
+  for (const [option, value] of Object.entries(sameName)) if (value !== undefined) job[option](value);
+  if (spec.debounce) job.debounce(spec.debounce.key, spec.debounce.seconds);
+  if (spec.after) job.after(spec.after.jobs[0].id);
+  if (manager) job.inTransaction(manager);
+  noteId(world, spec, await job);
+  return [spec];
+}
+
+async function dispatchList(world: World, specs: Spec[], manager?: EntityManager) {
+  noteSending(world, 'dispatch in a list', specs);
+  const ids = await world.queuety.batch(specs.map(itemOf), { manager });
+  specs.forEach((spec, at) => noteId(world, spec, ids[at]));
+  return specs;
+}
+
+/** A debounced job whose payload is replaced keeps its options, so all dispatches with one key have the same. */
+function newOrRepeat({ random, generator, history }: World, hasKey: (spec: Spec) => unknown): Spec {
+  const earlier = random.pick([...history.specs.values()].filter(hasKey));
+  return earlier && random.chance(0.8) ? generator.copyOf(earlier) : generator.job('alone');
+}
+
+function newGroup({ random, generator, history }: World, kind: Group['kind']): Group {
+  const group: Group = { kind, specs: [], callbacks: [] };
+  group.specs = range(random.between(2, 4)).map(() => generator.job('group', { group }));
+  if (random.chance(0.4)) group.maxCostUnits = random.between(2, 8);
+  history.groups.push(group);
+  return group;
+}
+
+export const DISPATCHES: Record<string, Dispatch> = {
+  dispatch: (world, manager) => dispatchOne(world, world.generator.job('alone'), manager),
+
+  lists: (world, manager) =>
+    dispatchList(
+      world,
+      range(world.random.between(2, 4)).map(() => world.generator.job('list')),
+      manager,
+    ),
+
+  unique(world, manager) {
+    const spec = newOrRepeat(world, ({ options }) => options.unique);
+    spec.options.unique ??= spec.tag;
+    return dispatchOne(world, spec, manager);
+  },
+
+  debounce(world, manager) {
+    const spec = newOrRepeat(world, ({ debounce }) => debounce);
+    spec.options.delay = undefined;
+    spec.debounce ??= { key: spec.tag, seconds: world.random.pick([0.05, 1]) };
+    return dispatchOne(world, spec, manager);
+  },
+
+  async after(world, manager) {
+    const { random, generator, history } = world;
+    const candidates = [...history.jobs.values()].filter(
+      (job) => job.spec.storedAt && !job.spec.debounce && history.steeringsOf(job, 'delete').length === 0,
+    );
+    return dispatchOne(world, generator.job('alone', { after: random.pick(candidates)?.spec }), manager);
+  },
+
+  async chains(world, manager) {
+    const group = newGroup(world, 'chain');
+    group.specs.forEach((spec, at) => (spec.after = group.specs[at - 1]));
+    noteSending(world, `chain with maxCostUnits=${group.maxCostUnits}`, group.specs);
+    const chain = world.queuety.chain(group.specs.map(itemOf)).catch(ChainStopped);
+    if (group.maxCostUnits) chain.maxCostUnits(group.maxCostUnits);
+    if (manager) chain.inTransaction(manager);
+    noteId(world, group.specs[0], await chain.dispatch());
+    return group.specs;
+  },
+
+  async batches(world, manager) {
+    const group = newGroup(world, 'batch');
+    group.allowsFailures = world.random.chance(0.5);
+    const batch = world.queuety.createBatch(group.specs.map(itemOf));
+    group.callbacks = CALLBACKS.map((name) => {
+      const spec = world.generator.blank({ handler: 'callback', callback: { group, name } });
+      batch[name]('callback', payloadOf(spec));
+      return spec;
+    });
+    const terms = `maxCostUnits=${group.maxCostUnits} allowFailures=${group.allowsFailures}`;
+    noteSending(world, `batch with ${terms} callbacks=${group.callbacks.map(({ tag }) => tag)}`, group.specs);
+    if (group.allowsFailures) batch.allowFailures();
+    if (group.maxCostUnits) batch.maxCostUnits(group.maxCostUnits);
+    if (manager) batch.inTransaction(manager);
+    group.id = await batch.dispatch();
+    return group.specs;
+  },
+
+  /** One tenant's backlog, and behind it a job of another tenant. */
+  bursts(world, manager) {
+    const burst = `burst${world.history.specs.size}`;
+    const options = { concurrencyGroup: burst, concurrencyLimit: 1 };
+    const specs = ['busy', 'busy', 'busy', 'busy', 'quiet'].map((fairBy) =>
+      world.generator.blank({ burst, options: { ...options, fairBy } }),
+    );
+    return dispatchList(world, specs, manager);
+  },
+};
+
+export async function dispatchAlone(world: World, dispatch: Dispatch) {
+  const specs = await dispatch(world);
+  const moment = world.history.note('stored');
+  for (const spec of specs) spec.storedAt = moment;
+}
+
+/** Makes some dispatches in a transaction, which stays open while the workers go on, and then commits or rolls back. */
+export async function dispatchInTransaction(world: World, dispatches: Dispatch[]) {
+  const { history, random } = world;
+  const [staysOpenMs, commits] = [random.pick([0, 50, 1500]), random.chance(0.65)];
+  const rollback = new Error('The transaction is rolled back.');
+  const before = new Map([...history.jobs.values()].map((job) => [job, job.spec]));
+  const specs: Spec[] = [];
+  history.note('BEGIN');
+  try {
+    await inTransaction(history, world.dispatcher, world.database.dataSource!, async (manager) => {
+      for (const dispatch of dispatches) specs.push(...(await dispatch(world, manager)));
+      if (staysOpenMs > 0) await world.time.sleep(staysOpenMs);
+      const early = specs.find((spec) => history.runs.some((run) => run.spec === spec));
+      history.expect(!early, `${early?.tag} ran before its transaction had committed.`);
+      if (!commits) throw rollback;
+      history.note('COMMIT');
+    });
+    const moment = history.note('stored');
+    for (const spec of specs) spec.storedAt = moment;
+  } catch (error) {
+    if (error !== rollback) throw error;
+    history.note('ROLLBACK');
+    for (const spec of specs) {
+      for (const job of spec.jobs.splice(0)) {
+        if (before.has(job)) job.spec = before.get(job)!;
+        else history.jobs.delete(job.id);
+      }
+      spec.isRolledBack = true;
+    }
+  }
+}

@@ -1,0 +1,204 @@
+import { InvalidInputException, JobNotFoundException, JobStatusException } from 'queuety';
+import { ancestorsOf, isLive, type Job, nameOf, statusOf, type Steering } from '../history.js';
+import type { World } from '../world.js';
+import { QUEUES, TARGETS } from './catalog.js';
+import { callsOf, describe, payloadOf } from './spec.js';
+
+// What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
+
+const REFUSALS = [JobNotFoundException, JobStatusException, InvalidInputException];
+
+/** Returns whether the call was taken. */
+async function attempt({ history }: World, call: Promise<unknown>) {
+  try {
+    const count = await call;
+    history.note(`done${count === undefined ? '' : `: ${count}`}`);
+    return true;
+  } catch (error: any) {
+    if (!REFUSALS.some((refusal) => error instanceof refusal)) throw error;
+    history.note(`refused: ${error.message}`);
+    return false;
+  }
+}
+
+async function steer(
+  world: World,
+  kind: Steering['kind'],
+  text: string,
+  reaches: Steering['reaches'],
+  call,
+  isSingle = false,
+) {
+  const { history } = world;
+  const steering: Steering = { kind, reaches, isSingle, ...history.note(`operator: ${text}`) };
+  history.steerings.push(steering);
+  if (await attempt(world, call())) steering.end = history.now;
+  else history.steerings.splice(history.steerings.indexOf(steering), 1);
+}
+
+/** Mostly a job that the call suits, and now and then any job. */
+function pickJob({ random, history }: World, suits: (job: Job) => boolean): Job | undefined {
+  const jobs = [...history.jobs.values()];
+  return random.pick(random.chance(0.85) ? jobs.filter(suits) : jobs);
+}
+
+const mayBeLive = (job: Job) => !job.record || isLive(job);
+
+const isOrHasAncestor = (test: (job: Job) => boolean) => (job: Job) => [job, ...ancestorsOf(job)].some(test);
+
+export function steerJob(world: World, kind: 'cancel' | 'bury' | 'delete' | 'retry', job: Job | undefined) {
+  if (!job) return;
+  const isJob = (each: Job) => each === job;
+  const reaches = kind === 'retry' ? isOrHasAncestor(isJob) : isJob;
+  return steer(world, kind, `${kind} ${nameOf(job)}`, reaches, () => world.queuety[kind](job.id), true);
+}
+
+/** A filter for a bulk call, and the jobs that it may reach. It spares the callbacks of batches, so they can be counted. */
+function pickFilter(world: World): [object, (job: Job) => boolean] {
+  const spec = pickJob(world, mayBeLive)?.spec;
+  const { handler, tenant } = spec && !spec.callback ? spec : { handler: 'plain', tenant: 1 };
+  if (world.random.chance(0.5)) return [{ handler }, (job) => job.spec.handler === handler];
+  return [
+    { handler, search: `"tenant": ${tenant}` },
+    (job) => job.spec.handler === handler && job.spec.tenant === tenant,
+  ];
+}
+
+export async function setPaused({ history, queuety }: World, queue: string, value: boolean) {
+  history.settings.push({
+    name: `pause ${queue}`,
+    value,
+    ...history.note(`operator: ${value ? 'pause' : 'resume'} ${queue}`),
+  });
+  await (value ? queuety.pause(queue) : queuety.resume(queue));
+}
+
+export async function setLimit(world: World, name: string, max: number | null) {
+  const { history, queuety } = world;
+  const setting = { name, value: max ?? undefined, ...history.note(`operator: set ${name} to ${max}`) };
+  if (await attempt(world, queuety.setLimit(TARGETS[name], max))) history.settings.push(setting);
+}
+
+export async function setSchedule(world: World, name: string, value: 'on' | 'paused' | 'removed') {
+  const { history, queuety } = world;
+  history.settings.push({ name, value, ...history.note(`operator: ${name} is ${value}`) });
+  await queuety[{ on: 'resumeSchedule', paused: 'pauseSchedule', removed: 'unschedule' }[value]](name);
+}
+
+export async function sendEvent(world: World, job: Job | undefined) {
+  if (!job) return;
+  const data = `for ${job.id} at ${world.history.note(`operator: send an event to ${nameOf(job)}`).order}`;
+  if (await attempt(world, world.queuety.send(job.id, 'go', data))) job.eventsSent.push(data);
+}
+
+export const OPERATIONS: Record<string, (world: World) => unknown> = {
+  cancel: (world) => steerJob(world, 'cancel', pickJob(world, mayBeLive)),
+  bury: (world) => steerJob(world, 'bury', pickJob(world, mayBeLive)),
+  retry: (world) =>
+    steerJob(
+      world,
+      'retry',
+      pickJob(world, (job) => job.burials.length > 0 || statusOf(job) === 'buried'),
+    ),
+
+  async delete(world) {
+    await world.look();
+    await steerJob(
+      world,
+      'delete',
+      pickJob(world, (job) => !job.goneAt),
+    );
+  },
+
+  async reschedule(world) {
+    const { random, queuety } = world;
+    const job = pickJob(world, mayBeLive);
+    const change = random.pick([
+      { delay: 0 },
+      { delay: 2 },
+      { priority: random.between(0, 3) },
+      { queue: random.pick(QUEUES) },
+    ]);
+    if (!job) return;
+    const text = `reschedule ${nameOf(job)} ${JSON.stringify(change)}`;
+    await steer(
+      world,
+      'reschedule',
+      text,
+      (each) => each === job,
+      () => queuety.reschedule(job.id, change),
+    );
+  },
+
+  cancelAll(world) {
+    const [filter, matches] = pickFilter(world);
+    return steer(world, 'cancel', `cancelAll ${JSON.stringify(filter)}`, matches, () =>
+      world.queuety.cancelAll(filter),
+    );
+  },
+
+  retryBuried(world) {
+    const [filter, matches] = pickFilter(world);
+    const text = `retryBuried ${JSON.stringify(filter)}`;
+    return steer(world, 'retry', text, isOrHasAncestor(matches), () => world.queuety.retryBuried(filter));
+  },
+
+  async purge(world) {
+    await world.look();
+    const [filter, matches] = pickFilter(world);
+    const options = {
+      ...filter,
+      status: world.random.pick(['pending', 'completed', 'buried', 'cancelled'] as const),
+    };
+    await steer(world, 'delete', `purge ${JSON.stringify(options)}`, matches, () =>
+      world.queuety.purge(options),
+    );
+  },
+
+  async cancelBatch(world) {
+    const group = world.random.pick(world.history.groups.filter(({ id, specs }) => id && specs[0].storedAt));
+    if (!group) return;
+    group.cancelledAt ??= world.history.note(`operator: cancelBatch of ${group.specs.map(({ tag }) => tag)}`);
+    await world.queuety.cancelBatch(group.id!);
+  },
+
+  pause(world) {
+    const queue = world.random.pick(QUEUES);
+    return setPaused(world, queue, !world.history.valueNow(`pause ${queue}`));
+  },
+
+  setLimit: (world) =>
+    setLimit(world, world.random.pick(Object.keys(TARGETS)), world.random.pick([0, 1, 2, 8, null])),
+
+  send: (world) =>
+    sendEvent(
+      world,
+      pickJob(world, (job) => mayBeLive(job) && callsOf(job.spec.calls).some(({ kind }) => kind === 'event')),
+    ),
+
+  /** Stores a schedule, or steers one of the two that a seed may have. */
+  async schedules(world) {
+    const { random, history, generator, queuety } = world;
+    const name = random.pick(['schedule a', 'schedule a', 'schedule b']);
+    const state = history.valueNow(name);
+    if (state === 'removed') return;
+    if (state && random.chance(0.5)) {
+      history.settings.push({ name: `run ${name}`, value: true, ...history.note(`operator: run ${name}`) });
+      return attempt(world, queuety.runSchedule(name));
+    }
+    if (state) return setSchedule(world, name, random.pick([state === 'on' ? 'paused' : 'on', 'removed']));
+    const timing = { every: random.pick([1, 3]), overlap: random.pick(['allow', 'skip', 'buffer'] as const) };
+    const spec = generator.job('schedule', { schedule: { name, ...timing } });
+    history.settings.push({
+      name,
+      value: 'on',
+      ...history.note(`operator: ${name} ${JSON.stringify(timing)}: ${describe(spec)}`),
+    });
+    await queuety.schedule(name, {
+      handler: spec.handler,
+      payload: payloadOf(spec),
+      ...timing,
+      ...spec.options,
+    });
+  },
+};

@@ -1,0 +1,114 @@
+import type { Job, Moment } from '../history.js';
+
+/** What goes wrong in one try at some work. `kill` crashes the worker, and `hang` works until the signal aborts. */
+export type Mishap = 'fail' | 'fatal' | 'release' | 'throttle' | 'kill' | 'hang';
+
+/** The first tries meet the mishaps in turn, and later tries succeed. */
+export interface Work {
+  ms: number;
+  mishaps: Mishap[];
+}
+
+export type Call = { name: string } & (
+  | { kind: 'step'; work: Work; isCaught?: boolean; isTransactional?: boolean }
+  | { kind: 'sleep'; seconds: number }
+  | { kind: 'event'; timeout?: number }
+  | { kind: 'children'; specs: Spec[]; isCaught?: boolean }
+  | { kind: 'together'; calls: Call[] }
+);
+
+/** The options of an item in a list, as docs/dispatching.md names them. Durations are seconds. */
+export interface Options {
+  queue?: string;
+  priority?: number;
+  delay?: number;
+  maxAttempts?: number;
+  costUnits?: number;
+  maxCostUnits?: number;
+  concurrencyGroup?: string;
+  concurrencyLimit?: number;
+  rateLimit?: [number, number];
+  fairBy?: string;
+  orderedBy?: string;
+  expiresIn?: number;
+  unique?: string;
+}
+
+/** One dispatch: the job's options, and the script that its handler follows. The payload is `{ tag, tenant }`. */
+export interface Spec {
+  tag: string;
+  handler: string;
+  tenant: number;
+  options: Options;
+  work: Work;
+  calls: Call[];
+  debounce?: { key: string; seconds: number };
+  after?: Spec;
+  parent?: Spec;
+  group?: Group;
+  /** For a callback of a batch: the batch, and which callback it is. */
+  callback?: { group: Group; name: 'onSuccess' | 'onFailure' | 'onFinish' };
+  schedule?: { name: string; every: number; overlap: 'allow' | 'skip' | 'buffer' };
+  /** Jobs with the same burst compete for one slot, which shows whether their fair keys take turns. */
+  burst?: string;
+  /** When the dispatch was made, and when it was known to be committed. */
+  sentAt?: Moment;
+  storedAt?: Moment;
+  isRolledBack?: boolean;
+  /** For a unique job: the job whose id the dispatch gave instead of storing anything. */
+  repeats?: Job;
+  /** Only a schedule's spec has more than one. */
+  jobs: Job[];
+  hookCalls: { failed: number; catch: number };
+}
+
+/** A chain or a tracked batch. */
+export interface Group {
+  kind: 'chain' | 'batch';
+  specs: Spec[];
+  maxCostUnits?: number;
+  allowsFailures?: boolean;
+  callbacks: Spec[];
+  id?: number;
+  cancelledAt?: Moment;
+}
+
+export const payloadOf = ({ tag, tenant }: Spec) => ({ tag, tenant });
+
+export const itemOf = (spec: Spec) => ({ handler: spec.handler, payload: payloadOf(spec), ...spec.options });
+
+/** The calls of a script, without the grouping of those that are made together. */
+export const callsOf = (calls: Call[]): Call[] =>
+  calls.flatMap((call) => (call.kind === 'together' ? callsOf(call.calls) : call));
+
+export const childrenOf = (spec: Spec): Spec[] =>
+  callsOf(spec.calls).flatMap((call) => (call.kind === 'children' ? call.specs : []));
+
+/** One line for the trace. */
+export function describe(spec: Spec): string {
+  const work = ({ ms, mishaps }: Work) => [...(ms ? [`${ms}ms`] : []), ...mishaps].join(' ');
+  const call = (each: Call): string => {
+    const flags = Object.keys(each).filter((key) => key.startsWith('is') && each[key]);
+    const details =
+      each.kind === 'step'
+        ? work(each.work)
+        : each.kind === 'children'
+          ? each.specs.map(describe).join(' | ')
+          : each.kind === 'together'
+            ? each.calls.map(call).join(' & ')
+            : each.kind === 'sleep'
+              ? each.seconds
+              : (each.timeout ?? '');
+    return `${[each.name, ...flags].join(' ')}(${details})`;
+  };
+  const { tag, handler, tenant, options, debounce, after } = spec;
+  const given = Object.entries({
+    ...options,
+    debounce: debounce && Object.values(debounce),
+    after: after?.tag,
+  });
+  const settings = given.filter(([, value]) => value !== undefined).map((pair) => pair.join('='));
+  return [tag, `${handler}/${tenant}`, ...settings, work(spec.work), ...spec.calls.map(call)]
+    .filter(Boolean)
+    .join(' ');
+}

@@ -1,0 +1,108 @@
+import type { QueuetyOptions } from 'queuety';
+import type { ModelDatabase } from './harness/database.js';
+import { Process } from './harness/process.js';
+import type { Random } from './harness/random.js';
+import type { Time } from './harness/time.js';
+import type { History } from './history.js';
+import type { Plan } from './plan.js';
+import { BUDGETS } from './workload/catalog.js';
+import { Generator } from './workload/generator.js';
+import { handlersFor } from './workload/handlers.js';
+
+/** Long enough for a heartbeat, a poll, a look for lost workers and most other chores. */
+export const LONG_TICK_MS = 2000;
+
+/** The processes of one seed, and the passing of time for them. */
+export class World {
+  readonly generator: Generator;
+  readonly time: Time;
+  readonly dispatcher: Process;
+  /** All that have ever started. */
+  readonly workers: Process[] = [];
+
+  constructor(
+    readonly database: ModelDatabase,
+    readonly plan: Plan,
+    readonly random: Random,
+    readonly history: History,
+  ) {
+    this.time = history.time;
+    this.generator = new Generator(random, history, plan.odds, plan.dispatcherHasHandlers);
+    this.dispatcher = new Process('the dispatcher', history);
+  }
+
+  get queuety() {
+    return this.dispatcher.queuety;
+  }
+
+  get runningWorkers() {
+    return this.workers.filter(({ state }) => state === 'running');
+  }
+
+  async start() {
+    await this.boot(this.dispatcher, this.plan.dispatcherHasHandlers, false);
+    if (!this.plan.workersStartLate) await this.replaceWorkers();
+  }
+
+  /** Starts workers until the seed has its number of them. */
+  async replaceWorkers() {
+    while (this.runningWorkers.length < this.plan.workers && !this.history.isAborted) {
+      await this.time.settle();
+      const worker = new Process(`w${this.workers.length + 1}`, this.history);
+      this.workers.push(worker);
+      this.history.note(`${worker.name} starts`);
+      await this.boot(worker, true, { ...this.plan.worker, shutdownTimeout: 1 });
+    }
+    await this.time.settle();
+  }
+
+  /** Moves the time. The processes then work until `time.settle()` resolves. */
+  jump(ms: number) {
+    for (const process of [this.dispatcher, ...this.workers]) process.calls = { reads: 0, writes: 0 };
+    this.time.jump(ms);
+  }
+
+  async tick(ms: number) {
+    this.jump(ms);
+    await this.time.settle();
+  }
+
+  /** Lets the time pass until the work has ended, and until every process waits for a timer. */
+  async finish<T>(work: T | Promise<T>): Promise<T> {
+    let hasEnded = false;
+    const ending = Promise.allSettled([work]).then(() => (hasEnded = true));
+    await this.time.settle();
+    for (let ms = 50; !hasEnded; ms = LONG_TICK_MS) {
+      if (this.history.isAborted) throw new Error('The seed cannot go on.');
+      await this.tick(ms);
+    }
+    await ending;
+    return work;
+  }
+
+  /** Reads all jobs into the history. */
+  async look() {
+    const known = [...this.history.jobs.values()];
+    this.history.noteRecords((await this.queuety.list({ limit: 1000 })).items, known);
+  }
+
+  /** Ends every process at once, which is quicker than a shutdown and works whatever state they are in. */
+  async end() {
+    for (const process of [this.dispatcher, ...this.workers]) process.crash();
+    await this.time.settle();
+  }
+
+  private boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {
+    const { providers, middleware } = hasHandlers
+      ? handlersFor(this, process)
+      : { providers: [], middleware: [] };
+    const options = {
+      database: this.database.url,
+      poolSize: 3,
+      backoff: [0.05, 1],
+      budgets: BUDGETS,
+      maxExecutionTime: '1h',
+    };
+    return process.boot({ ...options, worker, middleware }, providers);
+  }
+}
