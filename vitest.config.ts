@@ -2,18 +2,17 @@ import { defineConfig } from 'vitest/config';
 
 const SLOW_SUITES = ['browser', 'package'];
 
-function project(name: string, include: string, exclude: string[] = []) {
+function project(name: string, settings: object) {
   return {
     resolve: { tsconfigPaths: true },
     test: {
       name,
-      include: [include],
-      exclude,
       // Loading Nest, TypeORM and the source takes longer than most files' tests, so each process does that once.
       isolate: false,
       setupFiles: ['test/support/setup.ts'],
       testTimeout: 120_000,
       hookTimeout: 120_000,
+      ...settings,
     },
   };
 }
@@ -23,12 +22,12 @@ export default defineConfig({
     // Many tests wait for a process or a server, so more files than cores can run at once.
     maxWorkers: 5,
     projects: [
-      project(
-        'suite',
-        'test/**/*.test.ts',
-        SLOW_SUITES.map((name) => `test/${name}/**`),
-      ),
-      ...SLOW_SUITES.map((name) => project(name, `test/${name}/*.test.ts`)),
+      project('suite', {
+        include: ['test/**/*.test.ts'],
+        exclude: SLOW_SUITES.map((name) => `test/${name}/**`),
+        globalSetup: ['test/support/bundle-programs.ts'],
+      }),
+      ...SLOW_SUITES.map((name) => project(name, { include: [`test/${name}/*.test.ts`] })),
     ],
   },
 });

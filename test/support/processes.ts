@@ -1,6 +1,7 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { expect, onTestFinished } from 'vitest';
+import { resolve } from 'node:path';
+import { expect, inject, onTestFinished } from 'vitest';
 import { eventually } from './app.js';
 import { shortenStaleTimeoutOf } from './engines.js';
 
@@ -12,8 +13,10 @@ export function start(
   program: URL | string,
   { args = [], env = {}, cwd }: { args?: string[]; env?: object; cwd?: string } = {},
 ) {
-  const path = program instanceof URL ? program.pathname : program;
-  const child = spawn(process.execPath, [path, ...args], {
+  const path = program instanceof URL ? program.pathname : resolve(cwd ?? '', program);
+  // With --module the command loads an app, which must share its copy of Nest.
+  const bundle = args.some((arg) => arg.startsWith('--module')) ? undefined : inject('bundles')?.[path];
+  const child = spawn(process.execPath, [bundle ?? path, ...args], {
     cwd,
     env: { ...process.env, NO_COLOR: '1', ...env },
   });
