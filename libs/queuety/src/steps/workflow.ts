@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { setImmediate, setTimeout } from 'node:timers';
+import { setTimeout } from 'node:timers';
 import { checkName } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import {
@@ -100,7 +100,7 @@ export class Workflow {
   /** The failed steps whose errors this run keeps from the handler. See `Failures`. */
   private readonly doubted: StepRow[] = [];
   private readonly ended = new AbortController();
-  /** The outcome that the handler has just been given, until the event loop's next turn. */
+  /** The outcome that the handler has just been given, until it awaits anything slower than a promise. */
   private reactingTo: { failure?: Failure; isInTransaction?: boolean } | undefined;
   /** Calls that have yet to reach `deliveries`. */
   private running = 0;
@@ -303,7 +303,8 @@ export class Workflow {
     reports.dropRepeats();
     if (!isReplayed || journal.noteReplayed()) reports.catchUp();
     if (!isReplayed) run.noteSteps('went-on');
-    setImmediate(() => (this.reactingTo = undefined));
+    // Runs once the microtasks have drained, and so before any reply, such as that to a COMMIT, can be read.
+    queueMicrotask(() => process.nextTick(() => (this.reactingTo = undefined)));
 
     if (row.status === 'completed') {
       if (!isReplayed && isInTransaction) this.transactions.noteRecord(row.name);
