@@ -102,7 +102,7 @@ export function decodeFailure(text: string): StepFailure {
   }
   const { attempt, isInDoubt } = failure;
   const error = fromStoredError(failure);
-  const described = fromStoredError({ ...failure, message: undefined });
+  const described = Object.assign(fromStoredError(failure), { message: failure.error.message });
   if (failure.isUnrecoverable) [error, described].forEach(asUnrecoverable);
   return { error, described, attempt, isInDoubt };
 }

@@ -1,6 +1,7 @@
 import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
+import type { Session } from '../driver.js';
 import { HAS_DROPPED_RESULT, isDropped } from '../jobs/dropped-result.js';
 import { enqueueChildren } from '../jobs/enqueue-job-group.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
@@ -63,6 +64,13 @@ export async function spawn(
 const membersOf = ({ id, firstJobId, lastJobId }: JobGroupRow): Sql =>
   sql`${JOBS.by()} WHERE id BETWEEN ${firstJobId} AND ${lastJobId} AND run_id = ${id}`;
 
+export async function measureResults(session: Session, jobGroup: JobGroupRow): Promise<number> {
+  const [size] = await session.all<{ bytes: number | null }>(
+    sql`SELECT SUM(LENGTH(result)) AS bytes FROM ${membersOf(jobGroup)}`,
+  );
+  return Number(size!.bytes);
+}
+
 /** Returns nothing unless every child has its result. */
 async function readResults(
   { session }: Transaction,
@@ -70,10 +78,7 @@ async function readResults(
   write: Spawn,
 ): Promise<string[] | undefined> {
   if (jobGroup.completed < jobGroup.total) return undefined;
-  const [size] = await session.all<{ bytes: number | null }>(
-    sql`SELECT SUM(LENGTH(result)) AS bytes FROM ${membersOf(jobGroup)}`,
-  );
-  if (Number(size!.bytes) > write.roomBytes) throw outcomesTooLarge(write.name);
+  if ((await measureResults(session, jobGroup)) > write.roomBytes) throw outcomesTooLarge(write.name);
   const rows = await session.all<Pick<JobRow, 'result'>>(
     sql`SELECT result FROM ${membersOf(jobGroup)} ORDER BY id`,
   );

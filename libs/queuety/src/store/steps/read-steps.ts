@@ -4,7 +4,7 @@ import { ownedBy } from '../claim/fetched-job.js';
 import type { Session } from '../driver.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { selectEach } from '../rows.js';
-import { JOB_GROUPS, JOBS, type ResultsRow, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
+import { JOBS, type ResultsRow, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { sql } from '../sql.js';
 import { PAYLOAD_ROW } from './step-writes.js';
@@ -14,35 +14,7 @@ export const IN_PARTS = 'in the results table';
 
 export const joinResults = (items: readonly string[]): string => `[${items.join(',')}]`;
 
-const IS_CALL = sql`name <> ${PAYLOAD_ROW}`;
-
-/**
- * Returns about how many bytes of outcomes each job's next run reads, or nothing for a job that has made no call.
- * That includes the results of children that have all completed, which the run is about to take.
- */
-export async function measureSteps(
-  session: Session,
-  jobIds: readonly number[],
-): Promise<(number | undefined)[]> {
-  const rows = await selectEach<{ id: number; bytes: number }>(
-    session,
-    jobIds,
-    (slice) => sql`
-      SELECT job_id AS id, SUM(COALESCE(CASE
-        WHEN step.run_id IS NULL THEN LENGTH(step.outcome)
-        WHEN step.outcome IS NULL THEN (
-          SELECT SUM(LENGTH(child.result)) FROM ${JOB_GROUPS} AS family
-          JOIN ${JOBS} AS child ON child.id BETWEEN family.first_job_id AND family.last_job_id AND child.run_id = family.id
-          WHERE family.id = step.run_id AND family.completed = family.total)
-        ELSE LENGTH(step.outcome) + (
-          SELECT COALESCE(SUM(LENGTH(items)), 0) FROM ${RESULTS} AS parts
-          WHERE parts.job_id = step.job_id AND parts.run_id = step.run_id)
-        END, 0)) AS bytes
-      FROM ${STEPS.by(undefined, 'AS step')} WHERE job_id IN (${slice}) AND ${IS_CALL} GROUP BY job_id`,
-  );
-  const sizes = new Map(rows.map(({ id, bytes }) => [id, Number(bytes)]));
-  return jobIds.map((id) => sizes.get(id));
-}
+export const IS_CALL = sql`name <> ${PAYLOAD_ROW}`;
 
 /** Returns what those of the jobs that have one keep in their `PAYLOAD_ROW`. */
 export async function readFirstPayloads(
