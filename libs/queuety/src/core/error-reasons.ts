@@ -1,5 +1,7 @@
 import { inspect, types } from 'node:util';
+import { describeValidationError, isValidationError } from './class-validator-errors.js';
 import { QueuetyException } from './exceptions.js';
+import { HIDDEN, isFieldName } from './without-values.js';
 
 // Errors of HTTP and database clients hold the whole request, with its credentials. So only the properties that are
 // named here are ever read for their text.
@@ -113,7 +115,12 @@ const classOf = (value: object): string =>
 /** For an object that gives no reason: its class and the names of its properties, without their values. */
 function outlineOf(value: object): string {
   const type = classOf(value);
-  const keys = ArrayBuffer.isView(value) ? [] : Object.keys(value).slice(0, MAX_LIST_LENGTH);
+  if (Array.isArray(value)) return `A list of ${value.length} was thrown, which gives no reason.`;
+  const keys = ArrayBuffer.isView(value)
+    ? []
+    : Object.keys(value)
+        .slice(0, MAX_LIST_LENGTH)
+        .map((key) => (isFieldName(key) ? key : HIDDEN));
   return keys.length > 0 ? `${type} { ${keys.join(', ')} }` : type;
 }
 
@@ -125,6 +132,7 @@ class Explanation {
   of(value: object): string {
     if (this.visited.has(value) || this.visited.size >= MAX_VALUES) return '';
     this.visited.add(value);
+    if (isValidationError(value)) return describeValidationError(value).join('; ');
     const message = read(value, 'message');
     const own = this.withCodes(value, typeof message === 'string' ? message : factsOf(value));
     const reasons = innerValuesOf(value)

@@ -1,10 +1,6 @@
 import { type Check, refuse } from '../core/checks.js';
 import { printable } from '../core/printable.js';
-
-interface Issue {
-  readonly message: string;
-  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
-}
+import { describeIssue, type Issue } from './schema-issues.js';
 
 type Verdict<Output> =
   { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
@@ -38,18 +34,9 @@ export function schemaOfJobClass(type: object): PayloadSchema | undefined {
     const verdict = schema['~standard'].validate(data);
     return verdict instanceof Promise ? verdict.then(merge) : merge(verdict);
   };
-  return { '~standard': { validate } };
-}
-
-/** An issue's message may quote the value, so only its path and the rule that it breaks are used. */
-function describeIssue(issue: Issue): string {
-  const keys = Array.from(issue.path ?? [], (step) => (typeof step === 'object' ? step.key : step));
-  const path = keys.map((key) => (typeof key === 'number' ? `[${key}]` : `.${String(key)}`)).join('');
-  const { expected, code } = issue as { expected?: unknown; code?: unknown };
-  const rule = typeof expected === 'string' && expected ? `expected ${expected}` : code;
-  return printable(
-    `payload${path.slice(0, 120)}${typeof rule === 'string' ? ` (${rule.slice(0, 90)})` : ''}`,
-  );
+  // An error shows only the keys that it finds in the schema, so the wrapper must hold the original.
+  const wrapper = { '~standard': { ...schema['~standard'], validate }, schema };
+  return wrapper;
 }
 
 /** Returns the parsed value, or a promise of it if the schema is asynchronous. `subject` names the job in the error. */
@@ -61,7 +48,10 @@ export function parsePayload(
 ): unknown {
   const valueOf = (verdict: Verdict<unknown>): unknown => {
     if (!verdict.issues) return verdict.value;
-    const named = Array.from(verdict.issues).slice(0, MOST_ISSUES_NAMED).map(describeIssue).join(', ');
+    const named = Array.from(verdict.issues)
+      .slice(0, MOST_ISSUES_NAMED)
+      .map((issue) => describeIssue(issue, schema, payload))
+      .join(', ');
     const more = verdict.issues.length - MOST_ISSUES_NAMED;
     throw new Refusal(
       `The schema of ${printable(subject)} refuses ${named}${more > 0 ? ` and ${more} more` : ''}.`,

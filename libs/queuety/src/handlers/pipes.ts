@@ -6,9 +6,10 @@ import {
   PARAMTYPES_METADATA,
   PIPES_METADATA,
 } from '@nestjs/common/constants.js';
+import { messageWithReasons } from '../core/error-reasons.js';
 import { InvalidInputException, UnrecoverableException } from '../core/exceptions.js';
-import { describeThrown } from '../core/job-error.js';
 import type { Class } from '../core/job-middleware.js';
+import { valueHiderOf } from '../core/without-values.js';
 import { type Injector, type JobScope, type Source, take } from './injector.js';
 
 /** Gives the payload as a handler's pipes leave it. */
@@ -79,8 +80,7 @@ async function transform(pipe: PipeTransform, value: unknown, argument: Argument
   } catch (error) {
     const status = error instanceof HttpException ? error.getStatus() : 0;
     if (status < 400 || status >= 500 || PASSING_STATUSES.includes(status)) throw error;
-    throw new UnrecoverableException(
-      `${pipe.constructor.name} refuses the payload. ${describeThrown(error).message}`,
-    );
+    const reason = valueHiderOf(value)(messageWithReasons(error));
+    throw new UnrecoverableException(`${pipe.constructor.name} refuses the payload. ${reason}`);
   }
 }
