@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { InvalidInputException, UnrecoverableException } from './exceptions.js';
 import { builtInKindOf, hasHiddenProperties, hasPrivateFields } from './hidden-data.js';
 import { printable } from './printable.js';
+import { HIDDEN, isFieldName } from './without-values.js';
 
 // What JSON cannot hold is written as { "$queuety": [kind, value] }. All else stays plain JSON.
 const TAG = '$queuety';
@@ -25,6 +26,9 @@ const REVIVERS = {
 /** A payload that is over its limit by less than this is encoded in full, so that the error has its exact size. */
 const MEASURED_EXCESS = 65_536;
 
+/** Remembering every small object would slow down ordinary payloads. */
+const LEAST_REMEMBERED_BYTES = 1024;
+
 const STANDARD_TYPES = new Set(['Buffer', 'Date', 'Map', 'Set', 'Uint8Array']);
 
 const HIDES_DATA = 'keeps data in private fields. Give its class a toJSON(), or pass a plain object';
@@ -46,11 +50,13 @@ function hasStandardToJson(value: object): boolean {
  * Turns a value into one that JSON.stringify keeps whole, and knows which field it is in.
  *
  * `leastBytes` never exceeds the size of the final text, and grows before anything is copied. So 5,000 references
- * to one long string, or an array of a billion holes, are refused before they take up memory.
+ * to one long string, or an array of a billion holes, are refused before they take up memory. A large object that is
+ * met again is counted again but not copied, so 40 levels of `[d, d]` are refused after a few thousand steps.
  */
 class Flattener {
   private readonly ancestors: object[] = [];
   private readonly path: (string | number)[] = [];
+  private readonly copies = new Map<object, { flat: unknown; bytes: number; depth: number }>();
   private leastBytes = 0;
 
   constructor(
@@ -92,8 +98,23 @@ class Flattener {
     if (this.ancestors.push(value) > MAX_DEPTH) this.refuse(`is nested deeper than ${MAX_DEPTH} levels`);
     const toJson = toJsonOf(value);
     const flat =
-      typeof toJson === 'function' ? this.converted(value, toJson as ToJson) : this.contents(value);
+      typeof toJson === 'function' ? this.converted(value, toJson as ToJson) : this.contentsOnce(value);
     this.ancestors.pop();
+    return flat;
+  }
+
+  private contentsOnce(value: object): unknown {
+    const depth = this.ancestors.length;
+    const copy = this.copies.size > 0 ? this.copies.get(value) : undefined;
+    // Further down than before, the same object may be nested too deeply.
+    if (copy && depth <= copy.depth) {
+      this.count(copy.bytes);
+      return copy.flat;
+    }
+    const before = this.leastBytes;
+    const flat = this.contents(value);
+    const bytes = this.leastBytes - before;
+    if (bytes >= LEAST_REMEMBERED_BYTES) this.copies.set(value, { flat, bytes, depth });
     return flat;
   }
 
@@ -161,8 +182,10 @@ class Flattener {
   private items(values: ArrayLike<unknown>): unknown[] {
     const { length } = values;
     this.count(Math.max(length + 1, 2));
-    const flat: unknown[] = [];
-    for (let index = 0; index < length; index++) flat.push(this.child(index, values[index]));
+    // The first push would make room for 17 items, which triples the memory of a list of pairs.
+    // oxlint-disable-next-line unicorn/no-new-array
+    const flat = new Array<unknown>(length);
+    for (let index = 0; index < length; index++) flat[index] = this.child(index, values[index]);
     return flat;
   }
 
@@ -201,7 +224,9 @@ class Flattener {
   }
 
   private refuse(fault: string): never {
-    const steps = this.path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step}`)).join('');
+    const steps = this.path
+      .map((step) => (typeof step === 'number' ? `[${step}]` : `.${isFieldName(step) ? step : HIDDEN}`))
+      .join('');
     throw new InvalidInputException(
       `${this.label}${printable(steps.slice(0, 120))} cannot be stored, because it ${fault}.`,
     );

@@ -18,7 +18,13 @@ const refuseToWait = (name: string) => (): never => {
   throw new InvalidInputException(`${name}() has no queue to go back to under dispatchSync.`);
 };
 
-function contextOf(name: string, queue: string, payload: unknown, metadata: unknown): JobContext {
+function contextOf(
+  name: string,
+  queue: string,
+  payload: unknown,
+  metadata: unknown,
+  maxBytes: number,
+): JobContext {
   return {
     id: 0,
     name,
@@ -33,7 +39,7 @@ function contextOf(name: string, queue: string, payload: unknown, metadata: unkn
     release: refuseToWait('release'),
     throttle: refuseToWait('throttle'),
     step: async <T>(step: string, work: () => T | PromiseLike<T>) =>
-      decodePayload(encodePayload(await work(), Infinity, `The result of ${stepLabel(step)}`)) as T,
+      decodePayload(encodePayload(await work(), maxBytes, `The result of ${stepLabel(step)}`)) as T,
     sleep: refuseToWait('sleep'),
     waitFor: refuseToWait('waitFor'),
     child: refuseToWait('child'),
@@ -58,7 +64,7 @@ export async function dispatchSync(
     const data = (schema ? await parse(schema, dataOf(target), name) : dataOf(target)) as object;
     // The parsed values go on a copy, or a later dispatch of the instance would have them parsed again.
     const job = schema ? assignData(Object.create(target) as Job, Object.entries(data)) : target;
-    const context = contextOf(name, queue, data, metadata);
+    const context = contextOf(name, queue, data, metadata, drafts.maxPayloadBytes);
     const injected = await take(registry.injector.ofProperties(type), new JobScope(context));
     // Not enumerable, so that the instance can still be logged, compared or dispatched.
     for (const [key, value] of Object.entries(injected)) {
@@ -81,7 +87,7 @@ export async function dispatchSync(
   }
   const { config, pipes } = definition;
   const parsed = config.schema ? await parse(config.schema, payload, name) : payload;
-  const context = contextOf(name, config.queue ?? DEFAULT_QUEUE, parsed, metadata);
+  const context = contextOf(name, config.queue ?? DEFAULT_QUEUE, parsed, metadata, drafts.maxPayloadBytes);
   const scope = new JobScope(context);
   const handler = await definition.instantiate({ ...context, options: {} }, scope);
   return callHandle(handler, context, pipes ? await pipes(parsed, scope) : parsed);

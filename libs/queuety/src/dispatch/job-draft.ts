@@ -107,7 +107,7 @@ export class Drafts {
 
   constructor(
     private readonly registry: Registry,
-    private readonly maxPayloadBytes: number,
+    readonly maxPayloadBytes: number,
   ) {}
 
   nameOf(handler: unknown, label = "The handler's name"): string {
