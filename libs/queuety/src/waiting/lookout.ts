@@ -1,20 +1,30 @@
 import { performance } from 'node:perf_hooks';
 import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { Alarm } from '../core/alarm.js';
-import { distinct, indexBy } from '../core/collections.js';
+import { distinct, groupBy, indexBy } from '../core/collections.js';
 import { hasFault } from '../core/exceptions.js';
 import type { JobRecord } from '../core/job-record.js';
+import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { type JobGlance, readGlances } from '../store/reports/job-glances.js';
 import { readJobRecords } from '../store/reports/job-records.js';
+import { readJobUpdates, type StoredUpdate } from '../store/reports/job-updates.js';
 import type { Store } from '../store/store.js';
 
 /** One caller's interest in one job. A job that does not exist comes as `undefined`. */
-export interface Listener {
-  isWatching: boolean;
-  needsRecord(glance: JobGlance | undefined): boolean;
-  take(job: JobRecord | undefined, glance: JobGlance | undefined): void;
+interface ListenerFor<IsWatching, Details> {
+  isWatching: IsWatching;
+  needsDetails(glance: JobGlance | undefined): boolean;
+  take(job: Details | undefined, glance: JobGlance | undefined): void;
   fail(error: unknown): void;
   close(): void;
+}
+
+export type Listener = ListenerFor<true, StoredUpdate> | ListenerFor<false, JobRecord>;
+
+/** A poll holds these and not the listeners, because a listener that is done keeps its result in memory. */
+interface Interest {
+  id: number;
+  isWatching: boolean;
 }
 
 export interface LookoutParts {
@@ -27,10 +37,17 @@ export interface LookoutParts {
 const PAUSE_MS = { forResults: 10, forWatchers: 50, afterFailure: 500 };
 /** However many wait, the polls take at most a third of the time. */
 const PAUSES_PER_POLL = 2;
+/** The statement for all jobs brings a result or progress up to this size. Larger ones are read a few at a time. */
+const SMALL_BYTES = 2048;
+const ANY_BYTES = 2 ** 31 - 1;
+
+const idsOf = (interests: readonly Interest[]): number[] => distinct(interests.map(({ id }) => id));
+const byId = <Job extends { id: number }>(jobs: readonly Job[]): Map<number, Job> =>
+  indexBy(jobs, ({ id }) => id);
 
 /** Polls for all the jobs that this process waits for, with one statement. It is silent while there are none. */
 export class Lookout {
-  private readonly listeners = new Map<Listener, number>();
+  private readonly listeners = new Map<Interest, Listener>();
   private readonly alarm = new Alarm();
   private isPolling = false;
   private closed: 'watchers' | 'all' | undefined;
@@ -44,22 +61,24 @@ export class Lookout {
 
   /** Returns the function that removes the listener. */
   add(jobId: number, listener: Listener): () => void {
-    this.listeners.set(listener, jobId);
+    const interest = { id: jobId, isWatching: listener.isWatching };
+    this.listeners.set(interest, listener);
     if (this.closed) this.close(this.closed);
     this.alarm.ring();
     if (!this.isPolling) void this.parts.enter(() => this.pollWhileNeeded());
-    return () => void this.listeners.delete(listener);
+    return () => void this.listeners.delete(interest);
   }
 
   close(whom: 'watchers' | 'all'): void {
     this.closed = this.closed === 'all' ? 'all' : whom;
-    for (const listener of this.listeners.keys())
-      if (whom === 'all' || listener.isWatching) this.drop(listener).close();
+    for (const interest of this.listeners.keys())
+      if (whom === 'all' || interest.isWatching) this.drop(interest)?.close();
     this.alarm.ring();
   }
 
-  private drop(listener: Listener): Listener {
-    this.listeners.delete(listener);
+  private drop(interest: Interest): Listener | undefined {
+    const listener = this.listeners.get(interest);
+    this.listeners.delete(interest);
     return listener;
   }
 
@@ -67,14 +86,14 @@ export class Lookout {
     this.isPolling = true;
     // Callers that come together share the first poll too.
     for (await setImmediate(); this.listeners.size > 0; await setImmediate()) {
-      const listeners = [...this.listeners];
-      const wantsResult = listeners.some(([{ isWatching }]) => !isWatching);
+      const interests = [...this.listeners.keys()];
+      const wantsResult = interests.some(({ isWatching }) => !isWatching);
       const began = performance.now();
       try {
-        await this.poll(listeners);
+        await this.poll(interests);
       } catch (error) {
         if (hasFault(error, 'unavailable')) await sleep(PAUSE_MS.afterFailure);
-        else for (const [listener] of listeners) this.drop(listener).fail(error);
+        else for (const interest of interests) this.drop(interest)?.fail(error);
         continue;
       }
       const pauseMs = wantsResult ? PAUSE_MS.forResults : PAUSE_MS.forWatchers;
@@ -84,20 +103,59 @@ export class Lookout {
     this.isPolling = false;
   }
 
-  private async poll(listeners: readonly [Listener, number][]): Promise<void> {
+  private async poll(interests: readonly Interest[]): Promise<void> {
+    const glances = await this.glanceAt(interests, SMALL_BYTES);
+    const isWhole = ({ isWatching, id }: Interest): boolean =>
+      (glances.get(id)?.[isWatching ? 'progressBytes' : 'resultBytes'] ?? 0) <= SMALL_BYTES;
+    await this.tell(interests.filter(isWhole), glances);
+
+    const large = groupBy(
+      interests.filter((each) => !isWhole(each)),
+      ({ id }) => id,
+    );
+    const sizes = Array.from(large.keys(), (id) => {
+      const { resultBytes, progressBytes = 0 } = glances.get(id)!;
+      return { id, bytes: resultBytes + progressBytes };
+    });
+    for (const ids of inReads(sizes)) {
+      const some = ids.flatMap((id) => large.get(id)!);
+      await this.tell(some, await this.glanceAt(some, ANY_BYTES));
+    }
+  }
+
+  private async glanceAt(interests: readonly Interest[], mostBytes: number): Promise<Map<number, JobGlance>> {
+    const watched = idsOf(interests.filter(({ isWatching }) => isWatching));
+    return byId(
+      await this.parts.store.read((session) => readGlances(session, idsOf(interests), watched, mostBytes)),
+    );
+  }
+
+  private async tell(interests: readonly Interest[], glances: Map<number, JobGlance>): Promise<void> {
     const { store, localHandlers } = this.parts;
-    const idsOf = (some: typeof listeners): number[] => distinct(some.map(([, id]) => id));
-    const watched = idsOf(listeners.filter(([{ isWatching }]) => isWatching));
-    const glances = indexBy(
-      await store.read((session) => readGlances(session, idsOf(listeners), watched)),
+    const curious = interests.filter((each) => this.listeners.get(each)?.needsDetails(glances.get(each.id)));
+    const watching = curious.filter(({ isWatching }) => isWatching);
+    if (watching.length > 0) {
+      const updates = byId(
+        await store.read((session) => readJobUpdates(session, idsOf(watching), localHandlers())),
+      );
+      for (const interest of watching) {
+        const listener = this.listeners.get(interest);
+        if (listener?.isWatching) listener.take(updates.get(interest.id), glances.get(interest.id));
+      }
+    }
+
+    const waiting = groupBy(
+      curious.filter(({ isWatching }) => !isWatching),
       ({ id }) => id,
     );
-    const curious = listeners.filter(([listener, id]) => listener.needsRecord(glances.get(id)));
-    if (curious.length === 0) return;
-    const jobs = indexBy(
-      await store.read((session) => readJobRecords(session, idsOf(curious), localHandlers())),
-      ({ id }) => id,
-    );
-    for (const [listener, id] of curious) listener.take(jobs.get(id), glances.get(id));
+    if (waiting.size === 0) return;
+    const sizes = await store.read((session) => readSizes(session, [...waiting.keys()], RECORD_BYTES));
+    for (const ids of inReads(sizes)) {
+      const jobs = byId(await store.read((session) => readJobRecords(session, ids, localHandlers())));
+      for (const interest of ids.flatMap((id) => waiting.get(id)!)) {
+        const listener = this.listeners.get(interest);
+        if (listener?.isWatching === false) listener.take(jobs.get(interest.id), glances.get(interest.id));
+      }
+    }
   }
 }

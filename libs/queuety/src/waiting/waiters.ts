@@ -1,7 +1,7 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { isDeepStrictEqual } from 'node:util';
 import { Observable } from 'rxjs';
 import { type Check, checkId, refuse, shapeOf } from '../core/checks.js';
+import { digest } from '../core/digest.js';
 import { checkPositiveDuration, type Duration, formatDuration, LONGEST_TIMER_MS } from '../core/duration.js';
 import {
   JobFailedException,
@@ -9,9 +9,10 @@ import {
   QueuetyException,
   TimeoutException,
 } from '../core/exceptions.js';
-import type { JobRecord, JobUpdate } from '../core/job-record.js';
+import type { JobUpdate } from '../core/job-record.js';
 import { decodePayload } from '../core/payload.js';
-import { DROPPED } from '../store/jobs/dropped-result.js';
+import { isDropped } from '../store/jobs/dropped-result.js';
+import { readValue } from '../store/reports/job-records.js';
 import { hasEnded, State, statusOf } from '../store/schema/job-state.js';
 import type { Drains } from './drains.js';
 import { type Listener, Lookout, type LookoutParts } from './lookout.js';
@@ -31,13 +32,8 @@ const checkSignal: Check<AbortSignal> = (value, label) =>
 
 export const checkResultOptions = shapeOf({ timeout: checkPositiveDuration, signal: checkSignal });
 
-const updateOf = ({ id, status, attempts, progress, waitingFor }: JobRecord): JobUpdate => ({
-  id,
-  status,
-  attempts,
-  progress,
-  waitingFor,
-});
+/** A watcher keeps this in place of what it has seen, because progress can take megabytes. */
+const fingerprintOf = (value: object | undefined): string => digest(JSON.stringify(value ?? null));
 
 /** Waits for jobs, whichever process runs them. */
 export class Waiters {
@@ -64,9 +60,9 @@ export class Waiters {
       let isAwaitingCommit = isUncommitted;
       const listener: Listener = {
         isWatching: false,
-        needsRecord(glance) {
+        needsDetails(glance) {
           isAwaitingCommit &&= !glance;
-          if (glance?.state === State.Completed && glance.result !== DROPPED) {
+          if (glance?.state === State.Completed && !isDropped(glance.result)) {
             resolve(glance.result === null ? undefined : Promise.resolve(glance.result).then(decodePayload));
             return false;
           }
@@ -110,16 +106,17 @@ export class Waiters {
   watch(given: unknown): Observable<JobUpdate> {
     return new Observable((subscriber) => {
       const id = checkId(given, 'A job id');
-      let seen: unknown;
-      let last: JobUpdate | undefined;
+      let seen: string | undefined;
+      let last: string | undefined;
       return this.lookout.add(id, {
         isWatching: true,
-        needsRecord: (glance) => !last || !isDeepStrictEqual(seen, glance),
+        needsDetails: (glance) => seen !== fingerprintOf(glance),
         take(job, glance) {
           if (!job) return subscriber.error(new JobNotFoundException(id));
-          seen = glance;
-          const update = updateOf(job);
-          if (!isDeepStrictEqual(update, last)) subscriber.next((last = update));
+          seen = fingerprintOf(glance);
+          const before = last;
+          last = fingerprintOf(job);
+          if (last !== before) subscriber.next({ ...job, progress: readValue(job.progress) });
           if (job.status !== 'pending' && job.status !== 'processing') subscriber.complete();
         },
         fail: (error) => subscriber.error(error),

@@ -7,6 +7,7 @@ import type { Transaction } from '../transaction.js';
 import { recordDeadlines } from './deadlines.js';
 import { endJobs, expired } from './end-jobs.js';
 import { lockJobs, readStates } from './job-facts.js';
+import { FACT_BYTES, inReads, readSizes } from './job-sizes.js';
 
 export const EXPIRIES_AT_ONCE = 1000;
 /** A job that is running or locked at its deadline is looked at again after this long. */
@@ -14,13 +15,14 @@ const LATER_MS = 1000;
 
 /** Cancels some of the pending jobs that are past their deadline, and returns how many entries it has dealt with. */
 export async function expireJobs(tx: Transaction): Promise<number> {
-  const [due, now] = await Promise.all([
+  const [entries, now] = await Promise.all([
     tx.session.all<{ id: number }>(sql`
       SELECT job_id AS id FROM ${EXPIRIES.by('due')} WHERE due_at <= ${NOW}
       ORDER BY due_at LIMIT ${EXPIRIES_AT_ONCE} ${SKIP_LOCKED}`),
     tx.now(),
   ]);
-  const states = await readStates(tx, idsOf(due));
+  const [due = []] = inReads(await readSizes(tx.session, idsOf(entries), FACT_BYTES));
+  const states = await readStates(tx, due);
   const unfinished = [...states].flatMap(([id, state]) => (hasEnded(state) ? [] : id));
   if ([...states.values()].includes(State.Held)) tx.lockAllLimits();
   const pending = (await lockJobs(tx, unfinished, SKIP_LOCKED)).filter(({ state }) => isPending(state));
@@ -36,7 +38,7 @@ export async function expireJobs(tx: Transaction): Promise<number> {
   deleteRows(
     tx.session,
     EXPIRIES,
-    idsOf(due).filter((id) => !later.has(id)),
+    due.filter((id) => !later.has(id)),
   );
   return due.length;
 }

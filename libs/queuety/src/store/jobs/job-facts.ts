@@ -40,6 +40,11 @@ export type JobFacts = Pick<JobRow, (typeof FACTS)[number]>;
 
 export const FACT_COLUMNS = columns(FACTS);
 
+/** For a transition of many jobs that adds no error. A job's errors can take 300 KB. */
+export type LightFacts = Omit<JobFacts, 'errors'>;
+
+export const LIGHT_FACT_COLUMNS = columns(FACTS.filter((fact) => fact !== 'errors'));
+
 export type StoredError = JobError & { attempt: number; at: number };
 
 const ERRORS_KEPT = 25;

@@ -5,12 +5,14 @@ import { FOR_UPDATE, sql } from '../sql.js';
 import { askToResume, isDecided } from '../steps/suspensions.js';
 import type { Transaction } from '../transaction.js';
 import { takeCallbacks } from './callbacks.js';
-import { type Cascade, storeCascades } from './cascades.js';
+import { type Cascade, JOBS_PER_PIECE, storeCascades } from './cascades.js';
 import { insertJobs, type NewJob } from './insert-jobs.js';
 import type { JobFacts } from './job-facts.js';
+import { BYTES_PER_READ, FACT_BYTES, type JobSize } from './job-sizes.js';
 import { readJobGroups } from './read-job-groups.js';
 
 type Member = Pick<JobFacts, 'jobGroupId'>;
+type SizedMember = JobSize & Pick<JobFacts, 'state'>;
 
 export const pendingIn = (jobGroup: JobGroupRow): number =>
   jobGroup.total - jobGroup.completed - jobGroup.buried - jobGroup.cancelled;
@@ -84,20 +86,28 @@ export async function readMembers(
   jobGroupId: number,
   fromId: number,
   most: number,
-): Promise<Pick<JobFacts, 'id' | 'state'>[]> {
+): Promise<SizedMember[]> {
   return tx.session.all(sql`
-    SELECT id, state FROM ${JOBS.by()}
+    SELECT id, state, ${FACT_BYTES} AS bytes FROM ${JOBS.by()}
     WHERE id >= ${fromId} AND id <= (SELECT last_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND run_id = ${jobGroupId}
     ORDER BY id LIMIT ${most}`);
 }
 
-/** Returns up to `most` members from where the cascade stands. If there are more, it is stored to go on from there. */
-export async function takeMembers(
-  tx: Transaction,
-  cascade: Cascade,
-  most: number,
-): Promise<Pick<JobFacts, 'id' | 'state'>[]> {
-  const members = await readMembers(tx, cascade.subjectId, cascade.nextId!, most + 1);
-  if (members.length > most) storeCascades(tx, [{ ...cascade, nextId: members.pop()!.id }]);
+/** How much of a piece the members take. A job with long errors counts as several, which bounds a piece's bytes. */
+export const roomFor = (members: readonly JobSize[]): number =>
+  members.reduce((sum, { bytes }) => sum + 1 + Math.floor((bytes * JOBS_PER_PIECE) / BYTES_PER_READ), 0);
+
+/** Returns the members that fill `room`, from where the cascade stands. If there are more, it is stored to go on from there. */
+export async function takeMembers(tx: Transaction, cascade: Cascade, room: number): Promise<SizedMember[]> {
+  const members: SizedMember[] = [];
+  let left = Math.max(room, 0);
+  for (const member of await readMembers(tx, cascade.subjectId, cascade.nextId!, left + 1)) {
+    if (left <= 0) {
+      storeCascades(tx, [{ ...cascade, nextId: member.id }]);
+      break;
+    }
+    members.push(member);
+    left -= roomFor([member]);
+  }
   return members;
 }

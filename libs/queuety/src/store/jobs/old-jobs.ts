@@ -1,8 +1,8 @@
-import { idsOf } from '../../core/collections.js';
 import { BY_ID_IN_STATE, type JobRow, JOBS } from '../schema/entities.js';
 import type { State } from '../schema/job-state.js';
 import { type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
+import { FACT_BYTES, inReads, type JobSize } from './job-sizes.js';
 import type { Age } from './retention.js';
 
 export interface AgeSearch {
@@ -88,14 +88,16 @@ async function* readRange(
 ): AsyncGenerator<number[]> {
   for (let { afterId } = range; afterId < range.lastId;) {
     const jobs = await store.read((session) =>
-      session.all<{ id: number; createdAt: number; keptUntil: number }>(sql`
-        SELECT id, created_at, COALESCE(NULLIF(finished_at, 0), created_at) + ${age.ofJob} AS kept_until
+      session.all<JobSize & { createdAt: number; keptUntil: number }>(sql`
+        SELECT id, ${FACT_BYTES} AS bytes, created_at,
+          COALESCE(NULLIF(finished_at, 0), created_at) + ${age.ofJob} AS kept_until
         FROM ${JOBS.by('state')}
         WHERE state = ${range.state} AND queue = ${range.queue} AND tier = ${range.rank}
           AND id > ${afterId} AND id <= ${range.lastId} AND ${condition}
         ORDER BY ${BY_ID_IN_STATE} LIMIT ${CHUNK}`),
     );
-    yield idsOf(jobs.filter((job) => job.keptUntil <= now));
+    const old = jobs.filter((job) => job.keptUntil <= now);
+    yield* old.length > 0 ? inReads(old) : [[]];
 
     const soonest = Math.min(...jobs.map((job) => job.createdAt)) + age.leastMs;
     if (jobs.length === CHUNK && soonest > now) {

@@ -6,7 +6,7 @@ import { NOW, SKIP_LOCKED, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import type { DueBacklog } from './due-backlog.js';
-import { FACT_COLUMNS, type JobFacts, lockJobs, readStates } from './job-facts.js';
+import { LIGHT_FACT_COLUMNS, type LightFacts, lockJobs, readStates } from './job-facts.js';
 import { linkDependents } from './link-dependents.js';
 import { makeReady } from './make-pending.js';
 
@@ -40,25 +40,25 @@ export async function promoteDue(
   });
 }
 
-function lockLongestDue(tx: Transaction, until: number | Sql): Promise<JobFacts[]> {
+function lockLongestDue(tx: Transaction, until: number | Sql): Promise<LightFacts[]> {
   return tx.session.all(sql`
-    SELECT ${FACT_COLUMNS} FROM ${JOBS.by('wait')}
+    SELECT ${LIGHT_FACT_COLUMNS} FROM ${JOBS.by('wait')}
     WHERE wait_list = ${WAITS_FOR_TIME} AND wait_order <= ${until}
     ORDER BY wait_order, id LIMIT ${CHUNK} ${SKIP_LOCKED}`);
 }
 
-function lockIfDue(tx: Transaction, ids: readonly number[], until: number | Sql): Promise<JobFacts[]> {
-  return selectEach<JobFacts>(
+function lockIfDue(tx: Transaction, ids: readonly number[], until: number | Sql): Promise<LightFacts[]> {
+  return selectEach<LightFacts>(
     tx.session,
     ids,
     (slice) => sql`
-      SELECT ${FACT_COLUMNS} FROM ${JOBS.by()}
+      SELECT ${LIGHT_FACT_COLUMNS} FROM ${JOBS.by()}
       WHERE id IN (${slice}) AND ${isStill(State.Scheduled)} AND wait_order > ${LINKING} AND wait_order <= ${until}
       ${SKIP_LOCKED}`,
   );
 }
 
-async function promote(tx: Transaction, jobs: readonly JobFacts[], until: number | Sql): Promise<number> {
+async function promote(tx: Transaction, jobs: readonly LightFacts[], until: number | Sql): Promise<number> {
   const due = jobs.filter((job) => job.state === State.Scheduled);
   // Checked again, as in a claim: on a server that has not honoured the lock, the job may have run by now.
   // COALESCE keeps PostgreSQL's planner off the wait index.
@@ -74,7 +74,7 @@ async function promote(tx: Transaction, jobs: readonly JobFacts[], until: number
 }
 
 /** A pending prerequisite may be locked for long, by a debounce in a caller's transaction. Its dependents can wait. */
-async function linkableAmong(tx: Transaction, jobs: JobFacts[]): Promise<JobFacts[]> {
+async function linkableAmong(tx: Transaction, jobs: LightFacts[]): Promise<LightFacts[]> {
   const unlocked = new Set(jobs.map((job) => job.afterId!));
   for (const { id } of await lockJobs(tx, [...unlocked], SKIP_LOCKED)) unlocked.delete(id);
   const states = await readStates(tx, [...unlocked]);

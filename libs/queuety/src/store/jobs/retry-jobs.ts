@@ -1,4 +1,4 @@
-import { chunks, idsOf } from '../../core/collections.js';
+import { idsOf } from '../../core/collections.js';
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import { selectEach, updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
@@ -11,6 +11,7 @@ import type { Transaction } from '../transaction.js';
 import { JOBS_PER_PIECE } from './cascades.js';
 import { type JobFacts, lockJobs, readStates } from './job-facts.js';
 import { type JobSearch, matching } from './job-filter.js';
+import { FACT_BYTES, inReads, readSizes } from './job-sizes.js';
 import { linkDependents } from './link-dependents.js';
 import { readJobGroups } from './read-job-groups.js';
 import { readSuccessors } from './replacements.js';
@@ -18,6 +19,9 @@ import { lockJobGroups, readMembers, saveJobGroups } from './job-group-counts.js
 import { unblock } from './unblock.js';
 import { assignKeys, lockKeys } from './unique-keys.js';
 import { keepMatches, walkJobs } from './walk-jobs.js';
+
+/** Not the job's facts: its errors can be large, and a family can have many jobs. */
+type Revived = Pick<JobFacts, 'id' | 'state'>;
 
 const BURIED = [State.Buried];
 /** A parent needs a result from each child, so a cancelled child runs again too. */
@@ -78,12 +82,11 @@ async function reviveFamilies(
   store: Store,
   ids: readonly number[],
   states: readonly State[],
-): Promise<JobFacts[]> {
+): Promise<Revived[]> {
   const children = await reviveChildren(store, ids, states);
   const isWanted = ({ state }: JobFacts): boolean => states.includes(state);
-  return children.concat(
-    await store.transact(async (tx) => revive(tx, (await lockJobs(tx, ids)).filter(isWanted))),
-  );
+  const jobs = await store.transact(async (tx) => revive(tx, (await lockJobs(tx, ids)).filter(isWanted)));
+  return children.concat(jobs.map(({ id, state }) => ({ id, state })));
 }
 
 /** For those of the parents that are in one of the states, revives the children whose results they lack. */
@@ -91,7 +94,7 @@ async function reviveChildren(
   store: Store,
   parentIds: readonly number[],
   states: readonly State[],
-): Promise<JobFacts[]> {
+): Promise<Revived[]> {
   const ids = await store.transact(async (tx) => {
     const parents = [...(await readStates(tx, parentIds))].flatMap(([id, state]) =>
       states.includes(state) ? id : [],
@@ -106,8 +109,9 @@ async function reviveChildren(
     );
     return idsOf(members.flat().filter(({ state }) => WITHOUT_RESULT.includes(state)));
   });
-  const revived: JobFacts[] = [];
-  for (const piece of chunks(ids, JOBS_PER_PIECE))
+  const revived: Revived[] = [];
+  const sizes = await store.read((session) => readSizes(session, ids, FACT_BYTES));
+  for (const piece of inReads(sizes, JOBS_PER_PIECE))
     for (const job of await reviveFamilies(store, piece, WITHOUT_RESULT)) revived.push(job);
   return revived;
 }

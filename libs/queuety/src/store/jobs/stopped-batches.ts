@@ -5,7 +5,7 @@ import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { type Cascade, JOBS_PER_PIECE } from './cascades.js';
 import { type JobFacts, lockJobs } from './job-facts.js';
-import { takeMembers } from './job-group-counts.js';
+import { roomFor, takeMembers } from './job-group-counts.js';
 
 /**
  * Whether the job of the row is in a stopped batch. A large one is cancelled in pieces, so a claim may meet its members.
@@ -23,7 +23,7 @@ export async function lockUnstarted(tx: Transaction, cascades: readonly Cascade[
   let room = JOBS_PER_PIECE;
   for (const cascade of cascades) {
     const members = await takeMembers(tx, cascade, room);
-    room -= members.length;
+    room -= roomFor(members);
     const locked = await lockJobs(tx, idsOf(members.filter(({ state }) => isPending(state))));
     jobs.push(...locked.filter((job) => isPending(job.state) && !isRetriedSince(job, cascade)));
   }

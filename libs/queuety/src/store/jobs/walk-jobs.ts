@@ -1,9 +1,9 @@
-import { idsOf } from '../../core/collections.js';
 import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { JobSearch } from './job-filter.js';
+import { FACT_BYTES, inReads, type JobSize } from './job-sizes.js';
 import { withText } from './text-search.js';
 
 const ROWS_PER_STEP = 2000;
@@ -32,12 +32,16 @@ async function* findIn(
   store: Store,
   ranges: AsyncIterable<Sql> | Iterable<Sql>,
   condition: Sql,
+  { isNewestFirst = false } = {},
 ): AsyncGenerator<number[]> {
   for await (const range of ranges) {
     const rows = await store.read((session) =>
-      session.all<{ id: number }>(sql`SELECT id FROM ${JOBS.by()} WHERE ${range} AND ${condition}`),
+      session.all<JobSize>(
+        sql`SELECT id, ${FACT_BYTES} AS bytes FROM ${JOBS.by()} WHERE ${range} AND ${condition}`,
+      ),
     );
-    if (rows.length > 0) yield idsOf(rows);
+    const pieces = inReads(rows.toSorted((a, b) => a.id - b.id));
+    yield* isNewestFirst ? pieces.toReversed() : pieces;
   }
 }
 
@@ -62,7 +66,9 @@ export async function* walkToEnd(
   if (states.includes(State.Blocked)) {
     const ranges: Sql[] = [];
     for await (const range of walkRanges(store, createdBy)) ranges.push(range);
-    yield* findIn(store, ranges.reverse(), sql`state = ${State.Blocked} AND ${condition}`);
+    yield* findIn(store, ranges.reverse(), sql`state = ${State.Blocked} AND ${condition}`, {
+      isNewestFirst: true,
+    });
   }
   yield* walkJobs(store, sql`state IN (${states}) AND ${condition}`, createdBy);
 }

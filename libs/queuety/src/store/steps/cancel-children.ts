@@ -2,7 +2,7 @@ import { idsOf } from '../../core/collections.js';
 import { type Cascade, JOBS_PER_PIECE } from '../jobs/cascades.js';
 import { cancelled, endJobs } from '../jobs/end-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
-import { takeMembers } from '../jobs/job-group-counts.js';
+import { roomFor, takeMembers } from '../jobs/job-group-counts.js';
 import { revoking } from '../jobs/revoking.js';
 import { hasEnded } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
@@ -13,8 +13,10 @@ export async function cancelChildren(tx: Transaction, cascades: readonly Cascade
   if (cascades.length === 0) return;
   tx.lockAllLimits();
   const ids: number[] = [];
+  let room = JOBS_PER_PIECE;
   for (const cascade of cascades) {
-    const members = await takeMembers(tx, cascade, JOBS_PER_PIECE - ids.length);
+    const members = await takeMembers(tx, cascade, room);
+    room -= roomFor(members);
     ids.push(...idsOf(members));
   }
   const jobs = await lockJobs(tx, ids);
