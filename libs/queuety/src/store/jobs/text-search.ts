@@ -1,9 +1,12 @@
-import { chunks, distinct } from '../../core/collections.js';
+import { distinct } from '../../core/collections.js';
 import { foldCase } from '../../core/fold-case.js';
+import { SearchText } from '../../core/search-text.js';
 import type { Session } from '../driver.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { idIn, join, raw, type Sql, sql } from '../sql.js';
+import { errorOfDropped, HAS_DROPPED_RESULT } from './dropped-result.js';
 import { parseErrors } from './job-facts.js';
+import { inReads, readSizes, SEARCHED_BYTES } from './job-sizes.js';
 import { IN_PAYLOADS, SEPARATE_PAYLOAD } from './payloads.js';
 import { fieldsOf, parseStored } from './stored-json.js';
 
@@ -11,7 +14,7 @@ import { fieldsOf, parseStored } from './stored-json.js';
 // text, and the others are read and compared here.
 
 const COLUMNS = ['payload', 'options', 'errors'].map(raw);
-/** With payloads of megabytes, this many still fit in memory. */
+/** A page needs only the first matches, so the jobs are not all read at once even if they are small. */
 const JOBS_AT_ONCE = 50;
 
 const longest = (texts: readonly string[]): string =>
@@ -24,20 +27,31 @@ const casesOf = (letter: string): string[] =>
     (each) => foldCase(each) === letter,
   );
 
-/** True for every job that has the text. No fragment holds a character that JSON escapes or LIKE reads. */
-export function mayHaveText(text: string): Sql {
-  const folded = foldCase(text);
+/** No fragment holds a character that JSON escapes or LIKE reads. */
+function patternsOf(folded: string): { patterns: string[]; isLowered: boolean } {
   const ascii = longest(folded.match(/[a-z\d@. -]+/g) ?? []).trim();
   // No engine lowers every kind of i to this one.
   const pattern = `%${ascii.replaceAll('i', '%')}%`;
   const [first, second] = longest(folded.match(/[^\0-\x7f\p{M}]+/gu) ?? []);
-  const tests =
-    first === undefined || ascii.length > 2
-      ? COLUMNS.map((column) => sql`LOWER(${column}) LIKE ${pattern}`)
-      : casesOf(first)
-          .flatMap((one) => (second === undefined ? one : casesOf(second).map((two) => one + two)))
-          .flatMap((fragment) => COLUMNS.map((column) => sql`${column} LIKE ${`%${fragment}%`}`));
-  return sql`(${join(tests, ' OR ')} OR payload = ${IN_PAYLOADS})`;
+  if (first === undefined || ascii.length > 2) return { patterns: [pattern], isLowered: true };
+  const fragments = casesOf(first).flatMap((one) =>
+    second === undefined ? one : casesOf(second).map((two) => one + two),
+  );
+  return { patterns: fragments.map((fragment) => `%${fragment}%`), isLowered: false };
+}
+
+/** True for every job that has the text. */
+export function mayHaveText(text: string): Sql {
+  const tests = new Map<string, Sql[]>();
+  for (const { patterns, isLowered } of new SearchText(text).forms.map(patternsOf)) {
+    const subjects = COLUMNS.map((column) => (isLowered ? sql`LOWER(${column})` : column));
+    for (const pattern of patterns)
+      tests.set(
+        pattern,
+        subjects.map((subject) => sql`${subject} LIKE ${pattern}`),
+      );
+  }
+  return sql`(${join([...tests.values()].flat(), ' OR ')} OR payload = ${IN_PAYLOADS} OR ${HAS_DROPPED_RESULT})`;
 }
 
 /** Returns those of the jobs that have the text, in their order, and stops once it has `most`. */
@@ -48,25 +62,21 @@ export async function withText(
   most = Infinity,
 ): Promise<number[]> {
   if (text === undefined) return ids;
-  // As typed, as part of a JSON string, and as JSON that was copied with its layout.
-  const compact = text.replace(/(?<=[:,{[])\s+|\s+(?=[}\]])/g, '');
-  const spellings = distinct(
-    [text, JSON.stringify(text).slice(1, -1), text.includes('"') ? compact : text].map(foldCase),
-  );
-  const has = (stored: unknown): boolean =>
-    typeof stored === 'string' && spellings.some((each) => foldCase(stored).includes(each));
+  const search = new SearchText(text);
   const found: number[] = [];
-  for (const slice of chunks(ids, JOBS_AT_ONCE)) {
+  for (const slice of inReads(await readSizes(session, ids, SEARCHED_BYTES), JOBS_AT_ONCE)) {
     const rows = await session.all<
-      Pick<JobRow, 'id' | 'payload' | 'options' | 'errors'> & { separate: string | null }
+      Pick<JobRow, 'id' | 'payload' | 'options' | 'errors'> & Record<'separate' | 'dropped', string | null>
     >(sql`
-      SELECT id, payload, options, errors, ${SEPARATE_PAYLOAD} AS separate FROM ${JOBS.by(undefined, 'AS job')} WHERE ${idIn(slice)}`);
-    const matches = rows.filter(({ payload, separate, options, errors }) => {
-      const last = parseErrors(errors).at(-1);
+      SELECT id, payload, options, errors, ${SEPARATE_PAYLOAD} AS separate,
+        CASE WHEN ${HAS_DROPPED_RESULT} THEN result END AS dropped
+      FROM ${JOBS.by(undefined, 'AS job')} WHERE ${idIn(slice)}`);
+    const matches = rows.filter(({ payload, separate, options, errors, dropped }) => {
+      const last = dropped === null ? parseErrors(errors).at(-1) : errorOfDropped(dropped);
       return (
-        has(separate ?? payload) ||
-        has(fieldsOf(parseStored(options)).metadata) ||
-        has(last && `${last.name}: ${last.message}`)
+        search.isIn(separate ?? payload) ||
+        search.isIn(fieldsOf(parseStored(options)).metadata) ||
+        search.isIn(last && `${last.name}: ${last.message}`)
       );
     });
     found.push(...slice.filter((id) => matches.some((row) => row.id === id)));
