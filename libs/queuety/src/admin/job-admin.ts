@@ -24,6 +24,7 @@ import type { StepRecord } from '../core/steps.js';
 import { checkDelay } from '../dispatch/job-draft.js';
 import type { Registry } from '../handlers/registry.js';
 import { finishAllCascades } from '../store/jobs/finish-cascades.js';
+import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { purgeJobs } from '../store/jobs/purge-jobs.js';
 import { rescheduleJob } from '../store/jobs/reschedule-job.js';
 import { retryBuriedJobs, retryJob } from '../store/jobs/retry-jobs.js';
@@ -36,10 +37,11 @@ import { type QueueSummary, readQueueSummaries, readStats } from '../store/repor
 import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
 import { recoverJobsNow } from '../store/workers/recover.js';
+import { strictFilterOf } from './filter-checks.js';
 
 export interface ListOptions extends JobFilter {
   cursor?: string | null;
-  /** Up to 1,000. The default is 50. */
+  /** Up to 1,000. The default is 50. A page of large jobs has fewer. */
   limit?: number;
 }
 
@@ -72,7 +74,7 @@ export const checkLimit: Check<number> = (value, label) => {
 };
 
 export const checkSearch: Check<string> = (value, label) =>
-  checkName(typeof value === 'number' ? String(value) : checkText(value, label).trim(), label);
+  checkName(Number.isFinite(value) ? String(value) : checkText(value, label).trim(), label);
 
 const FILTER = {
   status: oneOf(JOB_STATUSES),
@@ -84,7 +86,8 @@ const FILTER = {
 };
 const checkRescheduling = shapeOf({ delay: checkDelay, priority: checkPriority, queue: checkName });
 const checkFilter = shapeOf(FILTER);
-const checkPurge = shapeOf({ ...FILTER, olderThan: checkDuration });
+const checkChangeFilter = strictFilterOf(FILTER);
+const checkPurge = strictFilterOf({ ...FILTER, olderThan: checkDuration });
 const checkList = shapeOf({
   ...FILTER,
   cursor: (value, label) => (value === null ? undefined : checkId(value, label)),
@@ -113,8 +116,12 @@ export class JobAdmin {
   async list(options: ListOptions = {}): Promise<JobPage> {
     const { cursor, limit = DEFAULT_PAGE, ...filter } = checkList(options, 'list');
     const { ids, next } = await findJobs(this.store, { ...filter, before: cursor }, limit);
-    const items = await this.store.read((session) => readJobRecords(session, ids, this.registry.names));
-    return { items, nextCursor: next === null ? null : String(next) };
+    return this.store.read(async (session) => {
+      const [fitting = []] = inReads(await readSizes(session, ids, RECORD_BYTES));
+      const before = fitting.length < ids.length ? fitting.at(-1)! : next;
+      const items = await readJobRecords(session, fitting, this.registry.names);
+      return { items, nextCursor: before === null ? null : String(before) };
+    });
   }
 
   async count(filter: JobFilter = {}): Promise<number> {
@@ -136,7 +143,7 @@ export class JobAdmin {
   }
 
   async retryBuried(filter: JobFilter = {}, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
-    const checked = checkFilter(filter, 'retryBuried');
+    const checked = checkChangeFilter(filter, 'retryBuried');
     if ((checked.status ?? 'buried') !== 'buried') refuse('retryBuried.status', '"buried"', checked.status);
     return isDryRun
       ? this.count({ ...checked, status: 'buried' })
@@ -144,7 +151,7 @@ export class JobAdmin {
   }
 
   async cancelAll(filter: JobFilter, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
-    const checked = checkFilter(filter ?? {}, 'cancelAll');
+    const checked = checkChangeFilter(filter ?? {}, 'cancelAll');
     const { status = 'pending' } = checked;
     if (Object.keys(checked).length === 0)
       throw new InvalidInputException(

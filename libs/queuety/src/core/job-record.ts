@@ -43,6 +43,7 @@ export interface JobRecord<Payload = unknown> {
   availableAt: Date;
   startedAt: Date | null;
   finishedAt: Date | null;
+  /** For a completed job whose result could not be stored, a `ResultDroppedException` with the reason. */
   lastError: JobError | null;
   /** The latest 25, oldest first. */
   errors: AttemptError[];
@@ -60,7 +61,7 @@ export interface JobFilter {
   status?: JobStatus;
   queue?: string;
   handler?: string;
-  /** Text in the payload, the metadata or the last error, in any case. */
+  /** Text in the payload, the metadata or the last error, in any case. `"id": 47` matches that whole value only. */
   search?: string;
   batchId?: number;
   parentId?: number;
@@ -68,7 +69,7 @@ export interface JobFilter {
 
 export interface JobPage {
   items: JobRecord[];
-  /** Pass it as `cursor` for the next page; `null` on the last one. The page of a search may be short or empty. */
+  /** Pass it as `cursor` for the next page; `null` on the last one. A page of large jobs is short, and that of a search may be empty. */
   nextCursor: string | null;
 }
 
