@@ -5,9 +5,11 @@ import { runWithMetadata } from '../core/metadata.js';
 import { printable } from '../core/printable.js';
 import type { ChainCatch } from '../handlers/handler.js';
 import { JobScope, type Source, take } from '../handlers/injector.js';
+import { readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { readJobOptions, readJobRecords } from '../store/reports/job-records.js';
 import type { HookRow } from '../store/schema/entities.js';
 import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../store/workers/hooks.js';
+import { HookSlots } from './hook-slots.js';
 import { decodeOptions } from './planner.js';
 import type { Runtime } from './runtime.js';
 
@@ -17,7 +19,7 @@ const MOST_ERRORS_KEPT = 10_000;
 
 /** Makes the `failed` and chain `catch` calls that burials have left in the database. */
 export class HookRunner {
-  private readonly running = new Set<number>();
+  private readonly slots: HookSlots;
   /** Calls that have been made, or that this worker cannot make, and that the database still shows as its own. */
   private readonly ended: EndedHook[] = [];
   private mayHaveMore = false;
@@ -28,18 +30,22 @@ export class HookRunner {
     private readonly runtime: Runtime,
     private readonly concurrency: number,
     private readonly onDone: () => void,
-  ) {}
+  ) {
+    this.slots = new HookSlots(concurrency);
+  }
 
+  /** Those for which this worker could start a call now. */
   get targets(): HookTargets {
-    return { failed: this.runtime.registry.names, catch: this.runtime.registry.catchClasses.names };
+    const { registry } = this.runtime;
+    return this.slots.withRoom({ failed: registry.names, catch: registry.catchClasses.names });
   }
 
   get isIdle(): boolean {
-    return this.running.size === 0 && !this.needsTurn;
+    return this.slots.isEmpty && !this.needsTurn;
   }
 
   get needsTurn(): boolean {
-    return this.ended.length > 0 || (this.mayHaveMore && this.running.size < this.concurrency);
+    return this.ended.length > 0 || this.mayHaveMore;
   }
 
   ownerFor(workerId: number): HookOwner {
@@ -66,24 +72,40 @@ export class HookRunner {
     this.expect();
     const ended = [...this.ended];
     const targets = isStopping ? { failed: [], catch: [] } : this.targets;
-    const hooks = await swapHooks(this.runtime.store, { workerId, targets, ended, limit: this.concurrency });
+    const { store } = this.runtime;
+    const { runningIds, full } = this.slots;
+    const hooks = await swapHooks(store, {
+      workerId,
+      targets,
+      ended,
+      runningIds,
+      full,
+      limit: this.concurrency,
+    });
     this.ended.splice(0, ended.length);
-    const fresh = hooks.filter(
-      ({ id }) => !this.running.has(id) && !this.ended.some((each) => each.id === id),
-    );
-    const ids = fresh.map(({ jobId }) => jobId);
-    const calls = await this.runtime.store.read(async (session) => {
+    const calls = await store.read(async (session) => {
+      const sizes = await readSizes(
+        session,
+        hooks.map(({ jobId }) => jobId),
+        RECORD_BYTES,
+      );
+      const chosen = this.slots.choose(hooks.map((hook, at) => ({ hook, bytes: sizes[at]!.bytes })));
+      const ids = chosen.map(({ hook }) => hook.jobId);
       const jobs = await readJobRecords(session, ids, []);
       const options = await Promise.all(ids.map((id) => readJobOptions(session, id)));
-      return fresh.map((hook, at) => ({
-        hook,
-        job: jobs.find(({ id }) => id === hook.jobId),
+      return chosen.map((call, at) => ({
+        call,
+        job: jobs.find(({ id }) => id === call.hook.jobId),
         options: options[at]!,
       }));
     });
-    for (const { hook, job, options } of calls) void this.run(hook, job, options);
+    for (const { call, job, options } of calls) {
+      this.slots.occupy(call);
+      void this.run(call.hook, job, options);
+    }
+    // A hook that found no room gets its turn when a call of its target ends.
     this.mayHaveMore = hooks.length === this.concurrency;
-    if (hooks.length === 0) this.forgetAllBut(unsettledIds());
+    if (hooks.length + runningIds.length === 0) this.forgetAllBut(unsettledIds());
   }
 
   private forgetAllBut(ids: number[]): void {
@@ -96,7 +118,6 @@ export class HookRunner {
     const log = this.runtime.logAbout({ id: hook.jobId, handler: job?.handler ?? hook.target, options });
     const name = `${printable(hook.target)}.${hook.kind === 'failed' ? 'failed' : 'handle'}() for job ${hook.jobId}`;
     const outcome = { id: hook.id, jobId: hook.jobId, isHandedBack: false };
-    this.running.add(hook.id);
     if (hook.losses >= MOST_LOSSES) {
       log.error(`${name} is given up: its worker has died ${hook.losses} times while it was owed.`);
     } else if (job) {
@@ -111,7 +132,7 @@ export class HookRunner {
       if (!(await endsWithin(settings.timeoutMs, logged)))
         log.error(`${name} has outlasted maxExecutionTime.`);
     }
-    this.running.delete(hook.id);
+    this.slots.vacate(hook);
     this.ended.push(outcome);
     this.onDone();
   }

@@ -1,7 +1,7 @@
 import type { Session } from '../driver.js';
 import { insertRows, updateRows } from '../rows.js';
 import { type HookRow, HOOKS, type JobRow, JOBS, type JobGroupRow } from '../schema/entities.js';
-import { NOTHING, SKIP_LOCKED, type Sql, sql } from '../sql.js';
+import { allOf, NOTHING, SKIP_LOCKED, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { lockOwnRow } from './roster.js';
@@ -22,6 +22,19 @@ export interface HookOwner {
 /** A hook that a worker is finished with: it has made the call, or it hands the call back for another to make. */
 export interface EndedHook extends Pick<HookRow, 'id' | 'jobId'> {
   isHandedBack: boolean;
+}
+
+export type HookTarget = Pick<HookRow, 'kind' | 'target'>;
+
+export interface HookSwap {
+  workerId: number;
+  /** The targets whose unowned hooks the worker takes over. */
+  targets: HookTargets;
+  ended: readonly EndedHook[];
+  runningIds: readonly number[];
+  /** The targets for which the worker can start no more calls now. */
+  full: readonly HookTarget[];
+  limit: number;
 }
 
 const UNOWNED = 0;
@@ -63,16 +76,15 @@ export function unownedHooks(targets: HookTargets, limit: number): Sql {
     ORDER BY target, worker_id, kind LIMIT ${limit}`;
 }
 
-/** Lets go of the hooks that have ended, takes over unowned ones, and returns up to `limit` of the worker's own. */
+/** Lets go of the hooks that have ended, takes over unowned ones, and returns up to `limit` that the worker can start. */
 export function swapHooks(
   store: Store,
-  {
-    workerId,
-    targets,
-    ended,
-    limit,
-  }: { workerId: number; targets: HookTargets; ended: EndedHook[]; limit: number },
+  { workerId, targets, ended, runningIds, full, limit }: HookSwap,
 ): Promise<HookRow[]> {
+  const canStart = allOf(
+    runningIds.length > 0 && sql`id NOT IN (${runningIds})`,
+    ...full.map(({ kind, target }) => sql`NOT (kind = ${kind} AND target = ${target})`),
+  );
   return store.transact(async ({ session }) => {
     await lockOwnRow(session, workerId);
     for (const { id, jobId, isHandedBack } of ended) {
@@ -87,7 +99,7 @@ export function swapHooks(
     const unowned = await session.all<{ id: number }>(sql`${unownedHooks(targets, limit)} ${SKIP_LOCKED}`);
     updateRows(session, HOOKS, unowned, { workerId });
     return session.all<HookRow>(
-      sql`SELECT * FROM ${HOOKS.by('worker')} WHERE worker_id = ${workerId} ORDER BY id LIMIT ${limit}`,
+      sql`SELECT * FROM ${HOOKS.by('worker')} WHERE worker_id = ${workerId} AND ${canStart} ORDER BY id LIMIT ${limit}`,
     );
   });
 }
@@ -97,7 +109,7 @@ export function readStrandedHooks(
   session: Session,
   workerIds: readonly number[],
   targets: HookTargets,
-): Promise<Pick<HookRow, 'kind' | 'target'>[]> {
+): Promise<HookTarget[]> {
   const outside = (column: Sql, values: readonly (string | number)[]): Sql =>
     values.length > 0 ? sql`AND ${column} NOT IN (${values})` : NOTHING;
   // The groups come from the index alone, and each needs only one job to be looked up.
