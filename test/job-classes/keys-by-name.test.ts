@@ -1,0 +1,87 @@
+import { Job, QueuetyJob } from 'queuety';
+import { expect, it } from 'vitest';
+import { boot } from '../support/app.js';
+import { onSqlite } from '../support/engines.js';
+
+onSqlite('the key of a job class that is dispatched by name', (database) => {
+  let count = 0;
+  /** The job's result is the key that it ran under. */
+  async function run(body: string, payload: object, base = '') {
+    const source = `class Base extends Job { ${base} }
+      return class extends Base { handle() { return this.orderedBy ?? 'no key'; } ${body} }`;
+    const name = `Keyed${count++}`;
+    QueuetyJob(name)(new Function('Job', source)(Job));
+    const { queuety } = await boot(database, { maxAttempts: 1 });
+    const id = await queuety.dispatch(name, payload);
+    await queuety.flush();
+    return queuety.find(id);
+  }
+  const taking = (parameters: string, statements: string) =>
+    `constructor(${parameters}) { super(); ${statements}; }`;
+
+  it.each([
+    ...['xNaNy', 'NaN', 'undefined', '<argument 1>'].map((id) => [
+      taking('id', "this.id = id; this.orderedBy = 'k-' + id"),
+      { id },
+      `k-${id}`,
+    ]),
+    [taking('id', 'this.id = id; this.orderedBy = id.toLowerCase()'), { id: 'UNDEFINED' }, 'undefined'],
+    [taking('id', 'this.id = id; this.orderedBy = btoa(id)'), { id: '5£@' }, 'NaNA'],
+    [taking('id', "this.id = String(id); this.orderedBy = 'k-' + id"), { id: 'NaN', other: 1 }, 'k-NaN'],
+    [taking('dto', 'this.id = dto.id; this.orderedBy = dto.id'), { id: 'NaN' }, 'NaN'],
+    [taking('dto', 'Object.assign(this, dto); this.orderedBy = dto.id'), { id: 'NaN' }, 'NaN'],
+    [taking('user', 'this.user = user; this.orderedBy = user.id'), { user: { id: 'NaN' } }, 'NaN'],
+    [taking("id, zone = 'eu'", 'this.id = id; this.orderedBy = id + zone'), { id: 'NaN' }, 'NaNeu'],
+    [
+      taking('id, o = {}', "this.id = id; this.orderedBy = id; this.queue = o.queue ?? 'a'"),
+      { id: 'NaN' },
+      'NaN',
+    ],
+    [taking('id, unused', 'this.id = id; this.orderedBy = id'), { id: 'NaN' }, 'NaN'],
+    [
+      taking('id, org', "this.id = id; this.org = org; this.orderedBy = 'k-' + (org ?? id)"),
+      { id: 'NaN' },
+      'k-NaN',
+    ],
+    [taking('org', "this.org = org; this.orderedBy = org ?? 'undefined-org'"), {}, 'undefined-org'],
+    ["orderedBy = 'undefined-rows';", {}, 'undefined-rows'],
+    [`orderedBy = 'NaN'; ${taking('user', 'this.email = user.profile.email')}`, { email: 'x' }, 'NaN'],
+    ["get orderedBy() { return 'k-' + this.id; }", { id: 'NaN' }, 'k-NaN'],
+    ["orderedBy = (payload) => 'k-' + payload.id;", { id: 'NaN' }, 'k-NaN'],
+    [taking('id', 'this.id = id; this.orderedBy = id'), {}, 'no key'],
+    [taking('dto', 'this.id = dto.id; this.orderedBy = dto.id'), {}, 'no key'],
+    [taking('o = {}', "if (o.id) this.id = o.id; this.orderedBy = o.id ?? 'all'"), { id: 'a' }, 'a'],
+  ])('with %s and %j is %s', async (body, payload, result) => {
+    expect(await run(body as string, payload as object)).toMatchObject({ status: 'completed', result });
+  });
+
+  it.each([
+    [taking('id, tenant', 'this.id = id; this.orderedBy = tenant'), { id: 1 }],
+    [taking('id, tenant', 'this.id = id; this.orderedBy = () => tenant'), { id: 1 }],
+    [taking('id, tenant', 'this.id = id; this.orderedBy = `${id}-${tenant}`'), { id: 'NaN' }],
+    [taking('id, tenant', 'this.id = id; this.orderedBy = btoa(tenant)'), { id: 1 }],
+    [taking('id, tenant', "this.id = id; this.orderedBy = 'shard-' + (tenant % 4)"), { id: 1 }],
+    [taking('id, user', "this.id = id; this.orderedBy = 'k-' + user?.plan"), { id: 1 }],
+    [taking('id, isVip', "this.id = id; this.queue = isVip ? 'fast' : 'slow'"), { id: 1 }],
+    [taking('id, o = {}', "this.id = id; this.orderedBy = 'k-' + o.plan"), { id: 1 }],
+    [taking('user', 'this.email = user.email; this.orderedBy = user.id'), { email: 'x' }],
+    [taking('user', "this.user = user; this.orderedBy = 'k-' + user.org.id"), { user: { org: {} } }],
+    [taking('user', "this.orderedBy = 'k-' + user.plan"), { id: 1 }],
+    [taking('tenant', "this.orderedBy = 'k-' + tenant"), { note: 'x' }],
+    [taking('tenant', "this.tenant = tenant; this.orderedBy = 'k-' + tenant"), {}],
+    [taking('tenant', "this.tenant = tenant; this.orderedBy = 'k-' + tenant"), { tenat: 'a' }],
+    [taking("zone = 'eu', org", 'this.org = org; this.orderedBy = zone + org'), {}],
+    ["get orderedBy() { return 'k-' + this.id; }", {}],
+    ["orderedBy = (payload) => 'k-' + payload.id;", {}],
+  ])('cannot be known with %s and %j, so the job fails and names the fix', async (body, payload) => {
+    expect(await run(body, payload)).toMatchObject({
+      status: 'buried',
+      lastError: { message: expect.stringContaining('give those settings as getters') },
+    });
+  });
+
+  it('follows the same rules with an inherited constructor', async () => {
+    const base = taking('id, tenant', 'this.id = id; this.orderedBy = tenant');
+    expect(await run('', { id: 1 }, base)).toMatchObject({ status: 'buried' });
+  });
+});
