@@ -6,17 +6,22 @@ import { PrismaPg } from '@prisma/adapter-pg';
 import { getPrismaClient } from '@prisma/client/runtime/client';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle as drizzlePg } from 'drizzle-orm/node-postgres';
+import { drizzle as drizzlePostgresJs } from 'drizzle-orm/postgres-js';
 import { CamelCasePlugin, Kysely, MysqlDialect, PostgresDialect, sql } from 'kysely';
 import mysql from 'mysql2';
 import pg from 'pg';
+import postgres from 'postgres';
 import { fromDrizzle, fromKysely, fromMikroOrm, fromMysql2, fromPg, fromPrisma } from 'queuety/transactions';
 import { onTestFinished } from 'vitest';
 
-/** Gives `work` a way to make an adapter, and a way to run the app's own SQL. */
-type Transact = (
-  work: (adapt: () => any, query: (text: string) => Promise<unknown>) => unknown,
-) => Promise<any>;
-type Open = (database: { url: string; type: string }) => Promise<{ plain: () => any; transact: Transact }>;
+interface Orm {
+  /** The client that is in no transaction. */
+  client: any;
+  adapt(client): any;
+  begin(work: (tx) => Promise<any>): Promise<any>;
+  query(tx, text: string): unknown;
+}
+type Connect = (database: { url: string; type: string }) => Promise<Orm>;
 
 function poolOf({ url, type }): any {
   // Options that change how rows arrive, and what counts as a placeholder.
@@ -57,19 +62,18 @@ export function prismaOf({ url, type }): any {
 }
 
 const bare =
-  (adapt: (connection) => unknown): Open =>
+  (adapt: (connection) => unknown, unwrap = (connection) => connection): Connect =>
   async (database) => {
     const pool = poolOf(database);
     return {
-      plain: () => adapt(pool.promise?.() ?? pool),
-      async transact(work) {
+      client: unwrap(pool.promise?.() ?? pool),
+      adapt,
+      query: (connection, text) => (connection.promise?.() ?? connection).query(text),
+      async begin(work) {
         const connection = await (pool.connect?.() ?? pool.promise().getConnection());
         await connection.query('BEGIN');
         try {
-          const result = await work(
-            () => adapt(connection),
-            (text) => connection.query(text),
-          );
+          const result = await work(unwrap(connection));
           await connection.query('COMMIT');
           return result;
         } catch (error) {
@@ -82,32 +86,26 @@ const bare =
     };
   };
 
-const ORMS: Record<string, Open> = {
+const withDrizzle = (db): Orm => ({
+  client: db,
+  adapt: fromDrizzle,
+  begin: (work) => db.transaction(work),
+  query: (tx, text) => tx.execute(text),
+});
+
+const ORMS: Record<string, Connect> = {
   async Prisma(database) {
     const prisma = prismaOf(database);
     return {
-      plain: () => fromPrisma(prisma),
-      transact: (work) =>
-        prisma.$transaction(async (tx) =>
-          work(
-            () => fromPrisma(tx),
-            async (text) => tx.$executeRawUnsafe(text),
-          ),
-        ),
+      client: prisma,
+      adapt: fromPrisma,
+      begin: (work) => prisma.$transaction(work),
+      query: (tx, text) => tx.$executeRawUnsafe(text),
     };
   },
   async Drizzle(database) {
-    const db: any = (database.type === 'postgres' ? drizzlePg : drizzleMysql)(poolOf(database));
-    return {
-      plain: () => fromDrizzle(db),
-      transact: (work) =>
-        db.transaction(async (tx) =>
-          work(
-            () => fromDrizzle(tx),
-            async (text) => tx.execute(text),
-          ),
-        ),
-    };
+    const client = poolOf(database);
+    return withDrizzle(database.type === 'postgres' ? drizzlePg({ client }) : drizzleMysql({ client }));
   },
   async Kysely(database) {
     const Dialect = database.type === 'postgres' ? PostgresDialect : MysqlDialect;
@@ -116,14 +114,10 @@ const ORMS: Record<string, Open> = {
       plugins: [new CamelCasePlugin()],
     });
     return {
-      plain: () => fromKysely(db),
-      transact: (work) =>
-        db.transaction().execute(async (trx) =>
-          work(
-            () => fromKysely(trx),
-            (text) => sql.raw(text).execute(trx),
-          ),
-        ),
+      client: db,
+      adapt: fromKysely,
+      begin: (work) => db.transaction().execute(work),
+      query: (trx, text) => sql.raw(text).execute(trx),
     };
   },
   async MikroORM({ url, type }) {
@@ -135,25 +129,48 @@ const ORMS: Record<string, Open> = {
     });
     onTestFinished(() => orm.close());
     return {
-      plain: () => fromMikroOrm(orm.em.fork()),
-      transact: (work) =>
-        orm.em.fork().transactional(async (em) =>
-          work(
-            () => fromMikroOrm(em),
-            (text) => em.execute(text),
-          ),
-        ),
+      client: orm.em.fork(),
+      adapt: fromMikroOrm,
+      begin: (work) => orm.em.fork().transactional(work),
+      query: (em, text) => em.execute(text),
     };
   },
 };
 
-export const ormsFor = (engine: string): [string, Open][] =>
-  Object.entries({
-    ...ORMS,
-    ...(engine === 'postgres'
-      ? { pg: bare(fromPg) }
-      : {
-          'mysql2 with promises': bare(fromMysql2),
-          'mysql2 with callbacks': bare((given) => fromMysql2(given.connection ?? given.pool)),
-        }),
-  });
+const POSTGRES_ORMS: Record<string, Connect> = {
+  pg: bare(fromPg),
+  async 'Drizzle with postgres.js'({ url }) {
+    // The transform renames the columns of every row.
+    const client = postgres(url, { transform: postgres.pascal, prepare: false, onnotice() {} });
+    onTestFinished(() => client.end());
+    return withDrizzle(drizzlePostgresJs({ client }));
+  },
+};
+
+const MYSQL_ORMS: Record<string, Connect> = {
+  'mysql2 with promises': bare(fromMysql2),
+  'mysql2 with callbacks': bare(fromMysql2, (given) => given.connection ?? given.pool),
+};
+
+/** Adds `plain`, and `transact`, which gives `work` a way to make an adapter and a way to run the app's own SQL. */
+export const opening = (connect: Connect) => async (database) => {
+  const { client, adapt, begin, query } = await connect(database);
+  return {
+    client,
+    adapt,
+    begin,
+    plain: () => adapt(client),
+    transact: (work: (adapt: () => any, query: (text: string) => Promise<unknown>) => unknown) =>
+      begin(async (tx) =>
+        work(
+          () => adapt(tx),
+          async (text) => query(tx, text),
+        ),
+      ),
+  };
+};
+
+export const ormsFor = (engine: string) =>
+  Object.entries({ ...ORMS, ...(engine === 'postgres' ? POSTGRES_ORMS : MYSQL_ORMS) }).map(
+    ([name, connect]) => [name, opening(connect)] as const,
+  );

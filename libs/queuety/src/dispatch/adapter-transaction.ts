@@ -4,6 +4,7 @@ import { transactionEnded } from '../store/server/adapter-errors.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
 import type { Transaction } from '../store/transaction.js';
+import { untraced } from '../telemetry/untraced.js';
 
 const turns = new WeakMap<object, Mutex>();
 
@@ -11,14 +12,16 @@ const turns = new WeakMap<object, Mutex>();
 export class AdapterTransaction {
   /** Whether it is known to be open. */
   readonly isOpen = false;
+  private readonly adapter: TransactionAdapter;
   private readonly transactionId: Promise<string | undefined> | undefined;
 
   constructor(
-    private readonly adapter: TransactionAdapter,
+    adapter: TransactionAdapter,
     private readonly isAmbient: boolean,
   ) {
+    this.adapter = untraced(adapter);
     // Asked at once, so that the question is ahead of the app's COMMIT.
-    this.transactionId = adapter.identify?.();
+    this.transactionId = this.adapter.identify?.();
     this.transactionId?.catch(() => undefined);
   }
 

@@ -2,6 +2,7 @@ import { refuse } from '../core/checks.js';
 import { mysql2Statements } from '../store/mysql/mysql2-adapter.js';
 import { type PgQuery, pgStatements } from '../store/postgres/pg-adapter.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { currentClient } from './current-client.js';
 import { plainClient } from './plain-client.js';
 
 interface Connection {
@@ -12,7 +13,8 @@ const isPool = (given: object): boolean => 'getConnection' in given || 'totalCou
 const hasQuery = (given: unknown): given is Connection => typeof (given as Connection)?.query === 'function';
 
 /** Takes a connection of either API, with promises or with callbacks, on which a transaction has begun. */
-export function fromMysql2(connection: Connection): TransactionAdapter {
+export function fromMysql2(given: Connection): TransactionAdapter {
+  const connection = currentClient(given);
   if (hasQuery(connection) && isPool(connection)) return plainClient(connection);
   const client = (connection as { connection?: object })?.connection ?? connection;
   if (!hasQuery(client) || !('addCommand' in client))
@@ -21,7 +23,8 @@ export function fromMysql2(connection: Connection): TransactionAdapter {
 }
 
 /** Takes a client on which a transaction has begun. */
-export function fromPg(client: Connection): TransactionAdapter {
+export function fromPg(given: Connection): TransactionAdapter {
+  const client = currentClient(given);
   if (hasQuery(client) && isPool(client)) return plainClient(client);
   if (!hasQuery(client) || !('escapeLiteral' in client)) refuse("fromPg's argument", 'a pg client', client);
   const query: PgQuery = (text, values) => (client as unknown as { query: PgQuery }).query(text, values);
@@ -30,7 +33,8 @@ export function fromPg(client: Connection): TransactionAdapter {
 
 /** For the connection under an ORM's transaction. Going past the ORM keeps payloads out of its log. */
 export function fromConnection(connection: Connection, label: string): TransactionAdapter {
-  if (!hasQuery(connection)) refuse(label, 'a transaction on the mysql2 or the pg driver', connection);
+  if (!hasQuery(connection))
+    refuse(label, 'a transaction on the mysql2, pg or postgres.js driver', connection);
   const adapter = 'escapeLiteral' in connection ? fromPg(connection) : fromMysql2(connection);
   return { ...adapter, isTransaction: adapter.isTransaction ?? true };
 }

@@ -1,16 +1,23 @@
 import { refuse } from '../core/checks.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
 import { fromConnection } from './connections.js';
+import { currentClient } from './current-client.js';
 import { plainClient } from './plain-client.js';
+import { fromPostgresJs } from './postgres-js.js';
 
 interface DrizzleClient {
-  _: { session?: unknown };
+  _: object;
   transaction(...args: never[]): unknown;
 }
 
-/** Takes what `db.transaction()` gives to its callback, with the `mysql2` or the `node-postgres` driver. */
-export function fromDrizzle(tx: DrizzleClient): TransactionAdapter {
+/** Takes what `db.transaction()` gives to its callback, with the `mysql2`, `node-postgres` or `postgres-js` driver. */
+export function fromDrizzle(given: DrizzleClient): TransactionAdapter {
+  const tx = currentClient(given);
   const session = (tx as { session?: { client: never } })?.session;
   if (!session) refuse("fromDrizzle's argument", 'a Drizzle transaction', tx);
-  return 'rollback' in tx ? fromConnection(session.client, "fromDrizzle's argument") : plainClient(tx);
+  if (!('rollback' in tx)) return plainClient(tx);
+  const isPostgresJs = typeof session.client === 'function' && 'savepoint' in session.client;
+  return isPostgresJs
+    ? fromPostgresJs(session.client)
+    : fromConnection(session.client, "fromDrizzle's argument");
 }

@@ -2,9 +2,10 @@ import { refuse } from '../core/checks.js';
 import { mysqlStatements } from '../store/mysql/mysql2-adapter.js';
 import { pgStatements } from '../store/postgres/pg-adapter.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { currentClient } from './current-client.js';
 import { plainClient } from './plain-client.js';
 
-interface KyselyClient {
+export interface KyselyClient {
   readonly isTransaction: boolean;
   executeQuery(...args: never[]): unknown;
 }
@@ -19,7 +20,8 @@ interface Executor {
 }
 
 /** Takes the transaction of `db.transaction()` or of `db.startTransaction()`. */
-export function fromKysely(trx: KyselyClient): TransactionAdapter {
+export function fromKysely(given: KyselyClient): TransactionAdapter {
+  const trx = currentClient(given);
   if (typeof trx?.executeQuery !== 'function') refuse("fromKysely's argument", 'a Kysely transaction', trx);
   const executor = (trx as unknown as { getExecutor(): Executor }).getExecutor();
   if (!trx.isTransaction) return plainClient(trx);

@@ -1,6 +1,7 @@
 import { refuse } from '../core/checks.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
 import { fromConnection } from './connections.js';
+import { fromKysely, type KyselyClient } from './kysely.js';
 import { plainClient } from './plain-client.js';
 
 interface MikroOrmManager {
@@ -18,10 +19,12 @@ const ENDED = Symbol('ended');
 export function fromMikroOrm(em: MikroOrmManager): TransactionAdapter {
   const label = "fromMikroOrm's argument";
   if (typeof em?.getTransactionContext !== 'function') refuse(label, 'a MikroORM EntityManager', em);
-  const trx = em.getTransactionContext() as KnexTransaction | undefined;
+  const trx = em.getTransactionContext() as KnexTransaction | KyselyClient | undefined;
   if (!trx) return plainClient(em);
+  // MikroORM 7 runs on Kysely, and MikroORM 6 on Knex.
+  if ('executeQuery' in trx) return fromKysely(trx);
   if (typeof trx.isCompleted !== 'function')
-    refuse(label, 'an EntityManager of MikroORM 6 on an SQL driver', em);
+    refuse(label, 'an EntityManager of MikroORM 6 or 7 on an SQL driver', em);
   const through =
     <T>(send: (connection: TransactionAdapter, text: string, values: string[]) => Promise<T>) =>
     async (text: string, values: string[]): Promise<T> => {

@@ -1,5 +1,7 @@
 import { refuse } from '../core/checks.js';
 import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { currentClient } from './current-client.js';
+import { fromPrisma8, type Prisma8Client } from './prisma-8.js';
 
 interface PrismaClient {
   $queryRawUnsafe(query: string, ...values: string[]): PromiseLike<unknown>;
@@ -15,10 +17,12 @@ interface PrismaError {
   };
 }
 
-/** Takes what `prisma.$transaction()` gives to its callback. */
-export function fromPrisma(tx: PrismaClient): TransactionAdapter {
+/** Takes what `prisma.$transaction()` gives to its callback, or `db.transaction()` in Prisma 8. */
+export function fromPrisma(given: PrismaClient | Prisma8Client): TransactionAdapter {
+  const tx = currentClient(given) as PrismaClient & Prisma8Client;
+  if (typeof tx?.raw?.sql === 'function') return fromPrisma8(tx);
   if (typeof tx?.$queryRawUnsafe !== 'function')
-    refuse("fromPrisma's argument", 'a Prisma client, with $queryRawUnsafe', tx);
+    refuse("fromPrisma's argument", 'a Prisma client on an SQL database', tx);
   return {
     client: tx,
     // A transaction's client lacks this method.

@@ -11,6 +11,7 @@ import { identifyPostgres } from '../server/identity.js';
 import type { Reply } from '../server/pipelined-session.js';
 import { propertyName, type Spelling } from '../sql.js';
 import { TransactionUndone } from '../transaction-undone.js';
+import { onlyCell } from './pg-adapter.js';
 import { escapeNul, type Statement, unescapeNul } from './pipeline.js';
 import { fromPostgresError } from './postgres-errors.js';
 import { PostgresSession } from './postgres-session.js';
@@ -47,7 +48,7 @@ export class AdapterConnections {
         throw hasEnded ? transactionEnded() : new TransactionUndone(error);
       });
     const cell = async (expression: string, ...values: string[]): Promise<string> =>
-      ((await ask('all', `SELECT ${expression} AS cell`, values)) as { cell: string }[])[0]!.cell;
+      onlyCell(((await ask('all', `SELECT ${expression} AS cell`, values)) as object[])[0]!);
 
     const isVerified = this.verified.has(adapter.client);
     if (!isVerified && !(await cell('version()')).startsWith('PostgreSQL')) throw otherDatabase(this.own);
@@ -68,8 +69,8 @@ export class AdapterConnections {
       const guarded =
         `WITH done AS (${text}${isWrite && !/\bRETURNING\b/.test(text) ? ' RETURNING 1' : ''}) ` +
         `SELECT to_json(done)::text AS cell FROM done LIMIT 2147483647 / (${TRANSACTION_ID} = '${id}')::int`;
-      const rows = (await ask('all', guarded, (values as string[]).map(escapeNul))) as { cell: string }[];
-      return { rows: rows.map((row) => toRow(row.cell)), changed: rows.length };
+      const rows = (await ask('all', guarded, (values as string[]).map(escapeNul))) as object[];
+      return { rows: rows.map((row) => toRow(onlyCell(row))), changed: rows.length };
     };
     const workOn = <Result>(task: Work<Result>): Promise<Result> =>
       new PostgresSession(

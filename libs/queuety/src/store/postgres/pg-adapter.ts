@@ -8,7 +8,10 @@ export type PgQuery = (
 // The two times are the same only in a transaction's first statement, which is otherwise the BEGIN.
 const IDENTIFY = 'SELECT pg_current_xact_id()::text AS id WHERE now() <> statement_timestamp()';
 
-/** For a connection of `pg`, which knows nothing of its transaction. */
+/** Not by its name, because a client may rename columns. */
+export const onlyCell = (row: object): string => Object.values(row)[0] as string;
+
+/** For a connection of `pg` or postgres.js, which knows nothing of its transaction. */
 export function pgStatements(query: PgQuery): Pick<TransactionAdapter, 'all' | 'run' | 'identify'> {
   return {
     all: async (text, values) => (await query(text, values)).rows,
@@ -16,7 +19,7 @@ export function pgStatements(query: PgQuery): Pick<TransactionAdapter, 'all' | '
     // A transaction that has been aborted cannot be asked, but is still open.
     identify: () =>
       query(IDENTIFY, []).then(
-        ({ rows }) => (rows[0] as { id: string } | undefined)?.id,
+        ({ rows }) => rows[0] && onlyCell(rows[0]),
         (error: { code?: string }) => (error.code === '25P02' ? 'aborted' : Promise.reject(error)),
       ),
   };

@@ -31,7 +31,8 @@ export function fromAdapterError(adapter: TransactionAdapter, thrown: unknown, t
   type Layer = { cause?: Layer; severity?: string; sqlState?: string; code?: unknown } | undefined;
   const layers = [thrown as Layer];
   while (layers.length < 5) layers.push(layers.at(-1)?.cause);
-  const fromServer = layers.find((layer) => (layer?.severity ?? layer?.sqlState) !== undefined);
+  // The innermost, because an ORM's own error may repeat the SQLSTATE without the other fields.
+  const fromServer = layers.findLast((layer) => (layer?.severity ?? layer?.sqlState) !== undefined);
   if (fromServer) return translate(fromServer, WHERE);
   const code = layers.map((layer) => layer?.code).find((each) => typeof each === 'string');
   return new DatabaseException(
