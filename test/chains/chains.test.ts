@@ -1,7 +1,8 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Dispatchable, Job, Priority, QueuetyJob } from 'queuety';
 import { expect, it } from 'vitest';
-import { boot, eventually, handler } from '../support/app.js';
+import { recoverNow } from '../faults/faulty-worker.js';
+import { boot, handler } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 import { allJobs, range, recorder, startPeers, steps } from '../support/jobs.js';
 
@@ -102,14 +103,13 @@ onEveryEngine('a chain', (database) => {
   it('treats a link that is buried by a crash like any other burial', async () => {
     const failed: Error[] = [];
     const Doomed = handler('until-aborted', () => {}, {}, { failed: (error) => failed.push(error) });
-    const { queuety, entries, ran, advance } = await setUp(Doomed);
+    const { app, queuety, entries, ran } = await setUp(Doomed);
     const [worker] = await startPeers(database, 1, 'worker');
     const links = [{ handler: 'until-aborted', maxAttempts: 1 }, ...steps('after')];
     const first = await queuety.chain(links).catch(ChainFailed).dispatch();
     await worker.printed('"started"');
     await worker.kill('SIGKILL');
-    advance(10);
-    await eventually(async () => expect(await queuety.recover()).toBe(1));
+    expect(await recoverNow({ app, queuety })).toBe(1);
     expect(await queuety.flush()).toBe(0);
     expect(entries).toMatchObject([{ job: { id: first }, error: { name: 'WorkerLostException' } }]);
     expect(failed).toMatchObject([{ name: 'WorkerLostException' }]);

@@ -62,7 +62,7 @@ onEveryEngine('a catch class', (database) => {
     const { queuety } = await boot(database, { worker: true, imports });
     const Loose = catchClass('Loose', calls);
     for (const name of names) await dispatchChain(queuety, Loose, name);
-    await eventually(() => expect(calls.toSorted()).toEqual(['Billing', 'Crm']), 10_000);
+    await eventually(() => expect(calls.toSorted()).toEqual(['Billing', 'Crm']));
   });
 
   it('that the app cannot build is left for a worker that can', async () => {

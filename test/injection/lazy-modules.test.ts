@@ -45,7 +45,7 @@ onEveryEngine('a lazy module', (database) => {
       expect((await queuety.find(id)).result).toBe('ran');
       expect(await queuety.schedules()).toMatchObject([{ name: 'tick' }]);
       expect(calls).toEqual(['Lazy']);
-    }, 10_000);
+    });
   });
 });
 

@@ -148,8 +148,8 @@ onSqlite('an isolated job', (database) => {
 
   it("may be a job class, and its child's boot is not part of its timeout", async () => {
     const { queuety } = await boot(database);
-    const ids = await queuety.batch([{ handler: 'pid' }, { handler: 'PidJob', payload: {} }]);
-    const worker = startWorker(database, ['--isolated-processes=1']);
+    const ids = await queuety.batch([{ handler: 'timed' }, { handler: 'PidJob', payload: {} }]);
+    const worker = startWorker(database, ['--isolated-processes=1'], { CHILDREN: 'slow' });
 
     for (const id of ids)
       await reaches(queuety, id, { status: 'completed', result: await worker.pidOf(ids[0]) });

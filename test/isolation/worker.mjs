@@ -50,15 +50,16 @@ QueuetyJob()(PidJob);
 
 const providers = [
   handler('plain', () => process.pid, { isolate: false }),
-  handler('pid', () => process.pid, { timeout: 0.5 }),
+  handler('pid', () => process.pid),
+  handler('timed', () => process.pid, { timeout: 2 }),
   handler('spin', spin),
   handler('grouped', () => {}, { concurrencyGroup: 'one', concurrencyLimit: 1 }),
   handler('subprocess', () => {
     record({ subprocess: spawn('sleep', ['600'], { stdio: 'ignore' }).pid });
     spin();
   }),
-  handler('spin briefly', spin, { timeout: 0.3 }),
-  handler('spin under middleware', spin, {}, { middleware: () => [new Timeout({ seconds: 0.3 })] }),
+  handler('spin briefly', spin, { timeout: 2 }),
+  handler('spin under middleware', spin, {}, { middleware: () => [new Timeout({ seconds: 2 })] }),
   handler('hoard', () => {
     for (const hoard = []; ;) hoard.push(Array.from({ length: 100_000 }, Math.random));
   }),
@@ -106,6 +107,7 @@ void runWorker(
       await sleep(20);
       if (process.send && process.env.CHILDREN === 'break') throw new Error('This child does not boot.');
       if (process.send && process.env.CHILDREN === 'hang') await sleep(600_000, record({ hanging: true }));
+      if (process.send && process.env.CHILDREN === 'slow') await sleep(2200);
       app.useLogger({ log: line, warn: line, error: line });
       record({ booted: true });
     },

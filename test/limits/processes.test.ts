@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { recoverNow } from '../faults/faulty-worker.js';
 import { boot, eventually } from '../support/app.js';
 import { onEveryEngine, onSqlite } from '../support/engines.js';
 import { start } from '../support/processes.js';
@@ -114,14 +115,14 @@ onSqlite('a worker process', (database) => {
 
   test('that is killed gives its permit back', async () => {
     const limits = { handlers: { sync: { concurrencyGroup: 'one', concurrencyLimit: 1 } } };
-    const { queuety } = await boot(database, { maxAttempts: 1 });
+    const { app, queuety } = await boot(database, { maxAttempts: 1 });
     await queuety.batch(jobsOf('sync', [{ ms: 600_000 }, { next: true }], { maxAttempts: 1 }));
     const doomed = startWorker(database, limits);
     await eventually(async () => expect((await queuety.stats()).processing).toBe(1));
     await doomed.kill('SIGKILL');
 
     const heir = startWorker(database, limits);
-    await queuety.recover();
+    await recoverNow({ app, queuety });
     await eventually(() => expect(heir.records).toMatchObject([{ next: true }]));
   });
 });
