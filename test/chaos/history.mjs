@@ -73,8 +73,4 @@ export function repeatsOf({ runs }) {
     .flatMap((later, at) => (isRepeat(runs[at], later) ? { earlier: runs[at], later } : []));
 }
 
-/** After a loss, the lost run's late commit can beat the next run to a step. That error takes no job from a worker. */
-export const lossesOf = ({ errors }) =>
-  errors
-    .filter(({ name }) => name === 'WorkerLostException')
-    .filter(({ message }, at) => at === 0 || !message.includes('finished this step first'));
+export const lossesOf = ({ errors }) => errors.filter(({ name }) => name === 'WorkerLostException');

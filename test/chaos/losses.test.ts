@@ -1,5 +1,4 @@
 import { expect, it } from 'vitest';
-import { lossesOf } from './history.mjs';
 import { modelLosses } from './losses.mjs';
 
 const frozen = (pid, from, at, heldWriteLock = false) => ({ effect: 'silent', pid, from, at, heldWriteLock });
@@ -16,13 +15,4 @@ it('excuses a loss that was due when all writes stopped, until they go on', () =
 it('does not excuse a loss that was not yet due when all writes stopped', () => {
   expect(mayLoseAt(24_100, frozen(1, 0, 3000), frozen(2, 2000, 24_000, true))).toBe(false);
   expect(mayLoseAt(24_100, frozen(1, 0, 13_000), frozen(2, 2000, 24_000, true))).toBe(false);
-});
-
-it('counts a run that was beaten to a step as no loss, but only after a loss', () => {
-  const [lost, beaten] = [
-    'Its worker (process 7 on host) died.',
-    'Another run of the job has finished this step first.',
-  ].map((message) => ({ name: 'WorkerLostException', message }));
-  expect(lossesOf({ errors: [lost, beaten, lost] })).toEqual([lost, lost]);
-  expect(lossesOf({ errors: [beaten] })).toEqual([beaten]);
 });
