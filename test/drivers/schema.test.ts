@@ -66,7 +66,10 @@ describe.each(['sqlite', ...serverEngines])('the schema on %s', (engine) => {
     const apps = await Promise.all(Array.from({ length: 10 }, () => boot(database)));
     await Promise.all(apps.map(({ queuety }) => queuety.dispatch('mail')));
     expect(await apps[0].queuety.stats()).toMatchObject({ pending: 10 });
-    expect(await database.query('SELECT version FROM queuety_migrations')).toEqual([{ version: 1 }]);
+    expect(await database.query('SELECT version FROM queuety_migrations ORDER BY version')).toEqual([
+      { version: 1 },
+      { version: 3 },
+    ]);
   });
 
   it('needs migrate to be made or finished, and is refused when it is from a later release', async () => {

@@ -1,50 +1,39 @@
-import * as current from 'queuety';
 import { describe, expect, it } from 'vitest';
-import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
-import { boot, eventually, handler } from '../support/app.js';
-import { mysqlEngines } from '../support/engines.js';
-import { shopProviders } from './shop.mjs';
-import { loadFixture } from './support.js';
+import { FIXTURES, loadFixture, openFixture } from './support.js';
 
-describe.each(['sqlite', ...mysqlEngines])('a database that 0.1.0 wrote on %s', (engine) => {
-  /** Opens it a minute after its worker was killed. */
+/** The queues of the work that every fixture has. additions.test.ts runs the others. */
+const QUEUES = ['default', 'own', 'paused'];
+
+describe.each(FIXTURES)('a database that %s wrote on %s', (version, engine) => {
   async function open() {
-    const database = await loadFixture('0.1.0', engine);
-    const ran: unknown[] = [];
-    const note = ({ name, payload }) => (
-      ran.push(name === 'catch' ? `catch of ${payload}` : payload),
-      'after'
-    );
-    const providers = [
-      ...shopProviders(current, note),
-      handler('unpublished', (_, job) => note(job), { queue: 'own' }),
-    ];
-    const booted = await boot(database, { providers });
-    booted.app.get(ENGINE).clock.advance(database.writtenAt - Date.now() + 60_000);
-    const { queuety } = booted;
-    const jobs = async () => (await queuety.list({ limit: 1000 })).items.toReversed();
-    const job = async (payload) => (await jobs()).find((each) => each.payload === payload);
-    const flush = async () => (await queuety.flush(), ran.splice(0));
-    return { ...booted, database, jobs, job, flush };
+    const opened = await openFixture(await loadFixture(version, engine));
+    async function stats() {
+      const all = await Promise.all(QUEUES.map((queue) => opened.queuety.stats(queue)));
+      const total = (status) => all.reduce((sum, each) => sum + each[status], 0);
+      return Object.fromEntries(Object.keys(all[0]).map((status) => [status, total(status)]));
+    }
+    return { ...opened, stats, flush: () => opened.flush(QUEUES) };
   }
 
   it('shows every job as it was', async () => {
-    const { queuety, jobs, job, database } = await open();
-    expect((await jobs()).map(({ id }) => id)).toEqual(database.rows.queuety_jobs.map(({ id }) => id));
-    expect(await queuety.stats()).toEqual({
+    const { queuety, jobs, job, stats, database } = await open();
+    expect((await jobs()).map(({ id }) => id)).toEqual(
+      database.rows.queuety_jobs.map(({ id }) => id).toSorted((a, b) => a - b),
+    );
+    expect(await stats()).toEqual({
       pending: 16,
       processing: 2,
       completed: 8,
       buried: 2,
       cancelled: 1,
     });
-    expect((await jobs())[1]).toMatchObject({
+    expect((await jobs()).find(({ handler }) => handler === 'plain')).toMatchObject({
       payload: { at: new Date(5), big: 2n ** 70n, bytes: Buffer.from('é'), tags: new Set(['日本']) },
       result: 'before',
     });
     expect(await job('fails, and is buried')).toMatchObject({
       attempts: 1,
-      lastError: { message: 'It failed.' },
+      lastError: { message: version === '0.1.0' ? 'It failed.' : 'It failed. (declined)' },
     });
     const waits = {
       'link 3': 'job',
@@ -55,16 +44,19 @@ describe.each(['sqlite', ...mysqlEngines])('a database that 0.1.0 wrote on %s', 
     };
     for (const [payload, waitingFor] of Object.entries(waits))
       expect(await job(payload)).toMatchObject({ waitingFor });
-    expect((await queuety.schedules()).map(({ name }) => name).toSorted()).toEqual(['digest', 'report']);
+    expect((await queuety.schedules()).map(({ name }) => name).toSorted()).toEqual([
+      'digest',
+      'report',
+      ...(version === '0.1.0' ? [] : ['resting']),
+    ]);
   });
 
   it('has its work carried to the end, and its windows stay spent', async () => {
-    const { queuety, advance, job, flush, database } = await open();
+    const { queuety, advance, job, flush, stats, recover } = await open();
     // Whether the daily report falls due on the way depends on the hour at which the fixture was written.
     const flushed = async () => (await flush()).filter((payload) => payload !== 'daily');
 
-    // A server that has only just started gives its workers 30 seconds.
-    await eventually(async () => expect(await queuety.recover()).toBe(2));
+    await recover();
     expect(await queuety.dispatch('plain', 'repeat').unique('key')).toBe((await job('unique')).id);
     const { id } = await job('debounced');
     expect(await queuety.dispatch('plain', 'debounced again').debounce('key', '1h')).toBe(id);
@@ -87,7 +79,7 @@ describe.each(['sqlite', ...mysqlEngines])('a database that 0.1.0 wrote on %s', 
 
     await queuety.retry((await job('link 2')).id);
     advance('23h');
-    const batchId = database.rows.queuety_runs.find(({ kind }) => kind === 'batch').id;
+    const batchId = (await job('member 1')).batchId;
     const later = await flushed();
     expect(later).toHaveLength(10);
     expect(later).toEqual(
@@ -109,7 +101,7 @@ describe.each(['sqlite', ...mysqlEngines])('a database that 0.1.0 wrote on %s', 
     advance('65m');
     const rest = (await flushed()).filter((payload) => payload !== 'tick');
     expect(rest.toSorted()).toEqual(['a 2', 'counted 3', 'rated 3', 'throttled']);
-    expect(await queuety.stats()).toMatchObject({ pending: 0, processing: 0, buried: 1, cancelled: 1 });
+    expect(await stats()).toMatchObject({ pending: 0, processing: 0, buried: 1, cancelled: 1 });
     expect(
       await queuety.list({ handler: 'report' }).then(({ items }) => items.map(({ payload }) => payload)),
     ).toContain('daily');

@@ -1,0 +1,111 @@
+import { describe, expect, it } from 'vitest';
+import { readRecords } from './records.mjs';
+import { allEngines, loadFixture, openFixture } from './support.js';
+
+const overspent = { status: 'buried', lastError: { name: 'BudgetExceededException' } };
+
+describe.each(allEngines)('what only 0.2.0 could store, on %s', (engine) => {
+  async function open() {
+    const opened = await openFixture(await loadFixture('0.2.0', engine));
+    await opened.recover();
+    const resultOf = async (payload) => (await opened.job(payload)).result;
+    const sorted = async (...queues) => (await opened.flush(queues)).toSorted();
+    async function expectEnded(...queues) {
+      for (const queue of queues)
+        expect(await opened.queuety.stats(queue)).toMatchObject({ pending: 0, processing: 0 });
+    }
+    return { ...opened, resultOf, sorted, expectEnded };
+  }
+
+  it('shows every job, step, schedule and limit as 0.2.0 showed it', async () => {
+    const database = await loadFixture('0.2.0', engine);
+    // The records were read by an app without handlers, too.
+    const { queuety } = await openFixture(database, { hasHandlers: false });
+    const { jobs, schedules, limits } = await readRecords(queuety);
+    expect(jobs).toMatchObject(database.records.jobs);
+    expect(schedules).toMatchObject(database.records.schedules);
+    expect(limits).toEqual(expect.arrayContaining(database.records.limits));
+  });
+
+  it('has its workflows finished, with no step repeated', async () => {
+    const { queuety, advance, job, resultOf, sorted, expectEnded } = await open();
+    await queuety.send((await job('approval')).id, 'second', 2);
+    expect(await sorted('workflows', 'sizes')).toEqual(['charge: remote', 'hangs: hangs', 'ship: hangs']);
+
+    advance('2h');
+    expect(await sorted('workflows', 'sizes')).toEqual([
+      'child 4',
+      'fails: fails',
+      'remind: impatient',
+      'ship: fails',
+      'ship: remote',
+      'ship: sleeper',
+      'ship: validated',
+    ]);
+    const results = {
+      sleeper: ['before', 'after'],
+      approval: [1, 2, new Date(3)],
+      impatient: [null, 'after'],
+      parent: [
+        ['before', 'before'],
+        ['before', 'after'],
+      ],
+      fails: ['before', 'after', 'after'],
+      refunder: { message: 'It failed. (declined)', code: 'declined', refunded: 'before' },
+      validated: ['en', 'before', 'after'],
+      remote: ['en', 'after', 'after'],
+      collector: [200_000, 210_000],
+      ['é'.repeat(70_000)]: 70_000,
+    };
+    for (const [payload, result] of Object.entries(results)) expect(await resultOf(payload)).toEqual(result);
+    const { items } = await queuety.list({ handler: 'three steps', search: 'hangs' });
+    expect(await queuety.result(items[0].id)).toEqual(['before', 'after', 'after']);
+    expect((await job('logger')).logs.map(({ text }) => text)).toEqual(['Began.', 'Woke.']);
+    await expect(queuety.result((await job(5_000_000)).id)).rejects.toMatchObject({
+      name: 'JobFailedException',
+    });
+    await expectEnded('workflows', 'sizes');
+  });
+
+  it('keeps its budgets spent through a recount, and buries the link that was stuck', async () => {
+    const { queuety, advance, job, sorted, expectEnded } = await open();
+    expect(await job('link that is stuck')).toMatchObject({ status: 'pending' });
+    expect(await sorted('links')).toEqual(['catch of link that is stuck']);
+    expect(await job('link that is stuck')).toMatchObject(overspent);
+
+    // Each budget is 25, of which 10 are spent, and each run costs 10.
+    await queuety.recover();
+    advance('2h');
+    expect(await sorted('budgets')).toEqual(['costly 2', 'family 2', 'spender']);
+    await queuety.recover();
+    advance('2h');
+    expect(await sorted('budgets')).toEqual([]);
+    for (const payload of ['spender', 'costly 3', 'family 3'])
+      expect(await job(payload)).toMatchObject(overspent);
+    await expectEnded('budgets', 'links');
+  });
+
+  it('keeps its turns, orders, deadlines, overrides and pauses', async () => {
+    const { queuety, advance, job, flush, sorted, expectEnded } = await open();
+    expect(await flush(['crashes'])).toEqual(['hangs, and is lost twice', 'behind the lost job']);
+    expect(await job('hangs, and is lost twice')).toMatchObject({ status: 'completed', attempts: 3 });
+
+    const turns = await flush(['turns'], 1);
+    expect(turns.toSorted()).toEqual(['big 1', 'big 2', 'big 3', 'remote 1', 'remote 2', 'small 1']);
+    expect(turns.indexOf('small 1')).toBeLessThan(turns.indexOf('big 2'));
+    expect(await sorted('expiry', 'orders', 'limits')).toEqual(['fresh', 'remote and perishable']);
+    expect(await job('stale')).toMatchObject({
+      status: 'cancelled',
+      lastError: { name: 'ExpiredException' },
+    });
+
+    advance('2h');
+    expect(await flush(['orders'])).toEqual(['order 1', 'order 2', 'order 3', 'order 4']);
+    expect(await sorted('limits')).toEqual(['throttler 1', 'throttler 2']);
+    await queuety.setLimit({ rate: 'overridden rate' }, null);
+    await queuety.setLimit({ group: 'exports' }, null);
+    expect(await sorted('limits')).toEqual(['export', 'overridden 2']);
+    expect(await queuety.count({ search: 'rested' })).toBe(0);
+    await expectEnded('crashes', 'turns', 'expiry', 'orders', 'limits');
+  });
+});
