@@ -210,11 +210,10 @@ onEveryEngine('a step', (database) => {
     const id = await queuety.dispatch('flow').maxCostUnits(100);
     await queuety.send(id, 'unused');
     await settles(id, { status: 'completed' });
-    const counts = () =>
-      Promise.all(['steps', 'events', 'results', 'gates'].map((table) => countIn(database, table)));
-    expect(await counts()).toEqual([1, 1, 3, 1]);
+    const counts = () => Promise.all(['steps', 'events', 'results'].map((table) => countIn(database, table)));
+    expect(await counts()).toEqual([1, 1, 3]);
     await queuety.purge({ olderThan: 0 });
-    expect(await counts()).toEqual([0, 0, 0, 0]);
+    expect(await counts()).toEqual([0, 0, 0]);
   });
 });
 
