@@ -3,6 +3,7 @@ import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers';
 import { Logger } from '@nestjs/common';
 import { openApps } from '../dispatch/app-binding.js';
+import { raiseSignalOfNestStart } from './nest-start.js';
 
 export const STOP_SIGNALS = ['SIGTERM', 'SIGINT'] as const;
 /** `nest start` passes on a Ctrl-C that the terminal has already delivered. */
@@ -33,6 +34,7 @@ class AppSignals {
   private echoesUntil: number | undefined;
   private isEnding = false;
   private isListening = false;
+  private readonly stopWatching = raiseSignalOfNestStart();
 
   start(): void {
     this.isListening = true;
@@ -47,6 +49,7 @@ class AppSignals {
 
   private stop(): void {
     this.isListening = false;
+    this.stopWatching();
     process.off('removeListener', this.onListenerRemoved);
     for (const [signal, listener] of this.listeners) process.off(signal, listener);
   }
@@ -59,6 +62,7 @@ class AppSignals {
   }
 
   private hear(signal: StopSignal): void {
+    this.stopWatching();
     const now = performance.now();
     const isHurried = signal === 'SIGINT' && now > (this.echoesUntil ?? Infinity);
     if (this.echoesUntil === undefined)

@@ -9,6 +9,7 @@ import type { Worker } from '../worker/worker.js';
 import { ECHO_MS, STOP_SIGNALS } from './app-signals.js';
 import type { hostApp } from './host-app.js';
 import { isIsolated, serveWorker } from './isolated-process.js';
+import { raiseSignalOfNestStart } from './nest-start.js';
 import { drainOnUncaughtError } from './uncaught-errors.js';
 
 /** How long open handles may keep a process alive whose worker has stopped. */
@@ -20,8 +21,10 @@ const clock = new Clock();
 /** Calls `stop` when the process is asked to end, and `hurry` at a second Ctrl-C. Returns the way to undo that. */
 function onShutdown(stop: (cause: string) => void, hurry?: () => void): () => void {
   let askedAt: number | undefined;
+  const stopWatching = raiseSignalOfNestStart();
   const listeners = [...STOP_SIGNALS, ...(isSupervised() ? ['disconnect'] : [])].map((cause) => {
     const listener = (): void => {
+      stopWatching();
       if (askedAt === undefined)
         stop(cause === 'disconnect' ? 'The supervisor is stopping' : `Received ${cause}`);
       else if (cause === 'SIGINT' && clock.now() - askedAt > ECHO_MS) hurry?.();
@@ -31,7 +34,10 @@ function onShutdown(stop: (cause: string) => void, hurry?: () => void): () => vo
     if (cause === 'disconnect' && !process.connected) listener();
     return { cause, listener };
   });
-  return () => listeners.forEach(({ cause, listener }) => process.off(cause, listener));
+  return () => {
+    stopWatching();
+    for (const { cause, listener } of listeners) process.off(cause, listener);
+  };
 }
 
 async function supervise({ workers, once = false, shutdownTimeout }: CheckedWorkerOptions): Promise<void> {
