@@ -39,10 +39,10 @@ describe.runIf(process.env.QUEUETY_TEST_OWN_SERVERS && serverEngines.includes('p
 
     it.each([
       ['', '127.0.0.1', false],
-      ['sslmode=prefer', '127.0.0.1', true],
-      ['sslmode=require', '127.0.0.1', true],
+      ['sslmode=prefer&uselibpqcompat=true', '127.0.0.1', true],
+      ['sslmode=require&uselibpqcompat=true', '127.0.0.1', true],
       ['sslmode=no-verify', '127.0.0.1', true],
-      ['sslmode=verify-ca&sslrootcert=$ca.pem', '127.0.0.1', true],
+      ['sslmode=verify-ca&sslrootcert=$ca.pem&uselibpqcompat=true', '127.0.0.1', true],
       ['sslmode=verify-full&sslrootcert=$ca.pem', 'localhost', true],
     ])('with "%s" at %s is %s', async (query, host, expected) => {
       expect(await isEncrypted('secure', urlOf('secure', query, host))).toBe(expected);
@@ -50,6 +50,7 @@ describe.runIf(process.env.QUEUETY_TEST_OWN_SERVERS && serverEngines.includes('p
 
     it.each([
       ['ssl=true', /certificate/],
+      ['sslmode=require&channel_binding=require', /certificate/],
       ['sslmode=verify-ca&sslrootcert=$other-ca.pem', /certificate/],
       ['sslmode=verify-full&sslrootcert=$ca.pem', /does not match/],
     ])('refuses the server with %s', async (query, reason) => {
@@ -69,7 +70,8 @@ describe.runIf(process.env.QUEUETY_TEST_OWN_SERVERS && serverEngines.includes('p
       await expect(isEncrypted('plain', urlOf('plain', 'sslmode=require'))).rejects.toThrow(
         'TLS was asked for',
       );
-      expect(await isEncrypted('plain', urlOf('plain', 'sslmode=prefer'))).toBe(false);
+      await expect(isEncrypted('plain', urlOf('plain', 'sslmode=prefer'))).rejects.toThrow('sslmode=disable');
+      expect(await isEncrypted('plain', urlOf('plain', 'tls=preferred'))).toBe(false);
     });
   },
 );

@@ -105,7 +105,7 @@ onPostgres('a database', (shared) => {
 
   it.each([
     'pgbouncer=true&connection_limit=1&pool_timeout=0&connect_timeout=15',
-    'sslmode=prefer&application_name=shop&channel_binding=prefer',
+    'application_name=shop&channel_binding=prefer',
     'supa=base-pooler.x&sslmode=disable',
   ])("is reached through a host's URL with %s", async (search) => {
     const { queuety } = await boot(

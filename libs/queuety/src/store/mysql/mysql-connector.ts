@@ -7,7 +7,7 @@ import { CONNECT_TIMEOUT_MS, type Connector, KEEP_ALIVE_MS } from '../server/con
 import { explainMissing } from '../server/load-package.js';
 import { OpenSockets } from '../server/open-sockets.js';
 import type { DriverOptions, ServerOptions } from '../server/server-options.js';
-import type { TlsOptions } from '../server/tls-options.js';
+import { resolveTls, type TlsOptions } from '../server/tls-options.js';
 import { queryUntraced } from './mysql-connection.js';
 import { mysqlDialect } from './mysql-dialect.js';
 import { fromMysqlError } from './mysql-errors.js';
@@ -52,8 +52,15 @@ export class MysqlConnector implements Connector<OwnConnection> {
     private readonly where: string,
   ) {}
 
-  static async open(server: ServerOptions, prefix: string): Promise<MysqlConnector> {
-    const { driver, tls } = server;
+  static async open({ driver, tls }: ServerOptions, prefix: string): Promise<MysqlConnector> {
+    return MysqlConnector.openWith(driver, resolveTls(tls), prefix);
+  }
+
+  private static async openWith(
+    driver: DriverOptions,
+    tls: TlsOptions | undefined,
+    prefix: string,
+  ): Promise<MysqlConnector> {
     const { default: mysql } = await import('mysql2').catch(explainMissing('mysql2', 'MySQL or MariaDB'));
     const address = driver.socketPath ?? `${driver.host ?? 'localhost'}:${driver.port ?? 3306}`;
     const createPool = (): Mysql.Pool =>
@@ -78,7 +85,7 @@ export class MysqlConnector implements Connector<OwnConnection> {
     } catch (thrown) {
       const error = connector.translate(thrown);
       if (!tls?.isOptional || error.code !== 'HANDSHAKE_NO_SSL_SUPPORT') throw error;
-      return MysqlConnector.open({ ...server, tls: undefined }, prefix);
+      return MysqlConnector.openWith(driver, undefined, prefix);
     }
   }
 

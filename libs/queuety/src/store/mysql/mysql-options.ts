@@ -49,15 +49,19 @@ const HARMLESS = [
 export const MYSQL: ServerKind = {
   exampleUrl: 'mysql://user:password@host:3306/database',
   vocabulary: { options: OPTIONS, harmless: HARMLESS, tlsProfiles: ['Amazon RDS'] },
-  sourcesOf({ fields, url, extra: { uri, ...extra } }, label) {
+  sourcesOf({ fields, url, extra: { uri, ...extra }, outerSsl }, label) {
     const inUri = uri ? parseUrl(MYSQL, uri as string, label, { isShared: true }) : undefined;
     const inUrl = url ? parseTypeOrmUrl(MYSQL, url, label) : undefined;
-    const parameters = [inUri, inUrl].flatMap((each) => each?.parameters ?? []);
+    // Of the two, mysql2 reads only the parameters of `uri`, so those come last and win.
+    const parameters = [inUrl, inUri].flatMap((each) => each?.parameters ?? []);
     const { driver, tls } = sortParameters(parameters, label, {
       isShared: true,
       vocabulary: MYSQL.vocabulary,
     });
-    return { sources: [inUri?.address, driver, fields, inUrl?.address, extra], parameters: tls };
+    // mysql2 takes the URI's `ssl` if the option is off in any way, even with `false`.
+    const { ssl } = { ssl: outerSsl || fields.ssl, ...extra };
+    const chosen = { ssl: ssl || driver.ssl || false };
+    return { sources: [inUri?.address, driver, fields, inUrl?.address, extra, chosen], parameters: tls };
   },
   check({ database }, label) {
     if (!database)

@@ -11,10 +11,10 @@ import {
 import { explainMissing } from '../server/load-package.js';
 import { OpenSockets } from '../server/open-sockets.js';
 import type { Reply } from '../server/pipelined-session.js';
-import type { ServerOptions } from '../server/server-options.js';
-import type { TlsOptions } from '../server/tls-options.js';
+import type { DriverOptions, ServerOptions } from '../server/server-options.js';
 import { sendPipeline, type Statement } from './pipeline.js';
 import { fromPostgresError, lacksTls } from './postgres-errors.js';
+import { type PostgresTls, resolvePostgresTls } from './postgres-tls.js';
 import { PreparedStatements } from './prepared-statements.js';
 
 // These beat whatever the app has set for its own pool.
@@ -76,16 +76,17 @@ export class PostgresConnector implements Connector<PostgresConnection> {
 
   private constructor(
     private readonly Client: typeof Pg.Client,
-    private readonly server: ServerOptions,
+    private readonly options: DriverOptions,
+    private readonly tls: PostgresTls,
   ) {
     // pg fills the gaps from PGHOST and the like.
-    const { host, port, database } = this.newClient(undefined);
+    const { host, port, database } = this.newClient(tls.ssl);
     this.where = `${host}:${port}/${database}`;
   }
 
   static async open(server: ServerOptions): Promise<PostgresConnector> {
     const { default: pg } = await import('pg').catch(explainMissing('pg', 'PostgreSQL'));
-    return new PostgresConnector(pg.Client, server);
+    return new PostgresConnector(pg.Client, server.driver, resolvePostgresTls(pg.Client, server.tls));
   }
 
   translate(error: unknown): DatabaseException {
@@ -93,11 +94,9 @@ export class PostgresConnector implements Connector<PostgresConnection> {
   }
 
   connect(): Promise<PostgresConnection> {
-    const { tls, namesTls } = this.server;
-    // Left undefined, it is up to PGSSLMODE.
-    const otherwise = namesTls ? false : undefined;
-    return this.connectWith(tls ? secure(tls) : otherwise).catch((error: Error) =>
-      tls?.isOptional && lacksTls(error) ? this.connectWith(false) : Promise.reject(error),
+    const { ssl, isOptional } = this.tls;
+    return this.connectWith(ssl).catch((error: Error) =>
+      isOptional && lacksTls(error) ? this.connectWith(false) : Promise.reject(error),
     );
   }
 
@@ -108,7 +107,7 @@ export class PostgresConnector implements Connector<PostgresConnection> {
   private newClient(ssl: Pg.ClientConfig['ssl']): Pg.Client {
     return new this.Client({
       fallback_application_name: 'queuety',
-      ...this.server.driver,
+      ...this.options,
       ...FIXED_OPTIONS,
       ssl,
     });
@@ -133,9 +132,4 @@ export class PostgresConnector implements Connector<PostgresConnection> {
     });
     return connection;
   }
-}
-
-/** Node checks the host's name unless told not to. So does pg with the app's own `ssl`, which leaves this undefined. */
-function secure({ ssl: { verifyIdentity, ...ssl } }: TlsOptions): Pg.ClientConfig['ssl'] {
-  return verifyIdentity === false ? { ...ssl, checkServerIdentity: () => undefined } : ssl;
 }

@@ -24,7 +24,10 @@ const QUOTE_ONLY_NAMES = /^(08|23|25|28|3D|3F|40|42(?!601)|53|55|57|58)/;
 const NO_TLS = 'The server does not support SSL connections';
 
 const ADVICE: [RegExp, string][] = [
-  [new RegExp(NO_TLS), 'TLS was asked for, so Queuety does not connect without it.'],
+  [
+    new RegExp(NO_TLS),
+    'TLS was asked for, so Queuety does not connect without it. sslmode=disable switches TLS off.',
+  ],
   [
     /certificate/,
     "If the server's certificate is from a private authority, name that with sslrootcert=FILE. " +

@@ -1,4 +1,3 @@
-import { type Parameter, plainName, readSwitch } from '../server/parameter.js';
 import { parseUrl, type ServerKind } from '../server/server-options.js';
 import { number, sortParameters, text, type Vocabulary } from '../server/url-parameters.js';
 
@@ -18,7 +17,8 @@ const OPTIONS: Vocabulary['options'] = {
   ],
   enableChannelBinding: [([, value]) => value !== 'disable', 'channelBinding'],
   sslnegotiation: [text],
-  uselibpqcompat: [readSwitch],
+  // It weakens TLS, so it counts only as pg spells it.
+  uselibpqcompat: [([name, value]) => (name === 'uselibpqcompat' ? value : undefined)],
   connectionLimit: [number, 'max', 'pool', 'poolSize', 'maxPoolSize', 'poolMaxConns'],
   idleTimeout: [number, 'idleTimeoutMillis'],
 };
@@ -32,9 +32,17 @@ const HARMLESS = [
   'maxConnectionLifetime maxIdleConnectionLifetime reconnect',
   // Text and labels. A connection that is read-only is dropped, whatever `targetSessionAttrs` says.
   'clientEncoding encoding charset timezone serverVersion fallbackApplicationName targetSessionAttrs',
+  // Tuning of TLS in libpq, which pg ignores.
+  'sslsni sslcompression',
 ].flatMap((names) => names.split(' '));
 
-const NO_ADDRESS = { host: undefined, port: undefined, user: undefined, database: undefined };
+const ONLY_FROM_URL = {
+  host: undefined,
+  port: undefined,
+  user: undefined,
+  database: undefined,
+  uselibpqcompat: undefined,
+};
 
 /** Options go under pg's names. */
 export const POSTGRES: ServerKind = {
@@ -43,22 +51,18 @@ export const POSTGRES: ServerKind = {
 
   // For pg, a URL is the whole address: what it leaves out does not come from the options beside it.
   sourcesOf({ fields, url, extra: { connectionString = url, max, idleTimeoutMillis, ...extra } }, label) {
-    const others = [fields, { ...extra, connectionLimit: max, idleTimeout: idleTimeoutMillis }];
-    if (!connectionString) return { sources: others, parameters: [] };
+    const others = {
+      ...fields,
+      ...extra,
+      connectionLimit: max || fields.connectionLimit,
+      idleTimeout: idleTimeoutMillis,
+    };
+    if (!connectionString) return { sources: [others], parameters: [] };
     const { address, parameters } = parseUrl(POSTGRES, connectionString as string, label, { isShared: true });
     const { driver, tls } = sortParameters(parameters, label, {
       isShared: true,
       vocabulary: POSTGRES.vocabulary,
     });
-    return {
-      sources: [...others.map((each) => ({ ...each, ...NO_ADDRESS })), address, driver],
-      parameters: driver.uselibpqcompat ? tls : tls.map(asPgReadsIt),
-    };
+    return { sources: [{ ...others, ...ONLY_FROM_URL }, address, driver], parameters: tls };
   },
 };
-
-/** Unlike libpq, pg verifies the server in these modes. Queuety must not be less strict than the app that it is in. */
-function asPgReadsIt([name, value]: Parameter): Parameter {
-  const isStricter = plainName(name) === 'sslmode' && /^(prefer|require|verify-ca)$/.test(value);
-  return [name, isStricter ? 'verify-full' : value];
-}

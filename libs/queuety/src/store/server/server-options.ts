@@ -2,7 +2,7 @@ import { checkCount } from '../../core/checks.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { Parameter } from './parameter.js';
 import type { PoolLimits } from './pool.js';
-import { resolveTls, type TlsOptions } from './tls-options.js';
+import type { TlsSettings } from './tls-options.js';
 import { sortParameters, type Vocabulary } from './url-parameters.js';
 
 /** What differs between the options of two engines. */
@@ -11,10 +11,11 @@ export interface ServerKind {
   vocabulary: Vocabulary;
   /**
    * Returns TypeORM's options in the order in which its driver lets them beat each other, and the parameters for TLS.
-   * The pool's options get the names `connectionLimit`, `idleTimeout` and `maxIdle`.
+   * The pool's options get the names `connectionLimit`, `idleTimeout` and `maxIdle`. With `replication`, `fields` are
+   * the primary's, and `outerSsl` is the `ssl` option beside `replication`.
    */
   sourcesOf(
-    given: { fields: DriverOptions; url: string | undefined; extra: DriverOptions },
+    given: { fields: DriverOptions; url: string | undefined; extra: DriverOptions; outerSsl: unknown },
     label: string,
   ): { sources: (DriverOptions | undefined)[]; parameters: Parameter[] };
   check?(options: DriverOptions, label: string): void;
@@ -33,9 +34,7 @@ export interface DriverOptions {
 /** What it takes to reach a server. */
 export interface ServerOptions {
   driver: DriverOptions;
-  tls: TlsOptions | undefined;
-  /** Without `tls`, this says whether it was switched off or not spoken of. */
-  namesTls: boolean;
+  tls: TlsSettings;
   pool: Partial<PoolLimits>;
   /** For an engine whose databases have schemas. */
   schema: string | undefined;
@@ -73,16 +72,25 @@ export function serverOfUrl(kind: ServerKind, text: string, label: string): Serv
 
 /** Each source beats the ones before it, in the order that they have for the app's own connections. */
 export function serverOfTypeOrm(kind: ServerKind, options: TypeOrmOptions, label: string): ServerOptions {
-  const primary = { ...options, ...options.replication?.master };
-  const { host, port, socketPath, username: user, password, database, ssl, poolSize } = primary;
+  const primary = options.replication?.master ?? options;
+  const {
+    host,
+    port,
+    socketPath,
+    username: user,
+    password,
+    database,
+    ssl,
+    poolSize = options.poolSize,
+  } = primary;
   const fields = { host, port, socketPath, user, password, database, ssl, connectionLimit: poolSize };
   const { sources, parameters } = kind.sourcesOf(
-    { fields, url: primary.url, extra: options.extra ?? {} },
+    { fields, url: primary.url, extra: options.extra ?? {}, outerSsl: options.ssl },
     label,
   );
   const given = [...sources, { schema: options.schema }]
     .flatMap((source) => Object.entries(source ?? {}))
-    .filter(([name, value]) => value || (name === 'ssl' && value === false));
+    .filter(([name, value]) => value || (name === 'ssl' && value !== undefined));
   return assemble(kind, Object.fromEntries(given), parameters, label);
 }
 
@@ -92,7 +100,7 @@ function assemble(
   tlsParameters: Parameter[],
   label: string,
 ): ServerOptions {
-  const { ssl, connectionLimit, idleTimeout, maxIdle, schema, ...driver } = options;
+  const { ssl: _ssl, connectionLimit, idleTimeout, maxIdle, schema, ...driver } = options;
   kind.check?.(driver, label);
   // To the drivers, a limit of 0 means none.
   const limit = (value: unknown, name: string): number | undefined =>
@@ -102,8 +110,7 @@ function assemble(
   return {
     driver,
     schema: schema as string | undefined,
-    namesTls: ssl !== undefined || tlsParameters.length > 0,
-    tls: resolveTls(ssl, tlsParameters, label),
+    tls: { options, parameters: tlsParameters, label },
     pool: {
       size: limit(connectionLimit, 'connectionLimit'),
       idleMs: limit(idleTimeout, 'idleTimeout'),

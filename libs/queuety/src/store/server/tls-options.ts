@@ -4,6 +4,14 @@ import { asSwitch, type Parameter, plainName, readSwitch, refuseValue } from './
 
 type Ssl = Record<string, unknown>;
 
+/** What the user wrote. Each engine's connector resolves it, since its driver has a say. */
+export interface TlsSettings {
+  /** The driver's options, with its `ssl`. */
+  options: Record<string, unknown>;
+  parameters: Parameter[];
+  label: string;
+}
+
 export interface TlsOptions {
   /** Node's TLS options, and `verifyIdentity` for whether to check the host's name. */
   ssl: Ssl;
@@ -136,7 +144,8 @@ const RULE_BY_NAME = new Map(Object.entries(RULES).map(([name, rule]) => [plainN
  * Joins the driver's own `ssl` option with a URL's parameters. The strictest mode that either one names holds:
  * `ssl-mode=REQUIRED` beside `ssl: { ca }` still verifies the certificate.
  */
-export function resolveTls(option: unknown, parameters: Parameter[], label: string): TlsOptions | undefined {
+export function resolveTls({ options, parameters, label }: TlsSettings): TlsOptions | undefined {
+  const option = options.ssl || undefined;
   const request = readRequest(parameters, label);
   const profile = typeof option === 'string' ? option : undefined;
   const own: Ssl | undefined = profile ? {} : typeof option === 'object' ? (option as Ssl) : undefined;
@@ -160,6 +169,8 @@ export function resolveTls(option: unknown, parameters: Parameter[], label: stri
     ssl: {
       ...ssl,
       ...own,
+      // pg makes the key non-enumerable, so a spread loses it.
+      key: own?.key ?? ssl.key,
       rejectUnauthorized: asked >= Mode.VerifyCa || ownVerifies,
       verifyIdentity: asked === Mode.VerifyIdentity || (own ? own.verifyIdentity : false),
     },
