@@ -11,9 +11,8 @@ import type { JobMiddleware } from '../core/job-middleware.js';
 import type { Origin } from '../core/origin.js';
 import { decodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
-import type { Suspension } from '../core/steps.js';
+import type { StepNews, Suspension } from '../core/steps.js';
 import { applySchema } from '../handlers/apply-schema.js';
-import { DROPPED } from '../store/jobs/dropped-result.js';
 import type { Run } from '../worker/attempt-context.js';
 import { encodeReport } from '../worker/encode-report.js';
 import { invoke } from '../worker/invoke.js';
@@ -29,6 +28,7 @@ export class ChildRun implements Run {
   readonly origin: Origin;
   plan!: Run['plan'];
   listed: readonly JobMiddleware[] = [];
+  isDraining = false;
   private readonly controller = new AbortController();
   private readonly progressWaiters = new Map<number, () => void>();
   private isFinished = false;
@@ -52,7 +52,7 @@ export class ChildRun implements Run {
         (value) =>
           this.finish({
             type: 'returned',
-            result: value === undefined ? null : (this.encode('result', value) ?? DROPPED),
+            result: value === undefined ? null : this.encode('result', value),
           }),
         (thrown: unknown) => this.fail(thrown),
       );
@@ -88,8 +88,8 @@ export class ChildRun implements Run {
     this.send({ type: 'log', text });
   }
 
-  noteSteps(): void {
-    this.send({ type: 'has-steps' });
+  noteSteps(news: StepNews): void {
+    this.send({ type: 'steps', news });
   }
 
   suspend(suspension: Suspension): void {
@@ -119,7 +119,8 @@ export class ChildRun implements Run {
         `The isolated process has no handler "${printable(job.handler)}". It must be there once the app has booted.`,
       );
     }
-    this.plan = { ...job, definition, ...applySchema(definition, decodePayload(job.payload)) };
+    const parsed = applySchema(definition, decodePayload(job.payload), job.firstPayload);
+    this.plan = { ...job, definition, ...parsed };
     return invoke({ settings, injector: registry.injector, tracing, dispatcher, stepWriter }, this);
   }
 

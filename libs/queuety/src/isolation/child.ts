@@ -4,7 +4,7 @@ import { endsWithin } from '../core/alarm.js';
 import { UnrecoverableException, WorkerLostException } from '../core/exceptions.js';
 import { describeThrown, rebuildError } from '../core/job-error.js';
 import { decodePayload } from '../core/payload.js';
-import { DROPPED } from '../store/jobs/dropped-result.js';
+import { DroppedResult, isDropped } from '../store/jobs/dropped-result.js';
 import type { Run } from '../worker/attempt-context.js';
 import { SUPERVISED } from '../worker/supervisor.js';
 import { HAS_GROUPS, killGroup } from './kill-group.js';
@@ -13,9 +13,6 @@ import { type Assignment, type ToChild, type ToWorker, unwrap, WORKER_PID, wrap 
 const BOOT_MS = 120_000;
 /** What a child gets to close its app. */
 const CLOSING_MS = 5000;
-
-/** Stands for a result that the child could not encode, and has warned of. */
-export const UNSTORABLE = Symbol('unstorable');
 
 /** What a child's job can ask of its attempt in the worker. */
 export type Controls = Pick<
@@ -74,6 +71,11 @@ export class Child {
     return this.nextAnswer();
   }
 
+  /** Has a workflow stop at its next step. */
+  drain(): void {
+    this.send({ type: 'drain' });
+  }
+
   /** Aborts the job's signal, and kills the process unless the job stops in time. */
   abort(reason: Error, graceMs: number): void {
     this.wasAborted = true;
@@ -96,8 +98,8 @@ export class Child {
         return this.controls?.noteHandling();
       case 'log':
         return this.controls?.log(message.text);
-      case 'has-steps':
-        return this.controls?.noteSteps();
+      case 'steps':
+        return this.controls?.noteSteps(message.news);
       case 'suspend':
         return this.controls?.suspend(message.suspension);
       case 'limit-time':
@@ -110,7 +112,7 @@ export class Child {
           ?.progress(decodePayload(message.value))
           .then(() => this.send({ type: 'progress-stored', serial: message.serial }));
       case 'returned':
-        if (message.result === DROPPED) return this.answer()?.resolve(UNSTORABLE);
+        if (isDropped(message.result)) return this.answer()?.resolve(new DroppedResult(message.result!));
         return this.answer()?.resolve(message.result === null ? undefined : decodePayload(message.result));
       case 'threw': {
         const { error, isUnrecoverable } = message;

@@ -1,6 +1,7 @@
 import type { JobError } from '../core/job-error.js';
 import type { JobOptions } from '../core/job-options.js';
-import type { Suspension } from '../core/steps.js';
+import type { StepNews, Suspension } from '../core/steps.js';
+import type { FirstPayload } from '../handlers/first-payload.js';
 
 /** Set for a child to its worker's process id. */
 export const WORKER_PID = 'QUEUETY_ISOLATED_FOR';
@@ -16,7 +17,9 @@ export interface Assignment {
   workerId: number;
   claim: number;
   jobGroupId: number | null;
+  awaits: string | null;
   payload: string;
+  firstPayload?: FirstPayload;
   options: JobOptions;
   /** What the job's children inherit. */
   rank: number;
@@ -26,6 +29,8 @@ export interface Assignment {
 
 export type ToChild =
   | { type: 'run'; job: Assignment }
+  /** The worker is shutting down. */
+  | { type: 'drain' }
   | { type: 'abort'; reason: JobError }
   | { type: 'progress-stored'; serial: number }
   | { type: 'close' };
@@ -34,7 +39,7 @@ export type ToWorker =
   | { type: 'ready' }
   | { type: 'handling' }
   | { type: 'log'; text: string }
-  | { type: 'has-steps' }
+  | { type: 'steps'; news: StepNews }
   | { type: 'suspend'; suspension: Suspension }
   | { type: 'limit-time'; milliseconds: number }
   | { type: 'release' | 'throttle'; milliseconds: number }

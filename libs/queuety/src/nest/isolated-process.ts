@@ -44,6 +44,7 @@ export async function serveWorker(
     process.on('message', (envelope) => {
       const message = unwrap<ToChild>(envelope);
       if (message?.type === 'run') (run = new ChildRun(message.job, engine, report)).start();
+      else if (message?.type === 'drain' && run) run.isDraining = true;
       else if (message?.type === 'abort') run?.abort(message.reason);
       else if (message?.type === 'progress-stored') run?.noteProgressStored(message.serial);
       else if (message?.type === 'close') close();

@@ -88,6 +88,7 @@ export class Worker {
   /** Stops claiming and lets running jobs finish, for up to `timeoutMs`. It never rejects. */
   async stop(timeoutMs = this.options.shutdownTimeout ?? DEFAULT_SHUTDOWN_MS): Promise<void> {
     this.drain();
+    this.executor.beginShutdown();
     if (this.state === 'abandoned' || (await endsWithin(timeoutMs, this.done))) return;
     const { size } = this.executor.slots.running;
     if (size > 0)
