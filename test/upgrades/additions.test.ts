@@ -22,7 +22,13 @@ describe.each(allEngines)('what only 0.2.0 could store, on %s', (engine) => {
     // The records were read by an app without handlers, too.
     const { queuety } = await openFixture(database, { hasHandlers: false });
     const { jobs, schedules, limits } = await readRecords(queuety);
-    expect(jobs).toMatchObject(database.records.jobs);
+    // The migration has debounced workflows replayed at once, so that they take their keys.
+    const expected = database.records.jobs.map((job) =>
+      job.handler === 'debounced' && job.steps.length > 0
+        ? { ...job, availableAt: job.startedAt, waitingFor: 'worker' }
+        : job,
+    );
+    expect(jobs).toMatchObject(expected);
     expect(schedules).toMatchObject(database.records.schedules);
     expect(limits).toEqual(expect.arrayContaining(database.records.limits));
   });
@@ -65,6 +71,45 @@ describe.each(allEngines)('what only 0.2.0 could store, on %s', (engine) => {
       name: 'JobFailedException',
     });
     await expectEnded('workflows', 'sizes');
+  });
+
+  /** Returns the work that the queue `keys` does in five hours, in its order. */
+  async function runKeys({ advance, flush }) {
+    const ran: string[] = [];
+    for (let hour = 1; hour <= 5; hour++) {
+      advance('1h');
+      ran.push(...(await flush(['keys'])));
+    }
+    return ran;
+  }
+
+  it('finishes workflows that share an overlap key, also a parent and its children', async () => {
+    const opened = await open();
+    const ran = await runKeys(opened);
+    expect(ran.filter((work) => /child|exclusive/.test(work)).toSorted()).toEqual([
+      'child after 1h',
+      'child after 4h',
+      'ship: exclusive 1',
+      'ship: exclusive 2',
+    ]);
+    expect(await opened.resultOf('exclusive parent')).toEqual(['after', 'after']);
+    await opened.expectEnded('keys');
+  });
+
+  it('finishes a debounced workflow before a later dispatch with its key starts', async () => {
+    const opened = await open();
+    await opened.queuety.dispatch('debounced', 'dispatched now').debounce('not replaced', '1s');
+    const ran = await runKeys(opened);
+    expect(ran.filter((work) => /: replace/.test(work))).toEqual([
+      'ship: replaced',
+      'charge: replacement',
+      'ship: replacement',
+    ]);
+    expect(ran.filter((work) => /not replaced|now/.test(work))).toEqual([
+      'ship: not replaced',
+      'charge: dispatched now',
+      'ship: dispatched now',
+    ]);
   });
 
   it('keeps its budgets spent through a recount, and buries the link that was stuck', async () => {

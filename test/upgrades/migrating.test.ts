@@ -21,13 +21,15 @@ async function readRows({ rows, query }) {
       .join();
   const read = async (table) => [
     table,
-    (await query(`SELECT * FROM ${table}`)).map((row) => asText(table, row)).toSorted(),
+    (await query(`SELECT * FROM ${table} ${table === 'queuety_jobs' ? "WHERE handler <> 'debounced'" : ''}`))
+      .map((row) => asText(table, row))
+      .toSorted(),
   ];
   return Object.fromEntries(await Promise.all(tables.map(read)));
 }
 
 async function expectMigrated(database, before) {
-  // The kind of a spent budget is the only stored value that a migration changes.
+  // Apart from debounced workflows, the kind of a spent budget is the only stored value that a migration changes.
   const queuety_gates = before.queuety_gates.map((row) =>
     row.replace(/^((?:job|run):\d+),budget,/, '$1,spending,'),
   );

@@ -84,6 +84,16 @@ export function exceeded(demand: Demand): BudgetExceededException {
   );
 }
 
+/**
+ * A job that got under way without its overlap key, before a deploy added the key or under release 0.2.0, takes the key
+ * only while it runs. It may have children that need the same key, and they would wait for it for ever. A job that is
+ * retried by hand has given its keys up, and takes them back for good.
+ */
+function withKeysFor(job: FetchedJob, demands: Demand[]): Demand[] {
+  if (!isUnderWay(job) || job.lastChance !== 0) return demands;
+  return demands.map((demand) => (demand.charge === 'until-end' ? { ...demand, charge: 'running' } : demand));
+}
+
 function refuseAncestorsKeys(demands: readonly Demand[], { heldKeys }: JobOptions): void {
   const taken = heldKeys && demands.find(({ limitKey }) => heldKeys.includes(limitKey));
   if (!taken) return;
@@ -260,13 +270,13 @@ export class Planner {
         definition.previewMiddleware(plan),
         `${definition.type.name}.middleware()`,
       );
-      this.addLimitsIn(listed, subject, demands);
+      demands.push(...withKeysFor(job, this.limitsIn(listed, subject)));
     }
     if (config.rateLimit) demands.push(...rateDemands(config.rateLimit, subject));
     if (options.rates) for (const rate of options.rates) demands.push(...rateDemands(rate, subject));
     const registered = controls.rates.get(job.handler);
     if (registered) demands.push(...rateDemands(registered, subject));
-    this.addLimitsIn(this.settings.middleware, subject, demands);
+    demands.push(...withKeysFor(job, this.limitsIn(this.settings.middleware, subject)));
     if (controls.throttled.has(job.handler)) demands.push(throttleDemand(job.handler));
 
     const queueBudget = this.settings.queueBudgets.get(job.queue);
@@ -278,7 +288,8 @@ export class Planner {
     return merged(demands);
   }
 
-  private addLimitsIn(middleware: readonly MiddlewareEntry[], subject: Subject, demands: Demand[]): void {
+  private limitsIn(middleware: readonly MiddlewareEntry[], subject: Subject): Demand[] {
+    const demands: Demand[] = [];
     for (const entry of middleware) {
       if (typeof entry !== 'function') {
         if (DEMAND in entry) demands.push(...(entry as LimitMiddleware)[DEMAND](subject));
@@ -292,5 +303,6 @@ export class Planner {
         demands.push(...(source.shared as LimitMiddleware)[DEMAND](subject));
       }
     }
+    return demands;
   }
 }
