@@ -1,4 +1,4 @@
-import { RateLimited, ThrottlesExceptions, WithoutOverlapping } from 'queuety';
+import { Job, QueuetyJob, RateLimited, ThrottlesExceptions, WithoutOverlapping } from 'queuety';
 import { expect, test } from 'vitest';
 import { boot, handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
@@ -46,12 +46,16 @@ onSqlite('a bad limit', (database) => {
     expect(() => new ThrottlesExceptions({ max: 1, windows: 1 } as never)).toThrow(/Did you mean "window"/);
   });
 
-  test('a concurrencyLimit without a group is ignored, with one warning', async () => {
-    const { provider } = recorder('call', { concurrencyLimit: 1 });
-    const { queuety, logs } = await boot(database, { providers: [provider] });
-    await queuety.batch(jobsOf('call', range(3)));
+  test("a job class's concurrencyLimit without a group is ignored, with one warning", async () => {
+    @QueuetyJob('ungrouped')
+    class Ungrouped extends Job {
+      concurrencyLimit = 1;
+      handle() {}
+    }
+    const { queuety, logs } = await boot(database);
+    await queuety.batch(range(3).map(() => new Ungrouped()));
     expect(await queuety.flush()).toBe(3);
-    expect(logs.filter((line) => line.startsWith('warn: call has a concurrencyLimit'))).toHaveLength(1);
+    expect(logs.filter((line) => line.startsWith('warn: ungrouped has a concurrencyLimit'))).toHaveLength(1);
   });
 
   test.for([
