@@ -6,7 +6,7 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import Libsql from 'libsql';
 import { DataSource } from 'typeorm';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { boot, eventually, handler, latch } from '../support/app.js';
+import { boot, eventually, handler } from '../support/app.js';
 import { querySqlite } from '../support/sqlite.js';
 
 function newFolder() {
@@ -45,23 +45,15 @@ describe('a SQLite file', () => {
     expect(await queuety.find(id)).toMatchObject({ attempts: 2 ** 60 });
   });
 
-  it("shows a live worker's lock to an app that reaches the file through a symbolic link", async () => {
-    const folder = newFolder();
-    const [started, finish] = [latch(), latch()];
-    const slow = handler('slow', () => (started.open(), finish.opened));
-    const { queuety } = await boot(
-      { url: `sqlite:${folder}/jobs.sqlite` },
-      { providers: [slow], worker: true },
-    );
-    onTestFinished(() => finish.open());
-    const id = await queuety.dispatch('slow');
-    await started.opened;
+  it("has its workers' lock files beside it under any symbolic link, one for each table prefix", async () => {
+    const [folder, elsewhere] = [newFolder(), newFolder()];
+    await boot({ url: `sqlite:${folder}/jobs.sqlite` }, { worker: true });
+    symlinkSync(join(folder, 'jobs.sqlite'), join(elsewhere, 'link.sqlite'));
+    await boot({ url: `sqlite:${elsewhere}/link.sqlite` }, { worker: true, tablePrefix: 'copy_' });
 
-    symlinkSync(join(folder, 'jobs.sqlite'), join(folder, 'link.sqlite'));
-    const other = await boot({ url: `sqlite:${folder}/link.sqlite` });
-    other.advance(20);
-    await other.queuety.recover();
-    expect(await queuety.find(id)).toMatchObject({ status: 'processing', errors: [] });
+    const lockFiles = () => readdirSync(folder).filter((name) => name.includes('worker'));
+    await eventually(() => expect(lockFiles()).toHaveLength(2));
+    expect(readdirSync(elsewhere)).toEqual(['link.sqlite']);
   });
 });
 
@@ -94,6 +86,7 @@ describe("a SQLite file that the app's own DataSource has open", () => {
     await dataSource.query('COMMIT');
 
     const id = await dispatching;
+    expect(await dataSource.query('SELECT id FROM queuety_jobs')).toEqual([{ id }]);
     await queuety.flush();
     expect(await queuety.find(id)).toMatchObject({ status: 'completed', result: 'hello' });
     expect(await dataSource.query('SELECT id FROM orders')).toEqual([{ id: 1 }]);

@@ -45,7 +45,19 @@ export function appSqliteFor(file: string, appObjects: readonly unknown[]): Open
         const statement = database.prepare(text);
         return { rows: statement.raw().all(parameters), columns: statement.columns() };
       },
-      write: (text, parameters) => database.prepare(text).run(parameters),
+      write(text, parameters) {
+        if (database.inTransaction) return database.prepare(text).run(parameters);
+        // The lock is taken first because libsql, a common stand-in for better-sqlite3, leaves a prepared statement
+        // open when it meets a lock. Nothing would then commit until that statement was garbage-collected.
+        database.exec('BEGIN IMMEDIATE');
+        try {
+          const result = database.prepare(text).run(parameters);
+          database.exec('COMMIT');
+          return result;
+        } finally {
+          if (database.inTransaction) database.exec('ROLLBACK');
+        }
+      },
       close: () => void database.close(),
     };
   };
