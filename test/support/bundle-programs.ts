@@ -9,7 +9,7 @@ import type { TestProject } from 'vitest/node';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
-/** A program belongs here if many tests start it, and if it loads no module at run time that imports Nest. */
+/** List a program if many tests start it, unless it loads modules at run time or a test reads its stack traces. */
 const PROGRAMS = [
   'dist/esm/cli/main.js',
   'test/batches/dying-app.mjs',
@@ -20,7 +20,6 @@ const PROGRAMS = [
   'test/limits/fixtures/worker.mjs',
   'test/schedules/fixtures/worker.mjs',
   'test/support/peer.mjs',
-  'test/workers/fixtures/careless-worker.mjs',
   'test/workers/fixtures/exactly-once-worker.mjs',
   'test/workers/fixtures/holding-worker.mjs',
   'test/workers/fixtures/run-worker-app.mjs',
