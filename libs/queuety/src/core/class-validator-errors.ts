@@ -16,6 +16,7 @@ const MOST_NAMED = 20;
 export function isValidationError(value: object): value is ValidationError {
   // Only own data is read, because a getter of some other error may throw.
   const own = (key: string): unknown => Object.getOwnPropertyDescriptor(value, key)?.value;
+  if (own('message') !== undefined) return false;
   return (
     typeof own('property') === 'string' && (Boolean(own('constraints')) || Array.isArray(own('children')))
   );
@@ -30,12 +31,12 @@ function nameOf({ property }: ValidationError, holder: unknown): string {
 }
 
 function* failuresOf(error: ValidationError, parents: string, holder: unknown): Generator<string> {
-  const { value, target, constraints = {}, children } = error;
+  const { value, target, constraints, children } = error;
   const name = nameOf(error, holder);
   const path = parents + name;
   // A custom message may quote the data. Without the data, there is no telling whether it does.
-  const hide = (value ?? target) === undefined ? undefined : valueHiderOf([value, target]);
-  for (const [constraint, message] of Object.entries(constraints)) {
+  const hide = constraints && (value ?? target) !== undefined ? valueHiderOf([value, target]) : undefined;
+  for (const [constraint, message] of Object.entries(constraints ?? {})) {
     const isSafe =
       typeof message === 'string' && message !== '' && name !== HIDDEN && hide?.(message) === message;
     if (!isSafe) yield `${path} (${constraint})`;
