@@ -26,7 +26,7 @@ export class JobFailedException extends QueuetyException {
   constructor(job: JobRecord) {
     const { id, handler, status, lastError } = job;
     const fate = status === 'completed' ? 'completed, but its result could not be stored' : `was ${status}`;
-    const reason = status !== 'completed' && lastError ? ` ${lastError.name}: ${lastError.message}` : '';
+    const reason = lastError ? ` ${lastError.name}: ${lastError.message}` : '';
     super(`Job ${id} (${handler}) ${fate}.${reason}`);
     // Not enumerable, so that a logger does not print the payload.
     Object.defineProperty(this, 'job', { value: job });

@@ -2,7 +2,7 @@ import { summarize } from '../core/job-error.js';
 import { encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
-import { DROPPED, DroppedResult } from '../store/jobs/dropped-result.js';
+import { droppedBecause, DroppedResult } from '../store/jobs/dropped-result.js';
 import type { Runtime } from './runtime.js';
 
 export type Reporter = Pick<ClaimedJob, 'id' | 'handler' | 'options'>;
@@ -21,6 +21,6 @@ export function encodeReport(
   } catch (error) {
     const message = `The ${what} of job ${job.id} (${printable(job.handler)}) is dropped. ${summarize(error)}`;
     runtime.logAbout(job).warn(message);
-    return what === 'result' ? DROPPED : null;
+    return what === 'result' ? droppedBecause(summarize(error)) : null;
   }
 }

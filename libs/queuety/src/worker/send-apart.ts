@@ -3,10 +3,12 @@ import { describeThrown, summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
 import { settleAndAdmit } from '../store/claim/settle-and-admit.js';
 import { buryUnread, type Reports, type Settlement } from '../store/claim/settle.js';
-import { DROPPED } from '../store/jobs/dropped-result.js';
+import { droppedBecause, isDropped } from '../store/jobs/dropped-result.js';
 import type { HookOwner } from '../store/workers/hooks.js';
 import { Evicted } from '../store/workers/roster.js';
 import type { Runtime } from './runtime.js';
+
+const REFUSED = droppedBecause("The database refused it. The worker's log has the database's error.");
 
 export const NO_REPORTS: Reports = { settlements: [], progress: new Map(), starts: [] };
 
@@ -34,9 +36,9 @@ export async function sendApart(runtime: Runtime, owner: HookOwner, reports: Rep
     const [{ job, outcome }] = settlements as [Settlement];
     const log = runtime.logAbout(job);
     const name = `job ${job.id} (${printable(job.handler)})`;
-    if (outcome.kind === 'completed' && outcome.result !== null && outcome.result !== DROPPED) {
+    if (outcome.kind === 'completed' && outcome.result !== null && !isDropped(outcome.result)) {
       log.warn(`The result of ${name} is dropped. ${summarize(refusal)}`);
-      return settle([{ job, outcome: { ...outcome, result: DROPPED } }]);
+      return settle([{ job, outcome: { ...outcome, result: REFUSED } }]);
     }
     log.error(`The outcome of ${name} cannot be stored, so it is buried. ${summarize(refusal)}`);
     const error = describeThrown(refusal);

@@ -2,7 +2,7 @@ import type { JobError } from '../../core/job-error.js';
 import { raw, sql } from '../sql.js';
 
 /** Takes the place of a result that could not be stored, with the reason after it. It is not JSON, so it is no job's result. */
-export const DROPPED = 'could not be stored';
+const DROPPED = 'could not be stored';
 
 export const HAS_DROPPED_RESULT = sql`SUBSTR(result, 1, ${raw(String(DROPPED.length))}) = ${DROPPED}`;
 

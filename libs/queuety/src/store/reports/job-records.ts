@@ -1,7 +1,7 @@
 import type { JobRecord, LogLine, WaitingFor } from '../../core/job-record.js';
 import { decodePayload } from '../../core/payload.js';
 import type { Session } from '../driver.js';
-import { DROPPED } from '../jobs/dropped-result.js';
+import { errorOfDropped, isDropped } from '../jobs/dropped-result.js';
 import { parseErrors } from '../jobs/job-facts.js';
 import { readLogs } from '../jobs/logs.js';
 import { readPayloads, SEPARATE_PAYLOAD } from '../jobs/payloads.js';
@@ -74,6 +74,9 @@ export function toFigures(
 
 function toRecord(row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): JobRecord {
   const errors = parseErrors(row.errors);
+  const hasLostResult = isDropped(row.result);
+  if (hasLostResult)
+    errors.push({ ...errorOfDropped(row.result!), attempt: row.attempts, at: row.finishedAt });
   const last = errors.at(-1);
   return {
     ...toFigures(row),
@@ -86,7 +89,7 @@ function toRecord(row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): Job
     errors: errors.map((error) => ({ ...error, at: new Date(error.at) })),
     logs,
     progress: readValue(row.progress),
-    result: row.result === DROPPED ? null : readValue(row.result),
+    result: hasLostResult ? null : readValue(row.result),
     waitingFor,
   };
 }
