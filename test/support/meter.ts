@@ -1,8 +1,8 @@
 import { Connection } from 'mysql2';
 import pg from 'pg';
 import { onTestFinished, vi } from 'vitest';
+import { SqliteSession } from '../../libs/queuety/src/store/sqlite/sqlite-session.js';
 import type { TestDatabase } from './engines.js';
-import { sqlitePrototype } from './sqlite.js';
 
 const POSTGRES_READS = `
   SELECT (SELECT SUM(seq_tup_read) FROM pg_stat_user_tables) + (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes) AS count`;
@@ -14,17 +14,19 @@ const POSTGRES_READS = `
 export function meter(database: TestDatabase) {
   let sqlBytes = 0;
   const connections = new Set<any>();
-  const watch = (prototype, method: string, sqlOf: (first) => string | undefined) => {
+  const watch = (prototype, method: string, sqlOf: (first, result) => string | undefined) => {
     const original = prototype[method];
     const spy = vi.spyOn(prototype, method).mockImplementation(function (this: any, ...args: any[]) {
-      const text = sqlOf(args[0]);
+      const result = original.apply(this, args);
+      const text = sqlOf(args[0], result);
       if (text?.includes('queuety_')) connections.add(this);
       sqlBytes += text?.length ?? 0;
-      return original.apply(this, args);
+      return result;
     });
     onTestFinished(() => spy.mockRestore());
   };
-  if (database.engine === 'sqlite') watch(sqlitePrototype, 'prepare', (text) => text);
+  // The methods of SQLite's native addon cannot be replaced, so this watches the session that writes each statement.
+  if (database.engine === 'sqlite') watch(SqliteSession.prototype, 'spell', (_statement, [text]) => text);
   // A pool's connections share only the base class with this one.
   if (database.type === 'mysql')
     watch(Object.getPrototypeOf(Connection.prototype), 'addCommand', ({ sql }) =>
