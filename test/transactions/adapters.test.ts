@@ -1,5 +1,7 @@
 import { once } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { inspect } from 'node:util';
+import { sql } from 'drizzle-orm';
 import { Kysely, MysqlDialect } from 'kysely';
 import { createConnection, createPool } from 'mysql2';
 import pg from 'pg';
@@ -7,7 +9,13 @@ import { InvalidInputException } from 'queuety';
 import { fromDrizzle, fromKysely, fromMikroOrm, fromMysql2, fromPg, fromPrisma } from 'queuety/transactions';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { boot, eventually, range } from '../support/app.js';
-import { createDatabase, onEveryMysql, onEveryServer, serverEngines } from '../support/engines.js';
+import {
+  createDatabase,
+  onEveryMysql,
+  onEveryServer,
+  onPostgres,
+  serverEngines,
+} from '../support/engines.js';
 import { allJobs, recorder, steps } from '../support/jobs.js';
 import { ormsFor } from './orms.js';
 
@@ -204,6 +212,20 @@ onEveryServer('a bare connection that is in no transaction', (database) => {
     const { queuety } = await boot(database, { transaction: adapt });
     await expect(queuety.dispatch('step').inTransaction(adapt())).rejects.toThrow(InvalidInputException);
     await queuety.dispatch('step');
+    expect(await allJobs(queuety)).toHaveLength(1);
+  });
+});
+
+onPostgres('Drizzle with postgres.js', (database) => {
+  it("stores a job whose statements are queued behind a slow one of the app's", async () => {
+    const { queuety } = await boot(database);
+    const [, open] = ormsFor('postgres').find(([name]) => name.includes('postgres.js'))!;
+    const { begin } = await open(database);
+    await begin(async (tx) => {
+      const slow = tx.execute(sql`SELECT pg_sleep(${0.2})`).then(() => {});
+      await setImmediate();
+      await Promise.all([slow, queuety.dispatch('step').inTransaction(fromDrizzle(tx))]);
+    });
     expect(await allJobs(queuety)).toHaveLength(1);
   });
 });
