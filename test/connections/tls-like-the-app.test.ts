@@ -115,14 +115,15 @@ describe('Queuety trusts a PostgreSQL server as far as pg does', () => {
       'none',
       (url) => ({ url: url(), replication: { master: { ...fieldsOf(url()), ssl: true }, slaves: [] } }),
     ],
-    [
-      'ssl beside replication, where TypeORM ignores it',
-      'plain',
-      (url) => ({ ssl: true, replication: { master: { url: url() }, slaves: [] } }),
-    ],
   ])('with %s in TypeORM, its login is: %s', (_case, expected, options) =>
     expectBothToLogIn('postgres', options, expected),
   );
+
+  it('and obeys ssl beside replication, which TypeORM ignores', async () => {
+    const { url, queuetyLogin } = await startServer('postgres');
+    const replication = { master: { url: url() }, slaves: [] };
+    expect(await queuetyLogin({ type: 'postgres', ssl: UNVERIFIED(), replication })).toBe('tls');
+  });
 
   it.each([
     ['sslaccept=strict', 'none'],

@@ -50,9 +50,14 @@ export const POSTGRES: ServerKind = {
   vocabulary: { options: OPTIONS, harmless: HARMLESS, tlsProfiles: [] },
 
   // For pg, a URL is the whole address: what it leaves out does not come from the options beside it.
-  sourcesOf({ fields, url, extra: { connectionString = url, max, idleTimeoutMillis, ...extra } }, label) {
+  sourcesOf(
+    { fields, url, outerSsl, extra: { connectionString = url, max, idleTimeoutMillis, ...extra } },
+    label,
+  ) {
     const others = {
       ...fields,
+      // TypeORM ignores `ssl` beside `replication`, but whoever wrote it there has asked for TLS.
+      ssl: fields.ssl ?? outerSsl,
       ...extra,
       connectionLimit: max || fields.connectionLimit,
       idleTimeout: idleTimeoutMillis,
