@@ -85,6 +85,17 @@ onSqlite('the payload of a later run', (database) => {
     expect(second).toStrictEqual(first);
   });
 
+  it.each([
+    ['a release', (context) => context.release(0)],
+    ['a timeout', () => new Promise(() => {})],
+  ])('is not refused after %s, if the schema has only checked it', async (_name, end) => {
+    let isFresh = true;
+    const body = (context) => (isFresh ? ((isFresh = false), end(context)) : 'again');
+    const config = { schema: z.number().refine(() => isFresh), timeout: 0.4 };
+    const { queuety, settles } = await bootFlow(database, body, { config });
+    await settles(await queuety.dispatch('flow', 7), { status: 'completed', result: 'again' });
+  });
+
   it('is parsed anew if it cannot be stored', async () => {
     const [, second] = await payloadsOf(
       database,

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../core/digest.js';
 import { isUnrecoverable } from '../core/exceptions.js';
 import type { Class } from '../core/job-middleware.js';
-import { decodePayload, encodePayload } from '../core/payload.js';
+import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
 
 // A schema or a pipe can depend on the time, on chance or on the database. So the value that each gave a job's first
 // run is stored, and later runs get that value and not a new verdict.
@@ -24,9 +24,18 @@ export interface FirstPayload {
   pipes?: KeptValue;
 }
 
+/** A schema may put the keys in its own order. A payload that is no JSON is left for the job's plan to refuse. */
+function digestOf(payload: string): string {
+  try {
+    return digest(canonicalPayload(payload));
+  } catch {
+    return '';
+  }
+}
+
 export function firstPayloadOf(payload: string, stored: string | undefined): FirstPayload {
   const first = stored === undefined ? undefined : (JSON.parse(stored) as FirstPayload);
-  const current = digest(payload);
+  const current = digestOf(payload);
   return first?.digest === current ? first : { digest: current };
 }
 
@@ -38,13 +47,18 @@ function textOf(value: unknown, maxBytes = Infinity): string | undefined {
   }
 }
 
-/** `inputDigest` spares a second copy of a payload that the schema has only checked. */
-export function keepValue(value: unknown, maxBytes: number, inputDigest?: string): KeptValue {
+/** `inputDigest` is that of the data which was parsed, if that data is the stored payload. */
+export function keepValue(
+  value: unknown,
+  maxBytes: number,
+  inputDigest?: string,
+): { kept: KeptValue; hasNewData: boolean } {
   const text = textOf(value, maxBytes);
-  if (text === undefined) return { form: 'unstorable' };
+  if (text === undefined) return { kept: { form: 'unstorable' }, hasNewData: false };
+  const hasNewData = digestOf(text) !== inputDigest;
   if (!isDeepStrictEqual(decodePayload(text), value))
-    return { form: 'instances', text, className: (value as object).constructor?.name };
-  return digest(text) === inputDigest ? { form: 'unchanged' } : { form: 'plain', text };
+    return { kept: { form: 'instances', text, className: (value as object).constructor?.name }, hasNewData };
+  return { kept: hasNewData ? { form: 'plain', text } : { form: 'unchanged' }, hasNewData };
 }
 
 /**

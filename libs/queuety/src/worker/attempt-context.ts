@@ -14,9 +14,18 @@ import type { JobPlan } from './planner.js';
 export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progress'> {
   job: Pick<
     ClaimedJob,
-    'id' | 'handler' | 'queue' | 'attempts' | 'maxAttempts' | 'workerId' | 'claim' | 'jobGroupId' | 'rank'
-  > &
-    Partial<Pick<ClaimedJob, 'awaits' | 'firstPayload'>>;
+    | 'id'
+    | 'handler'
+    | 'queue'
+    | 'attempts'
+    | 'maxAttempts'
+    | 'workerId'
+    | 'claim'
+    | 'jobGroupId'
+    | 'rank'
+    | 'awaits'
+    | 'firstPayload'
+  >;
   plan: Pick<
     JobPlan,
     | 'definition'
@@ -33,8 +42,8 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   throttle(delay: Duration): void;
   log(text: string): void;
   /** The worker is shutting down, so a workflow starts no more steps. */
-  readonly isDraining?: boolean;
-  noteSteps(news?: StepNews): void;
+  readonly isDraining: boolean;
+  noteSteps(news: StepNews): void;
   suspend(suspension: Suspension): void;
   /** Throws if the attempt has been aborted. */
   beforeHandle(): void;
@@ -52,6 +61,7 @@ export class AttemptContext implements JobContext {
   readonly maxAttempts: number;
   readonly #run: Run;
   #handle: HandleRun | undefined;
+  #mayRunAgain = false;
 
   constructor(run: Run) {
     this.#run = run;
@@ -69,6 +79,11 @@ export class AttemptContext implements JobContext {
   /** Middleware may call `next` more than once, and each run of `handle` has its own calls. */
   static enter(context: AttemptContext, handle: HandleRun): void {
     context.#handle = handle;
+  }
+
+  /** Whether the job has been released or has made a durable call, so that a return need not be its end. */
+  static mayRunAgain(context: AttemptContext): boolean {
+    return context.#mayRunAgain;
   }
 
   get [CONTROLS](): AttemptControls {
@@ -89,12 +104,12 @@ export class AttemptContext implements JobContext {
 
   readonly release = (delay: Duration = 0): void => {
     this.#run.release(delay);
-    this.#handle?.noteRelease();
+    this.#noteRelease();
   };
 
   readonly throttle = (delay: Duration): void => {
     this.#run.throttle(delay);
-    this.#handle?.noteRelease();
+    this.#noteRelease();
   };
 
   // Getters, so that a job without steps makes no functions for them.
@@ -119,11 +134,17 @@ export class AttemptContext implements JobContext {
     return (name: string, jobs: unknown) => this.#calls.spawn('children', name, jobs);
   }
 
+  #noteRelease(): void {
+    this.#mayRunAgain = true;
+    this.#handle?.noteRelease();
+  }
+
   #report<T>(kind: ReportKind, send: () => T): T | undefined {
     return this.#handle ? this.#handle.report(kind, send) : send();
   }
 
   get #calls() {
+    this.#mayRunAgain = true;
     if (this.#handle) return this.#handle.calls;
     throw asUnrecoverable(
       new InvalidInputException('Steps belong in handle(), and not in middleware that comes before it.'),
