@@ -54,7 +54,7 @@ export class HandleRun {
   }
 
   private get mayBeReplay(): boolean {
-    return isUnderWay({ awaits: this.run.job.awaits ?? null });
+    return isUnderWay(this.run.job);
   }
 
   private end(ending: Ending): void {

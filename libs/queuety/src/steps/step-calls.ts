@@ -28,7 +28,7 @@ export interface StepHost {
 }
 
 export interface StepRun extends WorkflowRun {
-  job: WorkflowRun['job'] & Parent['job'] & { awaits?: string | null };
+  job: WorkflowRun['job'] & Parent['job'] & { awaits: string | null };
   plan: Parent['plan'];
 }
 

@@ -26,7 +26,7 @@ import type { StepWriter } from './step-writer.js';
 export interface WorkflowRun {
   job: StepWrite['job'];
   signal: AbortSignal;
-  readonly isDraining?: boolean;
+  readonly isDraining: boolean;
   noteSteps(news: StepNews): void;
   release(delay: number): void;
   suspend(suspension: Suspension): void;

@@ -126,7 +126,7 @@ export class Attempt implements Run {
     if (!this.isFinished) this.logging = this.host.log(this.job, text);
   }
 
-  noteSteps(news: StepNews = 'began'): void {
+  noteSteps(news: StepNews): void {
     this.hasSteps = true;
     if (news === 'began' || this.isFinished) return;
     this.timeOutIfOverdue();
@@ -155,6 +155,10 @@ export class Attempt implements Run {
   revoke(reason: Error = new CancelledException('The job was cancelled, buried or deleted.')): void {
     if (!this.interruption)
       this.interrupt(reason, this.timeoutMs, () => this.finish({ kind: 'released', delayMs: 0 }));
+  }
+
+  beginShutdown(): void {
+    this.child?.drain();
   }
 
   abortForShutdown(): void {
@@ -208,9 +212,10 @@ export class Attempt implements Run {
       this.job;
     const { options, fairKey, heldKeys } = this.plan;
     const { awaits, firstPayload } = this.job;
-    return child.run(
+    const running = child.run(
       {
-        ...{ awaits, firstPayload },
+        awaits,
+        firstPayload,
         id,
         handler,
         queue,
@@ -227,6 +232,9 @@ export class Attempt implements Run {
       },
       this,
     );
+    // The shutdown may have begun while the child was booting.
+    if (this.isDraining) child.drain();
+    return running;
   }
 
   private get timeLeftMs(): number {

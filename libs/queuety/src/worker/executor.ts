@@ -155,6 +155,7 @@ export class Executor implements Host {
   /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
   beginShutdown(): void {
     this.isDraining = true;
+    for (const attempt of this.slots.running) attempt.beginShutdown();
   }
 
   abortForShutdown(): void {
