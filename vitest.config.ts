@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { SlowestFirst } from './test/support/slowest-first.js';
 
 const SLOW_SUITES = ['browser', 'package'];
 
@@ -21,6 +22,7 @@ export default defineConfig({
   test: {
     // Many tests wait for a process or a server, so more files than cores can run at once.
     maxWorkers: 5,
+    sequence: { sequencer: SlowestFirst },
     projects: [
       project('suite', {
         include: ['test/**/*.test.ts'],

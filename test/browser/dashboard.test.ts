@@ -145,7 +145,7 @@ onSqlite('the dashboard in a browser', (database) => {
             ...[...document.querySelectorAll('td button')].map(
               (button) => button.getBoundingClientRect().right - button.closest('.card').getBoundingClientRect().right),
           ].filter((pixels) => pixels > 0)`);
-        await eventually(async () => expect(await overflow(), `${route} at ${width}`).toEqual([]), 10_000);
+        await eventually(async () => expect(await overflow(), `${route} at ${width}`).toEqual([]));
       }
     }
   });

@@ -51,7 +51,9 @@ onEveryEngine('an isolated job', (database) => {
     await queuety.send(id, 'go', 7);
     expect(await queuety.result(id, { timeout: '1m' })).toEqual([7, worker.child.pid]);
     expect(worker.records.filter(({ stepped }) => stepped)).toHaveLength(1);
-    await expect(queuety.dispatch('unstorable').result()).rejects.toThrow('could not be stored');
+    await expect(queuety.dispatch('unstorable').result()).rejects.toThrow(
+      /could not be stored.*because it is a function/,
+    );
   });
 
   it('takes no slot while it waits for a child, and keeps its place', async () => {
