@@ -4,6 +4,15 @@ import { allEngines, loadFixture, openFixture } from './support.js';
 
 const overspent = { status: 'buried', lastError: { name: 'BudgetExceededException' } };
 
+function withIntendedChanges(job) {
+  // The migration has debounced workflows replayed at once, so that they take their keys.
+  if (job.handler === 'debounced' && job.steps.length > 0)
+    return { ...job, availableAt: job.startedAt, waitingFor: 'worker' };
+  // 0.2.0 showed no sign that it had dropped this job's result.
+  const dropped = { name: 'ResultDroppedException' };
+  return job.payload === 5_000_000 ? { ...job, lastError: dropped, errors: [dropped] } : job;
+}
+
 describe.each(allEngines)('what only 0.2.0 could store, on %s', (engine) => {
   async function open() {
     const opened = await openFixture(await loadFixture('0.2.0', engine));
@@ -22,13 +31,7 @@ describe.each(allEngines)('what only 0.2.0 could store, on %s', (engine) => {
     // The records were read by an app without handlers, too.
     const { queuety } = await openFixture(database, { hasHandlers: false });
     const { jobs, schedules, limits } = await readRecords(queuety);
-    // The migration has debounced workflows replayed at once, so that they take their keys.
-    const expected = database.records.jobs.map((job) =>
-      job.handler === 'debounced' && job.steps.length > 0
-        ? { ...job, availableAt: job.startedAt, waitingFor: 'worker' }
-        : job,
-    );
-    expect(jobs).toMatchObject(expected);
+    expect(jobs).toMatchObject(database.records.jobs.map(withIntendedChanges));
     expect(schedules).toMatchObject(database.records.schedules);
     expect(limits).toEqual(expect.arrayContaining(database.records.limits));
   });
