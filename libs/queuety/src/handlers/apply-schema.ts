@@ -1,6 +1,7 @@
 import { UnrecoverableException } from '../core/exceptions.js';
+import type { FirstPayload } from '../core/first-payload.js';
 import type { Definition } from './definition.js';
-import { type FirstPayload, restoreValue } from './first-payload.js';
+import { restoreValue } from './first-payload.js';
 import { parsePayload } from './payload-schema.js';
 
 export interface ParsedPayload {

@@ -1,28 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../core/digest.js';
 import { isUnrecoverable } from '../core/exceptions.js';
+import type { FirstPayload, KeptValue } from '../core/first-payload.js';
 import type { Class } from '../core/job-middleware.js';
 import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
 
 // A schema or a pipe can depend on the time, on chance or on the database. So the value that each gave a job's first
 // run is stored, and later runs get that value and not a new verdict.
-
-/** What a schema, or a handler's pipes, gave. */
-export interface KeptValue {
-  /** Absent if the value is the same as the input, or cannot be stored. */
-  text?: string;
-  /** `plain` and `unchanged` values come back whole. Storage turns `instances` of classes into plain data. */
-  form: 'unchanged' | 'plain' | 'instances' | 'unstorable';
-  className?: string;
-  isAsync?: boolean;
-}
-
-export interface FirstPayload {
-  /** Of the stored payload. Debounce can replace that, and the kept values then no longer count. */
-  digest: string;
-  schema?: KeptValue;
-  pipes?: KeptValue;
-}
 
 /** A schema may put the keys in its own order. A payload that is no JSON is left for the job's plan to refuse. */
 function digestOf(payload: string): string {

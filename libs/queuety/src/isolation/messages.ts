@@ -1,7 +1,7 @@
+import type { FirstPayload } from '../core/first-payload.js';
 import type { JobError } from '../core/job-error.js';
 import type { JobOptions } from '../core/job-options.js';
 import type { StepNews, Suspension } from '../core/steps.js';
-import type { FirstPayload } from '../handlers/first-payload.js';
 
 /** Set for a child to its worker's process id. */
 export const WORKER_PID = 'QUEUETY_ISOLATED_FOR';

@@ -2,7 +2,7 @@ import { InvalidInputException } from '../core/exceptions.js';
 import { isUnderWay } from '../store/jobs/under-way.js';
 import { type ReportKind, Reports } from './reports.js';
 import { StepCalls, type StepHost, type StepRun } from './step-calls.js';
-import type { Ending } from './workflow.js';
+import type { Ending } from './workflow-parts.js';
 
 /** One run of `handle`. Until its first durable call, it only passes the outcome on. */
 export class HandleRun {

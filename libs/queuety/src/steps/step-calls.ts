@@ -17,7 +17,8 @@ import type { Finish, Spawn, StepWrite, Wait } from '../store/steps/step-writes.
 import { waitInTransaction } from './app-transactions.js';
 import { draftChildren, type Parent } from './draft-children.js';
 import { persist, type StepWriter } from './step-writer.js';
-import { type Turn, Workflow, type WorkflowParts, type WorkflowRun } from './workflow.js';
+import type { Turn, WorkflowParts, WorkflowRun } from './workflow-parts.js';
+import { Workflow } from './workflow.js';
 
 /** The app in whose process the calls are made. */
 export interface StepHost {
@@ -167,7 +168,7 @@ export class StepCalls {
     const isInTransaction = transaction !== undefined;
     let value: unknown;
     try {
-      value = await this.traced({ name, kind: 'step' }, () => workflow.within(name, work));
+      value = await this.traced({ name, kind: 'step' }, () => workflow.names.within(name, work));
     } catch (original) {
       // The error is the abort's doing, and no outcome of the step.
       run.signal.throwIfAborted();

@@ -1,6 +1,4 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout } from 'node:timers';
-import { checkName } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import {
   asUnrecoverable,
@@ -10,60 +8,17 @@ import {
 } from '../core/exceptions.js';
 import { decodePayload } from '../core/payload.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
-import type { StepKind, StepNews, Suspension } from '../core/steps.js';
+import type { StepKind } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
-import type { StepWrite } from '../store/steps/step-writes.js';
 import { AppTransactions, waitInTransaction } from './app-transactions.js';
 import { AttemptCount } from './attempt-count.js';
+import { CallNames } from './call-names.js';
 import { Call } from './call.js';
 import { Deliveries } from './deliveries.js';
 import { decided, type Failure, Failures } from './failures.js';
 import { Journal } from './journal.js';
-import type { ReportKind, Reports } from './reports.js';
-import type { StepWriter } from './step-writer.js';
-
-/** The attempt whose handler makes the calls. */
-export interface WorkflowRun {
-  job: StepWrite['job'];
-  signal: AbortSignal;
-  readonly isDraining: boolean;
-  noteSteps(news: StepNews): void;
-  release(delay: number): void;
-  suspend(suspension: Suspension): void;
-}
-
-export interface WorkflowParts {
-  run: WorkflowRun;
-  writer: StepWriter;
-  context: { attempt: number };
-  reports: Reports;
-  /** Awaited once, before the run first does more than replay. If it rejects, that error ends the run. */
-  beforeNewWork?: () => Promise<void>;
-  /** Ends `handle`, as its caller sees it. */
-  resolve(value: unknown): void;
-  reject(error: unknown): void;
-}
-
-/** A call that has no stored outcome, as the code that carries it out sees it. */
-export interface Turn {
-  stored: StepRow | undefined;
-  journal: Journal;
-  /** What each write of the call says. The outcome is delivered in the order in which this was asked for. */
-  record(
-    write: (call: Pick<StepWrite, 'job' | 'name' | 'kind' | 'callOrder' | 'finishOrder'>) => Promise<StepRow>,
-    details?: Details,
-  ): void;
-}
-
-interface Details {
-  /** That end the wait. */
-  events?: readonly string[];
-  /** What the work threw. */
-  original?: unknown;
-  /** The outcome was stored by an earlier run. */
-  isReplayed?: boolean;
-  isInTransaction?: boolean;
-}
+import type { ReportKind } from './reports.js';
+import type { Details, Ending, Turn, WorkflowParts } from './workflow-parts.js';
 
 interface Request {
   call: Call;
@@ -73,15 +28,11 @@ interface Request {
   transaction: 'given' | 'ambient' | undefined;
 }
 
-export type Ending = { value: unknown } | { thrown: unknown };
-
 /** A handler that swallows every refusal and calls again would never end. */
 const MOST_REFUSALS = 100;
 const TRANSACTION_POLL_MS = 5;
 
 class StepReleased extends QueuetyException {}
-
-const inside = new AsyncLocalStorage<{ workflow: Workflow; name: string; isRunning: boolean }>();
 
 /**
  * One run of a `handle` that makes durable calls. It ends, or is suspended, only when no step is running and the handler
@@ -89,11 +40,11 @@ const inside = new AsyncLocalStorage<{ workflow: Workflow; name: string; isRunni
  */
 export class Workflow {
   readonly attempts: AttemptCount;
+  readonly names = new CallNames();
   readonly transactions: AppTransactions;
   private readonly journal: Promise<Journal>;
   private readonly deliveries = new Deliveries(() => this.review());
   private readonly failures = new Failures();
-  private readonly names = new Set<string>();
   private readonly waits = new Map<Call, { row: StepRow; events: readonly string[] }>();
   /** The calls that this run leaves to the next. Once there is one, no more work starts. */
   private readonly postponed: Request[] = [];
@@ -144,7 +95,7 @@ export class Workflow {
     }
     try {
       if (this.fault) throw this.fault.error;
-      const name = this.takeName(kind, given);
+      const name = this.names.take(kind, given);
       if (!this.ending) this.failures.noteCall(this.reactingTo?.failure);
       this.attempts.goOn();
       void this.carryOut({ call, kind, name, transaction }, prepare(name));
@@ -152,16 +103,6 @@ export class Workflow {
       this.refuse(call, error);
     }
     return call;
-  }
-
-  /** Runs a step's own work, from which no other call may be made. */
-  async within<T>(name: string, work: () => T | PromiseLike<T>): Promise<T> {
-    const step = { workflow: this, name, isRunning: true };
-    try {
-      return await inside.run(step, work);
-    } finally {
-      step.isRunning = false;
-    }
   }
 
   /** Whether the handler is going on from a step in a transaction, which has had no time to commit. */
@@ -174,7 +115,7 @@ export class Workflow {
     const { reports, run } = this.parts;
     // At a shutdown the job may be handed back at its next call, and the next run then makes the report.
     const mayRepeat = reports.isReplaying || run.isDraining;
-    if (!mayRepeat || this.isOver || this.currentStep !== undefined) return send();
+    if (!mayRepeat || this.isOver || this.names.currentStep !== undefined) return send();
     reports.hold(kind, send);
     return undefined;
   }
@@ -186,7 +127,7 @@ export class Workflow {
   }
 
   noteRelease(): void {
-    this.releasers.add(this.currentStep);
+    this.releasers.add(this.names.currentStep);
   }
 
   /** A step whose work has released the job has not been done. */
@@ -205,27 +146,6 @@ export class Workflow {
     this.ended.abort();
     this.stop(this.parts.run.signal.reason);
   };
-
-  /** The name of the step from whose work this is called. */
-  private get currentStep(): string | undefined {
-    const step = inside.getStore();
-    return step?.workflow === this && step.isRunning ? step.name : undefined;
-  }
-
-  private takeName(kind: StepKind, given: unknown): string {
-    const name = checkName(given, `The name of a ${kind}() call`);
-    const outer = this.currentStep;
-    if (outer !== undefined)
-      throw new InvalidInputException(
-        `The call of ${stepLabel(name)} is inside ${stepLabel(outer)}, where a replay would not reach it.`,
-      );
-    if (this.names.has(name))
-      throw new InvalidInputException(
-        `The name of ${stepLabel(name)} is used twice in one run. In a loop, add the index or an id to it.`,
-      );
-    this.names.add(name);
-    return name;
-  }
 
   private async readJournal(): Promise<Journal> {
     const { run, writer } = this.parts;
@@ -324,7 +244,7 @@ export class Workflow {
     // No retry would fare better.
     const isMisuse = error instanceof InvalidInputException || error instanceof RowRefusedException;
     this.stop(isMisuse ? asUnrecoverable(error) : error);
-    if (++this.refusals <= MOST_REFUSALS || this.currentStep !== undefined) call.reject(error);
+    if (++this.refusals <= MOST_REFUSALS || this.names.currentStep !== undefined) call.reject(error);
     else this.end({ thrown: error });
   }
 

@@ -1,7 +1,8 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import { PARAMTYPES_METADATA } from '@nestjs/common/constants.js';
+import type { FirstPayload } from '../core/first-payload.js';
 import type { Class } from '../core/job-middleware.js';
-import { type FirstPayload, keepValue, restoreValue } from '../handlers/first-payload.js';
+import { keepValue, restoreValue } from '../handlers/first-payload.js';
 import type { JobScope } from '../handlers/injector.js';
 import type { StepHost } from '../steps/step-calls.js';
 import { PAYLOAD_ROW } from '../store/steps/step-writes.js';

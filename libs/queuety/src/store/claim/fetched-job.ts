@@ -1,5 +1,5 @@
 import { groupBy, idsOf } from '../../core/collections.js';
-import type { FirstPayload } from '../../handlers/first-payload.js';
+import type { FirstPayload } from '../../core/first-payload.js';
 import { IS_STOPPED } from '../jobs/stopped-batches.js';
 import type { JobRow } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
