@@ -1,5 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { jobGroupBudgetKey } from '../../core/demand.js';
+import { sweepEmptyWaitLists, sweepFamilyBudgets } from '../limits/sweep-ownerless.js';
 import { deleteRows } from '../rows.js';
 import { LIMITS, HOOKS, JOBS, KEYS, REPLACEMENTS, type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -19,8 +20,8 @@ type JobGroupPlace = Pick<JobGroupRow, 'finishedAt' | 'id'>;
 const FIRST_JOB_GROUP: JobGroupPlace = { finishedAt: 0, id: 0 };
 
 /**
- * Removes what outlives jobs: chains and batches past retention, stray keys and replacements, and the hooks of
- * deleted jobs.
+ * Removes what outlives jobs: chains and batches past retention, stray keys and replacements, empty wait lists,
+ * and the hooks and budgets of deleted jobs.
  *
  * A sweep goes on from where the last one stopped, so it reads only the job groups that have passed retention and the replacements
  * that were made since. What had to stay then does no harm, and neither does a stray key or hook. Those are read in
@@ -41,6 +42,8 @@ export class Leftovers {
     if (!isFull) return;
     yield* walk(store, '', sweepKeys);
     yield* walk(store, 0, sweepHooks);
+    yield* sweepEmptyWaitLists(store);
+    yield* sweepFamilyBudgets(store);
     this.fullSweepAt = now;
   }
 }

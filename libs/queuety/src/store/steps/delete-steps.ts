@@ -10,10 +10,17 @@ import type { Transaction } from '../transaction.js';
 
 /** For jobs that are being deleted: their steps, events, logs and budgets. */
 export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
+  const owners = idsOf(jobs.filter(({ options }) => options?.includes('"ownBudget"')));
+  // A descendant may outlive the job and still spend from its budget, so a parent's is left to `sweepFamilyBudgets`.
+  const parents = await selectEach<{ id: number }>(
+    tx.session,
+    owners,
+    (slice) =>
+      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND run_id IS NOT NULL`,
+  );
   await deleteRowsOf(tx.session, idsOf(jobs));
-  const budgets = jobs
-    .filter(({ options }) => options?.includes('"ownBudget"'))
-    .map(({ id }) => jobBudgetKey(id));
+  const kept = new Set(idsOf(parents));
+  const budgets = owners.filter((id) => !kept.has(id)).map(jobBudgetKey);
   if (budgets.length > 0) tx.lockAllLimits();
   deleteRows(tx.session, LIMITS, budgets);
 }
