@@ -13,7 +13,7 @@ export function planFrom(random: Random) {
   const some = (names: string[], share: number) => names.filter(() => random.chance(share));
   const traits = new Set([...some(TRAIT_NAMES, 0.45), ...some(['steps', 'failures', 'slowWork'], 0.6)]);
   return {
-    workers: random.pick([1, 1, 2, 3]),
+    workers: random.pick([1, 1, 1, 2, 2, 2, 3]),
     worker: {
       concurrency: random.pick([1, 2, 4, 10]),
       maxCostUnits: random.pick([undefined, undefined, undefined, 5]),

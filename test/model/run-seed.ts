@@ -4,15 +4,20 @@ import { checkQuiet, unexplainedJobs } from './checks/waiting.js';
 import type { ModelDatabase } from './harness/database.js';
 import { randomFrom } from './harness/random.js';
 import { Time } from './harness/time.js';
-import { History, isLive, nameOf } from './history.js';
+import { History, isLive, nameOf, statusOf } from './history.js';
 import { planFrom } from './plan.js';
-import { dispatchAlone, DISPATCHES, dispatchInTransaction } from './workload/dispatches.js';
+import {
+  dispatchAlone,
+  dispatchBystander,
+  DISPATCHES,
+  dispatchInTransaction,
+} from './workload/dispatches.js';
 import { OPERATIONS, sendEvent, setLimit, setPaused, setSchedule, steerJob } from './workload/operator.js';
 import { LONG_TICK_MS, World } from './world.js';
 
-const MOVES = 18;
-/** Longer than any sleep, window or lease, and than it takes to find a worker lost. */
-const PATIENCE_MS = 45_000;
+const MOVES = 16;
+/** Enough for any sleep, window or lease to run out, and to find a worker lost. */
+const MOST_IDLE_TICKS = 20;
 const MOST_RUNS = 1000;
 const DAY_MS = 86_400_000;
 
@@ -43,7 +48,7 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
 /** The time moves first, so that the move races with whatever the workers then do. */
 async function makeMove(world: World) {
   const { random, plan } = world;
-  world.jump(random.pick([0, 0, 0, 0, 40, 40, 40, LONG_TICK_MS]));
+  world.jump(random.pick([0, 0, 0, 0, 0, 40, 40, LONG_TICK_MS]));
   const pickDispatch = () => DISPATCHES[random.pick(plan.dispatches)];
   const kind = random.fraction();
   if (kind < 0.1) disrupt(world);
@@ -87,19 +92,25 @@ async function windDown(world: World) {
 
 /** Moves the time until every job has ended, or waits for a reason that is true and that time alone will not end. */
 async function comeToRest(world: World) {
-  const { history, time } = world;
-  for (let progress = { runs: -1, at: 0 }; ; await world.tick(LONG_TICK_MS)) {
+  const { history, random } = world;
+  const countRuns = () => history.runs.filter(({ spec }) => !spec.isBystander).length;
+  for (let idleTicks = 0; ;) {
     await world.replaceWorkers();
     await world.finish(world.look());
     const unexplained = unexplainedJobs(history);
     if (history.isAborted) throw new Error('The seed cannot go on.');
     if (unexplained.length === 0 && world.workers.every(({ state }) => state !== 'stopping')) return;
-    if (history.runs.length > progress.runs) progress = { runs: history.runs.length, at: time.now };
-    if (time.now - progress.at < PATIENCE_MS && history.runs.length < MOST_RUNS) continue;
-    const states = unexplained.map(
-      ({ record }, at) => `${nameOf(unexplained[at])} (${record!.waitingFor ?? record!.status})`,
-    );
-    history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);
+    if (idleTicks > MOST_IDLE_TICKS || history.runs.length > MOST_RUNS) {
+      const states = unexplained.map((job) => `${nameOf(job)} (${job.record?.waitingFor ?? statusOf(job)})`);
+      history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);
+    }
+    const before = countRuns();
+    // A lost job comes back long after the last move, and should find other work in the queue when it does.
+    const isAnyLost = unexplained.some(({ runs }) => runs.at(-1)?.outcome === 'crashed');
+    if (isAnyLost && idleTicks >= 3 && idleTicks < 8)
+      await world.finish(dispatchAlone(world, dispatchBystander));
+    await world.tick(random.pick([1, 2, 2, idleTicks + 3]) * LONG_TICK_MS);
+    idleTicks = countRuns() > before ? 0 : idleTicks + 1;
   }
 }
 

@@ -6,7 +6,7 @@ import { checkJobs, checkLogs, checkStarts } from './jobs.js';
 import { checkDebounce, checkExclusiveKeys, checkUnique } from './keys.js';
 import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
 import { checkSchedules } from './schedules.js';
-import { checkChildren, checkLedger } from './steps.js';
+import { checkChildren, checkLedger, checkReports } from './steps.js';
 import { checkFairness, checkOrder } from './turns.js';
 
 const CHECKS = [
@@ -16,6 +16,7 @@ const CHECKS = [
   checkLogs,
   checkChildren,
   checkLedger,
+  checkReports,
   checkOrder,
   checkFairness,
   checkLimits,

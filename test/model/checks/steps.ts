@@ -42,3 +42,20 @@ export async function checkLedger({ history, database, time }: World) {
     }
   }
 }
+
+/** A workflow that only ever waited has logged each of its lines once, however often it was replayed. */
+export function checkReports({ history }: World) {
+  for (const job of history.jobs.values()) {
+    const { spec, runs, record } = job;
+    const isUneventful = runs.every(
+      (run) => ['waits', 'returned'].includes(run.outcome!) && run.process.state === 'running',
+    );
+    if (!spec.reports || statusOf(job) !== 'completed' || !isUneventful || history.wasRetried(job)) continue;
+    const lines = record!.logs.map(({ text }) => text).join(', ');
+    const expected = [...spec.calls.map(({ name }) => `after ${name}`), 'at the end'].join(', ');
+    history.expect(
+      lines === expected && record!.progress === 'at the end',
+      `${nameOf(job)} has the lines "${lines}" and the progress "${record!.progress}".`,
+    );
+  }
+}

@@ -1,4 +1,5 @@
 import { SCHEMA_TABLES } from '../harness/database.js';
+import { ABSENT } from '../workload/catalog.js';
 import { LONG_TICK_MS, type World } from '../world.js';
 
 // Every table must be in one of these three lists, so a new table cannot be forgotten.
@@ -11,7 +12,6 @@ const OWED = [
   'arrivals',
   'cascades',
   'hooks',
-  'lines',
   'orders',
   'reservations',
   'revocations',
@@ -28,6 +28,7 @@ const PURGED = [
   'expiries',
   'gates',
   'keys',
+  'lines',
   'logs',
   'metrics',
   'payloads',
@@ -72,8 +73,10 @@ export async function checkNothingIsOwed(world: World) {
     `The model test does not know when these tables are emptied: ${unknown}.`,
   );
   // A chain's, a batch's or a family's budget stays spent until its row is purged.
-  const permits = "gates WHERE has_lines <> 0 OR (used <> 0 AND kind <> 'spending')";
-  await expectToEmpty(world, [...OWED, permits], () => world.tick(LONG_TICK_MS));
+  const permits = "gates WHERE used <> 0 AND kind <> 'spending'";
+  // The wait list of a handler that no worker has is left to the daily sweep.
+  const served = `lines WHERE handler <> '${ABSENT}'`;
+  await expectToEmpty(world, [...OWED, permits, served], () => world.tick(LONG_TICK_MS));
 }
 
 export function checkNothingIsLeft(world: World, passRetention: () => Promise<void>) {

@@ -130,6 +130,9 @@ export const DISPATCHES: Record<string, Dispatch> = {
   },
 };
 
+export const dispatchBystander: Dispatch = (world) =>
+  dispatchOne(world, world.generator.blank({ isBystander: true, options: { delay: 1 } }));
+
 export async function dispatchAlone(world: World, dispatch: Dispatch) {
   const specs = await dispatch(world);
   const moment = world.history.note('stored');

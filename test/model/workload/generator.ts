@@ -8,8 +8,8 @@ import { type Call, callsOf, type Mishap, type Spec, type Work } from './spec.js
 export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule';
 
 /** A worker is lost for ten simulated seconds or more, so each crash makes a seed slower. */
-export const MOST_CRASHES = 3;
-const RECURSION_DEPTH = 14;
+export const MOST_CRASHES = 2;
+const RECURSION_DEPTH = 10;
 
 const useHandler =
   (...names: string[]) =>
@@ -56,6 +56,8 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   },
   expiry: ({ options }, { random }) => void (options.expiresIn = random.pick([0.5, 3, 8])),
 
+  largePayloads: (spec, { random }) => void (spec.isLarge = random.chance(0.15)),
+  reports: (spec) => void (spec.reports = true),
   slowWork: ({ work }, { random }) => void (work.ms = random.pick([30, 300, 2500])),
   failures: (spec, generator) => void spec.work.mishaps.push(...generator.mishaps(spec)),
   steps(spec, generator, place) {
@@ -65,7 +67,7 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
     spec.work.ms = 0;
   },
   poison(spec, generator, place) {
-    const kills = generator.random.between(1, 2);
+    const kills = generator.random.pick([1, 2, 2]);
     if (place === 'schedule' || generator.crashesLeft < kills) return;
     generator.crashesLeft -= kills;
     const step = spec.calls.find((call) => call.kind === 'step');
@@ -74,7 +76,7 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   familyBudgets(spec, generator, place) {
     if (place !== 'alone' && place !== 'list') return;
     spec.options.maxCostUnits = generator.random.between(2, 8);
-    if (generator.random.chance(0.25)) generator.recurse(spec, RECURSION_DEPTH);
+    if (generator.random.chance(0.15)) generator.recurse(spec, RECURSION_DEPTH);
   },
 };
 

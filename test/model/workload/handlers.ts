@@ -76,10 +76,20 @@ class Script {
 
   async follow() {
     const { run } = this;
-    for (const call of run.spec.calls) await this.make(call);
+    for (const call of run.spec.calls) {
+      await this.make(call);
+      this.report(`after ${call.name}`);
+    }
     await this.work('main', run.spec.work);
+    this.report('at the end');
     run.outcome ??= 'returned';
     return resultOf(run.spec.tag);
+  }
+
+  private report(text: string) {
+    if (!this.run.spec.reports) return;
+    this.context.log(text);
+    void this.context.progress(text);
   }
 
   private async work(name: string, { ms, mishaps }: Work) {

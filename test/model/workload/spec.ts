@@ -43,6 +43,10 @@ export interface Spec {
   work: Work;
   calls: Call[];
   debounce?: { key: string; seconds: number };
+  /** The payload is so large that it is stored apart from its job. */
+  isLarge?: boolean;
+  /** The handler logs a line and reports its progress after each durable call, and before it returns. */
+  reports?: boolean;
   after?: Spec;
   parent?: Spec;
   group?: Group;
@@ -55,6 +59,8 @@ export interface Spec {
   sentAt?: Moment;
   storedAt?: Moment;
   isRolledBack?: boolean;
+  /** A plain job that only keeps a lost job company. Its run is no sign that the other jobs are getting on. */
+  isBystander?: boolean;
   /** For a unique job: the job whose id the dispatch gave instead of storing anything. */
   repeats?: Job;
   /** Only a schedule's spec has more than one. */
@@ -73,7 +79,11 @@ export interface Group {
   cancelledAt?: Moment;
 }
 
-export const payloadOf = ({ tag, tenant }: Spec) => ({ tag, tenant });
+export const payloadOf = ({ tag, tenant, isLarge }: Spec) => ({
+  tag,
+  tenant,
+  ...(isLarge && { padding: 'x'.repeat(70_000) }),
+});
 
 export const itemOf = (spec: Spec) => ({ handler: spec.handler, payload: payloadOf(spec), ...spec.options });
 
