@@ -1,3 +1,4 @@
+import { range } from '../support/app.js';
 import { describeModel } from './suite.js';
 
-describeModel('mariadb', { first: 201, count: 15 });
+describeModel('mariadb', range(8, 201));

@@ -1,3 +1,4 @@
+import { range } from '../support/app.js';
 import { describeModel } from './suite.js';
 
-describeModel('mysql', { first: 301, count: 15 });
+describeModel('mysql', range(8, 301));

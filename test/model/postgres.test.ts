@@ -1,3 +1,4 @@
+import { range } from '../support/app.js';
 import { describeModel } from './suite.js';
 
-describeModel('postgres', { first: 101, count: 15 });
+describeModel('postgres', range(8, 101));

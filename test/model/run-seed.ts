@@ -105,11 +105,12 @@ async function comeToRest(world: World) {
       history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);
     }
     const before = countRuns();
+    world.jump(random.pick([1, 2, 2, idleTicks + 3]) * LONG_TICK_MS);
     // A lost job comes back long after the last move, and should find other work in the queue when it does.
     const isAnyLost = unexplained.some(({ runs }) => runs.at(-1)?.outcome === 'crashed');
     if (isAnyLost && idleTicks >= 3 && idleTicks < 8)
       await world.finish(dispatchAlone(world, dispatchBystander));
-    await world.tick(random.pick([1, 2, 2, idleTicks + 3]) * LONG_TICK_MS);
+    await world.time.settle();
     idleTicks = countRuns() > before ? 0 : idleTicks + 1;
   }
 }

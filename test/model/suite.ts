@@ -14,11 +14,9 @@ const {
  * Runs the model test on one engine. Simulated time belongs to the whole process, so seeds run one after another, and
  * each engine has a file of its own. Without the variables, each engine runs other seeds, so that CI covers more.
  */
-export function describeModel(engine: string, usual: { first: number; count: number }) {
+export function describeModel(engine: string, usualSeeds: number[]) {
   const isChosen = firstSeed !== undefined || seedCount !== undefined;
-  const seeds = isChosen
-    ? range(Number(seedCount ?? 1), Number(firstSeed ?? 1))
-    : range(usual.count, usual.first);
+  const seeds = isChosen ? range(Number(seedCount ?? 1), Number(firstSeed ?? 1)) : usualSeeds;
 
   describe.runIf(['sqlite', ...serverEngines].includes(engine))(`all features together on ${engine}`, () => {
     let database: ModelDatabase;

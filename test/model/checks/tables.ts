@@ -11,7 +11,6 @@ const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'throttles', 'workers'
 const OWED = [
   'arrivals',
   'cascades',
-  'hooks',
   'orders',
   'reservations',
   'revocations',
@@ -27,6 +26,7 @@ const PURGED = [
   'events',
   'expiries',
   'gates',
+  'hooks',
   'keys',
   'lines',
   'logs',
@@ -74,9 +74,9 @@ export async function checkNothingIsOwed(world: World) {
   );
   // A chain's, a batch's or a family's budget stays spent until its row is purged.
   const permits = "gates WHERE used <> 0 AND kind <> 'spending'";
-  // The wait list of a handler that no worker has is left to the daily sweep.
-  const served = `lines WHERE handler <> '${ABSENT}'`;
-  await expectToEmpty(world, [...OWED, permits, served], () => world.tick(LONG_TICK_MS));
+  // The wait lists and hooks of a handler that no worker has are left to the daily sweep.
+  const served = [`lines WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
+  await expectToEmpty(world, [...OWED, permits, ...served], () => world.tick(LONG_TICK_MS));
 }
 
 export function checkNothingIsLeft(world: World, passRetention: () => Promise<void>) {

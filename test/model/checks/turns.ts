@@ -62,9 +62,10 @@ export function checkFairness({ history }: World) {
     // A crash may cost the quiet key its turn, between the claim and the start.
     if (isSteered || history.crashes.length + history.shutdowns.length > 0) continue;
     const starts = history.runs.filter(({ job }) => jobs.includes(job));
+    // While its jobs move from the queue's wait list to the limit's, a key has two lists, and each takes a turn.
     const place = starts.findIndex(({ spec }) => spec.options.fairBy === 'quiet');
     history.expect(
-      place <= 2,
+      place <= 3,
       `The quiet key of ${jobs.map(nameOf)} had to wait for ${place} jobs of the busy key.`,
     );
   }

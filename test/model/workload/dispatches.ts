@@ -131,7 +131,7 @@ export const DISPATCHES: Record<string, Dispatch> = {
 };
 
 export const dispatchBystander: Dispatch = (world) =>
-  dispatchOne(world, world.generator.blank({ isBystander: true, options: { delay: 1 } }));
+  dispatchOne(world, world.generator.blank({ isBystander: true }));
 
 export async function dispatchAlone(world: World, dispatch: Dispatch) {
   const specs = await dispatch(world);
