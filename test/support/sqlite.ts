@@ -1,8 +1,6 @@
 // Tests open SQLite files with Queuety's own library. A second copy of SQLite in the process would not see its locks.
 import { DatabaseSync } from '@photostructure/sqlite';
 
-export const sqlitePrototype = DatabaseSync.prototype;
-
 /** Opens the file of a `sqlite:` URL beside Queuety. A statement waits `timeout` milliseconds for a lock. */
 export function openSqlite(url: string, timeout = 5000) {
   return new DatabaseSync(url.slice('sqlite:'.length), { timeout });
