@@ -95,7 +95,9 @@ export class Allocation {
     if (!blockers) return true;
     // Standing at a shared limit would reserve room there that the job's own limits do not let it use yet.
     const blocker = blockers.find(({ isShared }) => !isShared) ?? blockers[0]!;
-    list.stopAt(blocker, job.demands);
+    // A workflow may keep its key for days, and its children may need the room that this job would keep meanwhile.
+    const isBehindWorkflow = blockers.some(({ limitKey }) => this.limit(limitKey).holderId !== 0);
+    list.stopAt(blocker, isBehindWorkflow ? [] : job.demands);
     this.at(blocker.limitKey).add(list);
     return true;
   }

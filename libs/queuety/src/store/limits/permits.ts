@@ -102,7 +102,11 @@ export function splitPermits(text: string | null): { kept: string | null; return
 
 /** Names on each limit the pending job that keeps it, so that a recount need not read all pending jobs. */
 export function keepPermits(tx: Transaction, jobs: readonly (Holder & { id: number })[]): Promise<void> {
-  return changeLimits(tx, jobs, (limit, _permit, { id }) => (limit.holderId = id));
+  return changeLimits(tx, jobs, (limit, _permit, { id }) => {
+    // The jobs that wait here are decided anew, so that they give up the room that they keep at other limits.
+    if (limit.holderId !== id) limit.wake();
+    limit.holderId = id;
+  });
 }
 
 export function returnPermits(
