@@ -75,6 +75,27 @@ onEveryEngine("a step's error beside other calls", (database) => {
     expect(app.log).toEqual(['a', 'b1', 'b2', 'a']);
   });
 
+  it('is tried again if the unrelated branch awaits other work between its steps, such as a BEGIN', async () => {
+    const a = failing('a', 1);
+    const app = await bootFlow(database, async ({ step, id }, note) => {
+      const b = async () => {
+        await step(
+          'b1',
+          afterA(
+            () => app,
+            id,
+            () => note('b1'),
+          ),
+        );
+        await pause();
+        await step('b2', () => note('b2'));
+      };
+      throwFirst(await Promise.allSettled([step('a', a(note)), b()]));
+    });
+    await app.settles(await app.queuety.dispatch('flow'), { status: 'completed', attempts: 2 });
+    expect(app.log).toEqual(['a', 'b1', 'b2', 'a']);
+  });
+
   it('is final if a call follows from it once the other steps have ended', async () => {
     const a = failing('a', 1);
     const app = await bootFlow(database, async ({ step, id }, note) => {

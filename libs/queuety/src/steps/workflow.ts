@@ -1,4 +1,6 @@
+import { performance } from 'node:perf_hooks';
 import { setTimeout } from 'node:timers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { distinct } from '../core/collections.js';
 import {
   asUnrecoverable,
@@ -30,7 +32,9 @@ interface Request {
 
 /** A handler that swallows every refusal and calls again would never end. */
 const MOST_REFUSALS = 100;
-const TRANSACTION_POLL_MS = 5;
+const POLL_MS = 5;
+/** How long a run that tests an error in doubt gives the handler to get from one call to the next, as through a BEGIN. */
+const NEXT_CALL_MS = 250;
 
 class StepReleased extends QueuetyException {}
 
@@ -62,6 +66,7 @@ export class Workflow {
   private readonly releasers = new Set<string | undefined>();
   private mayDoNewWork: Promise<void> | undefined;
   private refusals = 0;
+  private lastReplayAt = 0;
   private isOver = false;
 
   constructor(private readonly parts: WorkflowParts) {
@@ -197,6 +202,7 @@ export class Workflow {
   private replay(request: Request, row: StepRow): void {
     const { call } = request;
     const isInTransaction = request.transaction === 'given';
+    this.lastReplayAt = performance.now();
     if (row.status === 'completed' || !decodeFailure(row.outcome!).isInDoubt)
       return this.deliver(call, row.finishOrder, Promise.resolve(row), { isReplayed: true, isInTransaction });
     this.doubted.push(row);
@@ -266,7 +272,7 @@ export class Workflow {
     if (this.transactions.isAnyOpen) {
       if (this.transactions.hasBlockedTooLong())
         return this.refuse(awaited[0], waitInTransaction(stepLabel(awaited[1].row.name)));
-      return void setTimeout(() => this.deliveries.stir(), TRANSACTION_POLL_MS);
+      return void setTimeout(() => this.deliveries.stir(), POLL_MS);
     }
     this.parts.reports.dropRepeats();
     if (this.releasers.size > 0) return void this.finish({ value: undefined });
@@ -288,6 +294,7 @@ export class Workflow {
     this.running++;
     try {
       const journal = await this.journal;
+      if (this.mayReachLaterCalls(journal)) return await sleep(POLL_MS);
       await this.revise(this.doubted.splice(0).map((row) => decided(row, journal.hasUnreachedAfter(row))));
       reports.drop();
       const isInTransaction = this.transactions.isAnyOpen || this.postponed.some((each) => each.transaction);
@@ -303,6 +310,12 @@ export class Workflow {
       this.running--;
       this.deliveries.stir();
     }
+  }
+
+  /** A branch that awaits something other than a call looks the same as a branch that awaits the error in doubt. */
+  private mayReachLaterCalls(journal: Journal): boolean {
+    if (this.ending || performance.now() - this.lastReplayAt > NEXT_CALL_MS) return false;
+    return this.doubted.some((row) => journal.hasUnreachedAfter(row));
   }
 
   /** A delay that the handler has asked for stands. */
