@@ -39,7 +39,8 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
     if (!history.isAborted) history.abort(error.stack);
   } finally {
     const { length } = history.trace;
-    await world.end().finally(() => time.restore());
+    await world.end().catch((error) => history.abort(error.message));
+    time.restore();
     history.trace.length = length;
   }
   return history;

@@ -90,6 +90,8 @@ export class World {
   async end() {
     for (const process of [this.dispatcher, ...this.workers]) process.crash();
     await this.time.settle();
+    // Fires the timers that close the last sockets.
+    await this.tick(LONG_TICK_MS);
   }
 
   private boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {

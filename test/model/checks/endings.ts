@@ -63,6 +63,12 @@ function deservesBurial(history: History, job: Job) {
         ({ jobs: [child] }) =>
           child && (mayHaveBeenBuried(history, child) || mayHaveBeenCancelled(history, child)),
       );
+    case 'JobNotFoundException':
+      // A completed or cancelled child cannot be deleted while its parent needs it.
+      return childrenOf(spec).some(
+        ({ jobs: [child] }) =>
+          child?.goneAt && !['completed', 'cancelled'].includes(child.record?.status ?? ''),
+      );
     default:
       return false;
   }

@@ -123,9 +123,9 @@ export class Process {
     };
     // SQLite's driver builds its other calls on `session`, and those must be able to end after a crash.
     const outer = Object.create(driver);
-    for (const method of ['session', 'absent', 'close', 'transaction', 'claim', 'borrow'])
+    for (const method of ['session', 'absent', 'transaction', 'claim', 'borrow'])
       outer[method] = driver[method].bind(driver);
-    for (const method of ['session', 'absent', 'close']) wrap(outer, method);
+    for (const method of ['session', 'absent']) wrap(outer, method);
     for (const method of ['transaction', 'claim', 'borrow']) wrap(outer, method, 'writes');
     if (driver.channel) wrap(driver.channel, 'send');
     outer.presence = (workerId: number) => {
@@ -135,7 +135,9 @@ export class Process {
       return presence;
     };
     engine.store.opening = Promise.resolve(outer);
-    this.onCrash.add(() => driver.close());
+    // A connection that is still being made is closed only by a timer.
+    outer.close = () => time.holdBrieflyFor(driver.close());
+    this.onCrash.add(outer.close);
     // Takes away the app's signal listeners and its binding, which would outlive it in this process.
     this.onCrash.add(() => (engine.events$.complete(), unbindApp(engine)));
   }

@@ -6,8 +6,10 @@ const real = { ...timers };
 const EPOCH = Date.UTC(2030, 0, 1);
 /** A sleep of up to this length is a pause before another try, such as after a deadlock. It ends at once. */
 const LONGEST_PAUSE_MS = 100;
-/** The only limit in real time. It turns a statement that waits for a lock for ever into a failure. */
-const LONGEST_STATEMENT_MS = 45_000;
+/** In real time. It turns a statement that waits for a lock for ever into a failure. */
+const LONGEST_STATEMENT_MS = 30_000;
+
+const BRIEF_MS = 500;
 
 interface Timer {
   at: number;
@@ -68,6 +70,13 @@ export class Time {
   holdFor<T>(work: Promise<T>): Promise<T> {
     this.working++;
     return work.finally(() => --this.working === 0 && this.onIdle?.());
+  }
+
+  /** For real work that may also need a timer, and so must not keep the time from moving for long. */
+  holdBrieflyFor(work: Promise<unknown>) {
+    let timer;
+    const patience = new Promise((resolve) => (timer = real.setTimeout(resolve, BRIEF_MS)));
+    return this.holdFor(Promise.race([work, patience])).finally(() => real.clearTimeout(timer));
   }
 
   /** Resolves when every process waits for a timer. */
