@@ -81,6 +81,17 @@ onSqlite("a schema's refusal", (database) => {
     expect(await refusalOf(schema, payload)).toBe(expected);
   });
 
+  it('names the fields of ArkType 3, whose inner nodes are functions but not schemas', async () => {
+    const node = (parts) => Object.assign(() => {}, parts);
+    const issues = [{ message: SECRET, path: ['users', SECRET, 'age'], expected: 'a number' }];
+    const age = node({ kind: 'required', key: 'age' });
+    const schema = node({
+      '~standard': { version: 1, vendor: 'arktype', validate: () => ({ issues }) },
+      children: [node({ kind: 'required', key: 'users', children: [age] })],
+    });
+    expect(await refusalOf(schema, {})).toBe('payload.users.*.age (expected a number).');
+  });
+
   it('is like that of a value that cannot be stored, which hides such keys too', async () => {
     expect(await refusalOf(z.any(), { users: { [ADDRESS]: () => {} } })).toMatch(
       /^payload\.users\.\* cannot be stored/,
@@ -150,6 +161,19 @@ onSqlite("class-validator's errors", (database) => {
     expect(await messageOf(Handler, { email: 'email', pin: SECRET, [ADDRESS]: true })).toContain(
       'property * should not exist; email must be an email; * is no PIN',
     );
+  });
+
+  it.for([
+    ['is very long', `${SECRET} `.repeat(20_000), 'too long to show'],
+    ['has several lines', `${SECRET}\n  and\tmore`, '* is no PIN'],
+  ])('have a value hidden that %s', async ([, pin, expected]) => {
+    class Login {
+      @IsInt({ message: '$value is no PIN' }) pin: number;
+    }
+    const Handler = handler('check');
+    UsePipes(new ValidationPipe({ expectedType: Login }))(Handler);
+
+    expect(await messageOf(Handler, { pin })).toContain(expected);
   });
 
   it("are like the refusals of the app's own pipes", async () => {

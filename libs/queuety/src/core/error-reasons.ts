@@ -124,10 +124,16 @@ function outlineOf(value: object): string {
   return keys.length > 0 ? `${type} { ${keys.join(', ')} }` : type;
 }
 
+type Shorten = (longText: string) => string;
+
+const bothEndsOf: Shorten = (text) => text.slice(0, MAX_TEXT_LENGTH / 2) + text.slice(-MAX_TEXT_LENGTH / 2);
+
 /** Walks from an error to its causes. Each value is visited once, and nothing is said twice. */
 class Explanation {
   private readonly visited = new Set<object>();
   private readonly said: string[] = [];
+
+  constructor(private readonly shorten: Shorten) {}
 
   of(value: object): string {
     if (this.visited.has(value) || this.visited.size >= MAX_VALUES) return '';
@@ -160,9 +166,8 @@ class Explanation {
   }
 
   private ifNew(whole: string): string {
-    // Both ends, as many huge messages would not fit in one string.
-    const half = MAX_TEXT_LENGTH / 2;
-    const text = whole.length > MAX_TEXT_LENGTH ? whole.slice(0, half) + whole.slice(-half) : whole;
+    // Many huge messages would not fit in one string.
+    const text = whole.length > MAX_TEXT_LENGTH ? this.shorten(whole) : whole;
     if (this.said.some((earlier) => earlier.includes(text))) return '';
     this.said.push(text);
     return text;
@@ -170,8 +175,8 @@ class Explanation {
 }
 
 /** Returns the message, and then the reasons that it leaves out: "fetch failed: connect ECONNREFUSED 10.0.0.5:80". */
-export function messageWithReasons(thrown: unknown): string {
+export function messageWithReasons(thrown: unknown, shorten = bothEndsOf): string {
   if (!isObject(thrown)) return typeof thrown === 'string' ? thrown : inspect(thrown, { depth: -1 });
-  const text = new Explanation().of(thrown);
+  const text = new Explanation(shorten).of(thrown);
   return text || (read(thrown, 'message') === '' ? '' : outlineOf(thrown));
 }

@@ -80,7 +80,8 @@ async function transform(pipe: PipeTransform, value: unknown, argument: Argument
   } catch (error) {
     const status = error instanceof HttpException ? error.getStatus() : 0;
     if (status < 400 || status >= 500 || PASSING_STATUSES.includes(status)) throw error;
-    const reason = valueHiderOf(value)(messageWithReasons(error));
+    // A value that is cut in two would no longer be recognized, so an overlong message is left out.
+    const reason = valueHiderOf(value)(messageWithReasons(error, () => 'a message that is too long to show'));
     throw new UnrecoverableException(`${pipe.constructor.name} refuses the payload. ${reason}`);
   }
 }

@@ -34,9 +34,11 @@ function collectWords(schema: object): Set<string> {
   return words;
 }
 
-/** An ArkType schema is a function. */
+/** An ArkType schema is a function, and so are its inner nodes, which each have a `kind`. */
 const isPart = (value: unknown): value is object =>
-  typeof value === 'function' ? '~standard' in value : typeof value === 'object' && value !== null;
+  typeof value === 'function'
+    ? '~standard' in value || 'kind' in value
+    : typeof value === 'object' && value !== null;
 
 /** Every key and string in the schema's definition, which includes the names of its fields. */
 export function wordsOf(schema: object): ReadonlySet<string> {
