@@ -51,6 +51,16 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
     [taking('id', 'this.id = id; this.orderedBy = id'), {}, 'no key'],
     [taking('dto', 'this.id = dto.id; this.orderedBy = dto.id'), {}, 'no key'],
     [taking('o = {}', "if (o.id) this.id = o.id; this.orderedBy = o.id ?? 'all'"), { id: 'a' }, 'a'],
+    [
+      taking('id, o = {}', "this.id = id; this.force = o.force ?? false; this.orderedBy = 'all'"),
+      { id: 1, force: true },
+      'all',
+    ],
+    [
+      taking('id, o = {}', 'this.id = id; this.org = o.org; } get orderedBy() { return this.org'),
+      { id: 1, org: 'acme' },
+      'acme',
+    ],
   ])('with %s and %j is %s', async (body, payload, result) => {
     expect(await run(body as string, payload as object)).toMatchObject({ status: 'completed', result });
   });
@@ -73,11 +83,33 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
     [taking("zone = 'eu', org", 'this.org = org; this.orderedBy = zone + org'), {}],
     ["get orderedBy() { return 'k-' + this.id; }", {}],
     ["orderedBy = (payload) => 'k-' + payload.id;", {}],
+    [taking('id, org', "this.id = id; this.org = org; this.orderedBy = id + '-' + org"), { id: 'undefined' }],
+    [
+      taking('id, n', "this.id = id; this.n = n; this.orderedBy = 'k-' + (n % 4)"),
+      { id: 1, tags: ['xNaNy'] },
+    ],
+    [
+      taking('id, o = {}', "this.id = id; this.orgId = o.org ?? 'none'; this.orderedBy = this.orgId"),
+      { id: 1, orgId: 'acme' },
+    ],
+    [
+      taking("id, { org = 'none' } = {}", 'this.id = id; this.org = org; this.orderedBy = org'),
+      { id: 1, org: 'acme' },
+    ],
+    [
+      taking('dto, o = {}', "this.id = dto.id; this.mode = o.mode; this.queue = o.mode === 'a' ? 'a' : 'b'"),
+      { id: 1, mode: 'a' },
+    ],
   ])('cannot be known with %s and %j, so the job fails and names the fix', async (body, payload) => {
     expect(await run(body, payload)).toMatchObject({
       status: 'buried',
       lastError: { message: expect.stringContaining('give those settings as getters') },
     });
+  });
+
+  it('may contain "NaN" beside a BigInt in the payload', async () => {
+    const body = taking('id, n', "this.id = id; this.n = n; this.orderedBy = id + '-' + n");
+    expect(await run(body, { id: 'xNaNy', n: 5n })).toMatchObject({ result: 'xNaNy-5' });
   });
 
   it('follows the same rules with an inherited constructor', async () => {

@@ -4,7 +4,7 @@ import type { Class } from '../core/job-middleware.js';
 import { assignData, type ClassSettings, dataOf, settingsOf } from './job-instance.js';
 import { type Construction, constructAsFarAsPossible, type Job, SETTING_NAMES } from './job.js';
 import { refuseMisnamedSettings, sourceOf } from './misnamed-settings.js';
-import { lacksArgument, MOST_ARGUMENTS, traceReads } from './missing-arguments.js';
+import { lacksArgument, MOST_ARGUMENTS, traceReads, usesOmittedOptions } from './missing-arguments.js';
 
 // A schedule, a batch callback or `dispatch('Name', payload)` makes a job without an instance. Its settings are
 // instance properties, so only the constructor can tell them. It is called with the payload's values: for
@@ -35,7 +35,10 @@ export function settingsByName(type: Class<Job>): (payload: unknown) => ClassSet
       .toSorted((a, b) => storedCount(b.job!) - storedCount(a.job!))
       .find(({ job, args }) => !lacksArgument(job!, args, data));
     if (trusted) return read(trusted.job!, data);
-    if (ended.some(({ job, args }) => lacksArgument(job!, args, data))) throw unknownSettings(type);
+    if (
+      ended.some(({ job, args }) => lacksArgument(job!, args, data) || usesOmittedOptions(job!, args, data))
+    )
+      throw unknownSettings(type);
     return readAgreed(type, [...tried, constructAsFarAsPossible(type, MARKERS)], data);
   };
 }

@@ -11,6 +11,7 @@ import { constructAsFarAsPossible, type Job, SETTING_NAMES } from './job.js';
 type Path = string[];
 
 export const MOST_ARGUMENTS = 16;
+const POSITIONS = Array.from({ length: MOST_ARGUMENTS }, (_, at) => at);
 
 /**
  * Whether the settings of `job`, which was constructed with `args`, need a value that is not in `args`. They do if:
@@ -22,32 +23,65 @@ export const MOST_ARGUMENTS = 16;
  */
 export function lacksArgument(job: Job, args: unknown[], payload: object): boolean {
   const type = job.constructor as Class<Job>;
-  const positions = Array.from({ length: MOST_ARGUMENTS }, (_, at) => at);
-  const missing = [
-    ...positions.filter((at) => args[at] === undefined).map((at) => [String(at)]),
-    ...traceReads(type, args).missing,
-  ];
-  const constructWith = (paths: Path[]): Job | undefined => {
-    const construction = constructAsFarAsPossible(type, paths.reduce<unknown>(fill, args) as unknown[]);
-    return construction.hasEnded ? construction.job : undefined;
-  };
-
   const settings = describeSettings(job, payload);
-  const words = ['undefined', 'NaN'].filter(
-    (word) => settings.join().includes(word) && !JSON.stringify(payload).includes(word),
-  );
-  const isMadeText = (word: string): boolean =>
-    [missing, ...missing.map((path) => [path])].some((paths) => {
-      const filled = constructWith(paths);
-      const others = filled ? describeSettings(filled, payload, withPlaceholders) : [];
-      return others.some((other, at) => firstDiffersAt(word, settings[at]!, other));
-    });
   const isUnstoredAndUsed = (path: Path): boolean => {
-    const filled = Number(path[0]) < requiredCount(type) && constructWith([path]);
+    const filled = Number(path[0]) < requiredCount(type) && constructWith(type, args, [path]);
     if (!filled || !isDeepStrictEqual(dataOf(filled), dataOf(job))) return false;
     return !isDeepStrictEqual(describeSettings(filled, payload), settings);
   };
-  return words.some(isMadeText) || missing.some(isUnstoredAndUsed);
+  const isMadeText = (word: string): boolean =>
+    settings.join().includes(word) &&
+    makesText(word, type, without(word, args) as unknown[], without(word, payload) as object);
+  return ['undefined', 'NaN'].some(isMadeText) || missingPaths(type, args).some(isUnstoredAndUsed);
+}
+
+/**
+ * Whether an object in place of the arguments that were left out changes a setting. For `constructor(id, options = {})`,
+ * a string in that place changes nothing, because it has none of the options.
+ */
+export function usesOmittedOptions(job: Job, args: unknown[], payload: object): boolean {
+  const type = job.constructor as Class<Job>;
+  const settings = describeSettings(job, payload);
+  return [payload, placeholder()].some((options) => {
+    const filled = constructWith(
+      type,
+      POSITIONS.map((at) => (args[at] === undefined ? options : args[at])),
+      [],
+    );
+    return filled !== undefined && !isDeepStrictEqual(describeSettings(filled, payload), settings);
+  });
+}
+
+function missingPaths(type: Class<Job>, args: unknown[]): Path[] {
+  const omitted = POSITIONS.filter((at) => args[at] === undefined).map((at) => [String(at)]);
+  return [...omitted, ...traceReads(type, args).missing];
+}
+
+/** Constructs the job with a placeholder at each path. */
+function constructWith(type: Class<Job>, args: unknown[], paths: Path[]): Job | undefined {
+  const construction = constructAsFarAsPossible(type, paths.reduce<unknown>(fill, args) as unknown[]);
+  return construction.hasEnded ? construction.job : undefined;
+}
+
+/** Whether a missing value puts the word into a setting. The arguments and the payload must not have the word. */
+function makesText(word: string, type: Class<Job>, args: unknown[], payload: object): boolean {
+  const job = constructWith(type, args, []);
+  if (!job) return false;
+  const settings = describeSettings(job, payload);
+  const missing = missingPaths(type, args);
+  return [missing, ...missing.map((path) => [path])].some((paths) => {
+    const filled = constructWith(type, args, paths);
+    const others = filled ? describeSettings(filled, payload, withPlaceholders) : [];
+    return others.some((other, at) => firstDiffersAt(word, settings[at]!, other));
+  });
+}
+
+/** A copy in whose strings the word is misspelt, so that a real id such as "xNaNy" is not taken for a missing value. */
+function without(word: string, value: unknown): unknown {
+  if (typeof value === 'string') return value.replaceAll(word, `${word.slice(0, -1)}x`);
+  if (Array.isArray(value)) return value.map((item) => without(word, item));
+  if (!value || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, without(word, item)]));
 }
 
 /** True for "undefined" in "plan-undefined" and "plan-1", where the placeholder has taken the place of the word. */
@@ -113,7 +147,9 @@ function requiredCount(type: Function): number {
 function describeSettings(job: Job, payload: object, wrap = (data: object) => data): string[] {
   const data = { ...dataOf(job), ...payload };
   const stored = Object.entries(data).filter(([key]) => !SETTING_NAMES.includes(key));
-  const withData = assignData(Object.create(job) as Job, stored);
+  // Not an object that inherits from the job, where a stored placeholder would pass for a method and stay.
+  const copy = Object.create(Reflect.getPrototypeOf(job), Object.getOwnPropertyDescriptors(job)) as Job;
+  const withData = assignData(copy, stored);
   const describe = (name: string): string => {
     try {
       const given: unknown = Reflect.get(withData, name, wrap(withData));
