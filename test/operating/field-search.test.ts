@@ -30,6 +30,8 @@ const CASES = [
   [{ n: 1e-7 }, ['"n": 0.0000001']],
   [{ big: 9007199254740993n }, ['"big": 9007199254740993', '"big": 9007199254740993n']],
   [{ big: 9007199254740992n }, []],
+  [{ at: new Date(0) }, ['"at": "1970-01-01T00:00:00.000Z"']],
+  [{ at: new Date(1) }, []],
   [{ name: 'Doe, Ann' }, ['"name": "Doe, Ann"', '"name": "Doe, A', '"name": "Doe, Ann",']],
   [{ name: 'Doe,Ann' }, ['"name": "Doe,Ann"']],
   [{ name: 'José' }, ['"name": "Jos\\u00e9"']],

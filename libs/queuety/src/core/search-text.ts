@@ -12,6 +12,7 @@ const CUT_STRING = /^[^"]+"(?=\s*[:,}\]])/;
 const BARE_FIELD = /^'?([\p{L}_$][\p{L}\d_$]*)'?\s*:\s*(-?\d[\d.]*n?|true|false|null|".*"|'.*'),?$/u;
 const ENDS_IN_FIELD_NUMBER = /":[^"]*\d$/;
 const INTEGER_FIELD = /^(.*":)(-?\d+)n?$/;
+const DATE_FIELD = /^(.*":)"(\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z)"$/i;
 const NUMBER_GOES_ON = String.raw`(?![\da-z_]|\.\d)`;
 
 function storedFormOf(token: string): string {
@@ -50,6 +51,9 @@ export class SearchText {
     this.forms = distinct([text, compact, ...(digits ? [field + digits] : [])].map(foldCase));
     const spellings = [text, compact].flatMap((form) => [form, JSON.stringify(form).slice(1, -1)]);
     if (digits) spellings.push(field + encodePayload(BigInt(digits), Infinity));
+    const [, dateField, time] = DATE_FIELD.exec(compact) ?? [];
+    if (time && !Number.isNaN(Date.parse(time)))
+      spellings.push(dateField + encodePayload(new Date(time), Infinity));
     // Without its quotes, `id: 5` would also be found in `orderId: 5`.
     const start = BARE_FIELD.test(text) || /^\w+"\s*:/.test(text) ? String.raw`(?<![\w$])` : '';
     const sources = distinct(spellings.map(foldCase)).map(
