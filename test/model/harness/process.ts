@@ -4,6 +4,7 @@ import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
 import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
 import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
 import { raw } from '../../../libs/queuety/src/store/sql.js';
+import { latch } from '../../support/app.js';
 import type { History, Moment } from '../history.js';
 
 /** A process that uses the database this often while the time stands still is in an endless loop. */
@@ -24,6 +25,7 @@ export class Process {
   calls = { reads: 0, writes: 0 };
   /** What the operating system would do at a crash, such as closing a connection. */
   readonly onCrash = new Set<() => unknown>();
+  readonly crashed = latch();
   private app!: INestApplicationContext;
   private readonly callsUnderWay = new Set<Promise<unknown>>();
   private crashPoint: { writesLeft: number; when: 'before' | 'after' } | undefined;
@@ -60,6 +62,7 @@ export class Process {
     this.state = 'stopping';
     this.history.shutdowns.push(this.history.note(`${this.name} shuts down`));
     await this.app.close();
+    if (this.isDead) return;
     this.state = 'stopped';
     this.endedAt = this.history.note(`${this.name} has stopped`);
   }
@@ -70,6 +73,7 @@ export class Process {
     this.wasStopping = this.state === 'stopping';
     this.state = 'crashed';
     this.history.noteCrash(this);
+    this.crashed.open();
     const cleanUp = async () => {
       await Promise.allSettled(this.callsUnderWay);
       for (const action of [...this.onCrash].toReversed()) await action();
@@ -123,8 +127,10 @@ export class Process {
     };
     // SQLite's driver builds its other calls on `session`, and those must be able to end after a crash.
     const outer = Object.create(driver);
-    for (const method of ['session', 'absent', 'transaction', 'claim', 'borrow'])
+    for (const method of ['session', 'absent', 'transaction', 'claim'])
       outer[method] = driver[method].bind(driver);
+    // Work in the app's transaction may wait for a read on another connection, which a crash leaves unanswered.
+    outer.borrow = (...args) => Promise.race([driver.borrow(...args), this.crashed.opened]);
     for (const method of ['session', 'absent']) wrap(outer, method);
     for (const method of ['transaction', 'claim', 'borrow']) wrap(outer, method, 'writes');
     if (driver.channel) wrap(driver.channel, 'send');
@@ -136,8 +142,9 @@ export class Process {
     };
     engine.store.opening = Promise.resolve(outer);
     // A connection that is still being made is closed only by a timer.
-    outer.close = () => time.holdBrieflyFor(driver.close());
-    this.onCrash.add(outer.close);
+    const close = () => time.holdBrieflyFor(driver.close());
+    outer.close = () => (this.isDead ? never() : (this.onCrash.delete(close), close()));
+    this.onCrash.add(close);
     // Takes away the app's signal listeners and its binding, which would outlive it in this process.
     this.onCrash.add(() => (engine.events$.complete(), unbindApp(engine)));
   }

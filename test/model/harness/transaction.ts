@@ -1,5 +1,4 @@
 import type { DataSource, EntityManager } from 'typeorm';
-import { latch } from '../../support/app.js';
 import type { History } from '../history.js';
 import { never, type Process } from './process.js';
 
@@ -12,10 +11,8 @@ export async function inTransaction<T>(
 ): Promise<T> {
   const runner = dataSource.createQueryRunner();
   const release = runner.release.bind(runner);
-  const crashed = latch();
   let connection;
   const cut = async () => {
-    crashed.open();
     await (connection.destroy ? connection.destroy() : connection.end());
     await release();
   };
@@ -26,7 +23,7 @@ export async function inTransaction<T>(
   });
   // Queuety has work of its own to do around a commit, which never ends in a process that has crashed.
   const end = async (ending: Promise<void>) => {
-    await time.holdFor(Promise.race([ending, crashed.opened]));
+    await time.holdFor(Promise.race([ending, process.crashed.opened]));
     if (process.isDead) return never();
   };
   try {
