@@ -27,6 +27,8 @@ export class AdapterTransaction {
 
   include(): void {}
 
+  holdFor(): void {}
+
   exclude(): void {}
 
   /** Nothing is announced, since the jobs may yet be rolled back. Workers find them by polling. */

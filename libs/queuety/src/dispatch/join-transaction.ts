@@ -8,7 +8,10 @@ import { TypeOrmTransaction } from './typeorm-transaction.js';
 /** What `inTransaction` takes. */
 export type AppTransaction = EntityManager | TransactionAdapter;
 
-export type JoinedTransaction = Pick<TypeOrmTransaction, 'include' | 'exclude' | 'write' | 'isOpen'>;
+export type JoinedTransaction = Pick<
+  TypeOrmTransaction,
+  'include' | 'holdFor' | 'exclude' | 'write' | 'isOpen'
+>;
 
 /** Refuses anything that is known at once to be in no transaction. */
 export function joinTransaction(given: AppTransaction): JoinedTransaction {

@@ -14,6 +14,12 @@ interface Member {
   readonly isBeingDescribed?: boolean;
 }
 
+interface RunningStep {
+  ended: Promise<void>;
+  /** Whether the code that is running now is the step's own work, which cannot wait for the step. */
+  isCaller(): boolean;
+}
+
 interface Failure {
   depth: number;
   member: Member;
@@ -27,11 +33,14 @@ const joined = new WeakMap<QueryRunner, TypeOrmTransaction>();
 /** The app's TypeORM transaction, on one query runner, as Queuety takes part in it. No other ORM is patched. */
 export class TypeOrmTransaction {
   private readonly underWay = new Set<Member>();
+  private readonly steps = new Set<RunningStep & { depth: number }>();
   private failures: Failure[] = [];
   private readonly turns = new Mutex();
   private unpublished: { depth: number; store: Store; afterCommit: AfterCommit }[] = [];
   private writes = 0;
   private hasFailedQuery = false;
+  /** TypeORM calls a transaction active until the reply to its COMMIT or ROLLBACK has come. */
+  private isEnding = false;
   private undone: TransactionUndone | undefined;
 
   /**
@@ -46,19 +55,19 @@ export class TypeOrmTransaction {
     const query = runner.query.bind(runner) as (...args: unknown[]) => Promise<never>;
     runner.commitTransaction = async () => {
       const known = this.failures.length;
-      await this.quiet();
+      await this.quiet(runner.transactionDepth);
       this.refuseIncompleteCommit(known);
       // A server may have given up the transaction at a failure that the app has caught, and answer COMMIT with a rollback.
       if (this.hasFailedQuery && this.unpublished.length > 0) await runner.query('SELECT 1');
-      await commit();
+      await this.end(commit);
       this.afterEnd();
     };
     runner.rollbackTransaction = async () => {
-      await this.quiet();
+      await this.quiet(runner.transactionDepth);
       this.forgetFrom(runner.transactionDepth);
       // Once the transaction is lost, only the outermost rollback has anything to send.
       if (this.undone) runner.transactionDepth--;
-      else await rollback();
+      else await this.end(rollback);
       this.afterEnd();
     };
     runner.startTransaction = (isolation) => this.quiet().then(() => start(isolation));
@@ -100,13 +109,23 @@ export class TypeOrmTransaction {
     );
   }
 
+  /**
+   * The transaction, or the savepoint that is open now, does not end before this step has. Otherwise a rollback could
+   * fall between the step's writes and its record, as when `Promise.all` rejects with another step's error.
+   */
+  holdFor(running: RunningStep): void {
+    const step = { ...running, depth: this.runner.transactionDepth };
+    this.steps.add(step);
+    void step.ended.then(() => this.steps.delete(step));
+  }
+
   exclude(member: Member): void {
     this.underWay.delete(member);
   }
 
   write<T>(store: Store, work: (tx: Transaction) => Promise<T>): Promise<T> {
     return this.turns.runExclusive(async () => {
-      if (!this.isOpen) {
+      if (!this.isOpen || this.isEnding) {
         throw new InvalidInputException('The transaction that was given to inTransaction has ended.');
       }
       if (this.undone) throw this.undone;
@@ -121,11 +140,22 @@ export class TypeOrmTransaction {
     });
   }
 
-  private async quiet(): Promise<void> {
+  /** Waits for the dispatches, and for the steps at the depth that is ending. A step may open and end deeper savepoints. */
+  private async quiet(endingDepth = Infinity): Promise<void> {
     for (;;) {
       const sent = [...this.underWay].filter((member) => !member.isBeingDescribed);
-      if (sent.length === 0) return;
-      await Promise.allSettled(sent.map(({ outcome }) => outcome));
+      const steps = [...this.steps].filter((step) => step.depth >= endingDepth && !step.isCaller());
+      if (sent.length + steps.length === 0) return;
+      await Promise.allSettled([...sent.map(({ outcome }) => outcome), ...steps.map(({ ended }) => ended)]);
+    }
+  }
+
+  private async end(send: () => Promise<void>): Promise<void> {
+    this.isEnding = this.runner.transactionDepth <= 1;
+    try {
+      await send();
+    } finally {
+      this.isEnding = false;
     }
   }
 
@@ -147,7 +177,8 @@ export class TypeOrmTransaction {
 
   private afterEnd(): void {
     // Inside a savepoint, what was written now shares the fate of the level above.
-    for (const each of this.unpublished) each.depth = Math.min(each.depth, this.runner.transactionDepth);
+    for (const each of [...this.unpublished, ...this.steps])
+      each.depth = Math.min(each.depth, this.runner.transactionDepth);
     if (this.runner.isTransactionActive) return;
     this.writes = 0;
     this.hasFailedQuery = false;

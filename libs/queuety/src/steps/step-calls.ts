@@ -84,7 +84,10 @@ export class StepCalls {
       if (typeof work !== 'function')
         refuse(`The work of ${stepLabel(name)}`, 'a function', work, 'Write () => before it.');
       checkManagerOption(options, stepLabel(name));
-      return (turn: Turn) => this.runStep(turn, name, work as () => unknown, joined);
+      return (turn: Turn) =>
+        this.holding(name, joined, (transaction) =>
+          this.runStep(turn, name, work as () => unknown, transaction),
+        );
     };
     return this.workflow.call('step', given, prepare, joined && (manager ? 'given' : 'ambient'));
   }
@@ -148,14 +151,37 @@ export class StepCalls {
     return this.traced(row, () => Promise.resolve(row));
   }
 
+  /** Keeps the step's transaction from ending while the step runs. After an abort, its work may never end. */
+  private async holding(
+    name: string,
+    joined: Captured<JoinedTransaction | undefined>,
+    runStep: (transaction?: JoinedTransaction) => Promise<void>,
+  ): Promise<void> {
+    const transaction = await asRetryable(() => valueOf(joined));
+    if (!transaction) return runStep();
+    const { signal } = this.run;
+    let letGo!: () => void;
+    transaction.holdFor({
+      ended: new Promise((resolve) => (letGo = resolve)),
+      isCaller: () => this.workflow.names.currentStep === name,
+    });
+    signal.addEventListener('abort', letGo);
+    try {
+      await runStep(transaction);
+    } finally {
+      signal.removeEventListener('abort', letGo);
+      letGo();
+    }
+  }
+
   private async runStep(
     { journal, record }: Turn,
     name: string,
     work: () => unknown,
-    joined: Captured<JoinedTransaction | undefined>,
+    joined: JoinedTransaction | undefined,
   ): Promise<void> {
     const { host, run, workflow } = this;
-    const transaction = await asRetryable(() => this.enter(valueOf(joined)));
+    const transaction = await asRetryable(() => this.enter(joined));
     const began = performance.now();
     const finish = (
       call: Omit<Finish, 'action' | 'status' | 'outcome' | 'runMs'>,
