@@ -161,6 +161,14 @@ export class History {
     return this.steerings.filter((each) => kinds.includes(each.kind) && each.reaches(job));
   }
 
+  /** A bulk call retries each match in turn, so it may bring a job back once more for each of the job's ancestors. */
+  mostRetriesOf(job: Job) {
+    const times = this.steeringsOf(job, 'retry').map(({ isSingle }) =>
+      isSingle ? 1 : 1 + ancestorsOf(job).length,
+    );
+    return times.reduce((sum, each) => sum + each, 0);
+  }
+
   /** Whether a retry by hand may have brought the job back, between these moments. */
   wasRetried(job: Job, from?: Moment, until?: Moment) {
     return this.steeringsOf(job, 'retry').some(

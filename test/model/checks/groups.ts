@@ -75,8 +75,7 @@ export function checkHooks({ history }: World) {
     const own = jobs.filter(({ spec }) => spec.tag === tag);
     const least = own.filter((job) => statusOf(job) === 'buried').length;
     const most = own.reduce(
-      (sum, job) =>
-        sum + (mayHaveBeenBuried(history, job) ? 1 + history.steeringsOf(job, 'retry').length : 0),
+      (sum, job) => sum + (mayHaveBeenBuried(history, job) ? 1 + history.mostRetriesOf(job) : 0),
       0,
     );
     for (const hook of group?.kind === 'chain' ? ['failed', 'catch'] : ['failed']) {

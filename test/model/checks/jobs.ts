@@ -6,6 +6,9 @@ import type { World } from '../world.js';
 /** A worker hears of a change by an operator or by another worker within this time. */
 export const NEWS_MS = 1000;
 
+/** A transaction reads the time before it commits, and the pauses of other processes move the time meanwhile. */
+export const COMMIT_MS = 250;
+
 /** Whether the database must have stored the outcome of the run, since nothing took the job from its worker. */
 export function wasReported(history: History, { job, process, end, outcome }: Run) {
   if (!end || outcome === 'aborted') return false;
@@ -56,7 +59,7 @@ export function checkJobs({ history }: World) {
         );
     });
     const failures = runs.filter((run) => run.outcome === 'threw' && wasReported(history, run)).length;
-    const allowed = maxAttemptsOf(spec) + history.steeringsOf(job, 'retry').length;
+    const allowed = maxAttemptsOf(spec) + history.mostRetriesOf(job);
     history.expect(
       failures <= allowed || spec.calls.length > 0,
       `${name} failed ${failures} times, with ${allowed} attempts.`,

@@ -1,6 +1,7 @@
 import { groupBy, isLive, nameOf, statusOf } from '../history.js';
 import { exclusiveKeysOf } from '../workload/catalog.js';
 import type { World } from '../world.js';
+import { COMMIT_MS } from './jobs.js';
 import { isUnfinished } from './turns.js';
 
 /** A unique key has one unfinished job at most, and a repeat is dropped only while it has one. */
@@ -9,7 +10,7 @@ export function checkUnique({ history, time }: World) {
     const finishedAt = repeats?.record?.finishedAt;
     if (!finishedAt || history.wasRetried(repeats)) continue;
     history.expect(
-      time.of(finishedAt) >= sentAt!.at,
+      time.of(finishedAt) + COMMIT_MS >= sentAt!.at,
       `${tag} was dropped for ${nameOf(repeats)}, which had ended.`,
     );
   }

@@ -1,5 +1,6 @@
 import { nameOf } from '../history.js';
 import { LONG_TICK_MS, type World } from '../world.js';
+import { COMMIT_MS } from './jobs.js';
 
 /** A schedule makes one job for a tick at most, none while it is off, and keeps to its `overlap`. */
 export function checkSchedules({ history, time, plan }: World) {
@@ -28,7 +29,7 @@ export function checkSchedules({ history, time, plan }: World) {
       if (last.goneAt || !job.record || history.wasRetried(last)) return;
       const { finishedAt } = last.record!;
       history.expect(
-        finishedAt && finishedAt <= job.record.createdAt,
+        finishedAt && time.of(finishedAt) <= time.of(job.record.createdAt) + COMMIT_MS,
         `${name} made ${nameOf(job)} before ${nameOf(last)} had ended.`,
       );
     });
