@@ -28,6 +28,17 @@ onEveryEngine('limits that have lost their jobs', (database) => {
     expect([await countIn('lines'), await countIn('gates')]).toEqual([0, 0]);
   });
 
+  it('removes a reservation whose wait list is gone, and no other', async () => {
+    const { queuety } = await boot(database);
+    await queuety.dispatch('misspelt').fairBy('a');
+    await database.query(`
+      INSERT INTO queuety_reservations (gate, wait_list, head_id, units)
+      SELECT 'limit', digest, head_id, 1 FROM queuety_lines UNION ALL SELECT 'limit', 'gone', 1, 2`);
+
+    await sweep();
+    expect(await database.query('SELECT units FROM queuety_reservations')).toEqual([{ units: 1 }]);
+  });
+
   it("keeps a deleted parent's budget for as long as its buried child can be retried", async () => {
     let childRuns = 0;
     const providers = [

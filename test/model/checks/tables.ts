@@ -8,17 +8,7 @@ import { LONG_TICK_MS, type World } from '../world.js';
 const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'throttles', 'workers'];
 
 /** These are empty soon after every job has ended, and the operator has undone every setting. */
-const OWED = [
-  'arrivals',
-  'cascades',
-  'orders',
-  'reservations',
-  'revocations',
-  'overrides',
-  'pauses',
-  'rates',
-  'schedules',
-];
+const OWED = ['arrivals', 'cascades', 'orders', 'revocations', 'overrides', 'pauses', 'rates', 'schedules'];
 
 /** These are empty once the jobs are past retention. */
 const PURGED = [
@@ -33,6 +23,7 @@ const PURGED = [
   'metrics',
   'payloads',
   'replacements',
+  'reservations',
   'results',
   'runs',
   'steps',

@@ -1,6 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { jobGroupBudgetKey } from '../../core/demand.js';
-import { sweepEmptyWaitLists, sweepFamilyBudgets } from '../limits/sweep-ownerless.js';
+import { sweepEmptyWaitLists, sweepFamilyBudgets, sweepReservations } from '../limits/sweep-ownerless.js';
 import { deleteRows } from '../rows.js';
 import { LIMITS, HOOKS, JOBS, KEYS, REPLACEMENTS, type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -43,6 +43,7 @@ export class Leftovers {
     yield* walk(store, '', sweepKeys);
     yield* walk(store, 0, sweepHooks);
     yield* sweepEmptyWaitLists(store);
+    yield* sweepReservations(store);
     yield* sweepFamilyBudgets(store);
     this.fullSweepAt = now;
   }

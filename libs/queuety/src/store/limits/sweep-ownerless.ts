@@ -47,7 +47,6 @@ async function deleteIfStillEmpty(tx: Transaction, digests: readonly string[]): 
   if (lists.length === 0) return;
   const empty = lists.map(({ digest }) => digest);
   wakeLimits(tx, sql`digest IN (${empty})`, { evenIfPaused: true });
-  session.defer(sql`DELETE FROM ${RESERVATIONS} WHERE wait_list IN (${empty})`);
   deleteRows(session, WAIT_LISTS, empty);
 
   const keys = distinct(lists.map(({ limitKey }) => limitKey));
@@ -66,6 +65,24 @@ async function deleteIfStillEmpty(tx: Transaction, digests: readonly string[]): 
     tx,
     rows.map((row) => Object.assign(new Limit(row, now), { hasWaitLists: false }).toRow()),
   );
+}
+
+/** A reservation that has outlived its wait list holds no room, and stays if its limit is never used again. */
+export async function* sweepReservations(store: Store): AsyncGenerator<void> {
+  const isListGone = sql`NOT EXISTS (SELECT 1 FROM ${WAIT_LISTS} WHERE digest = wait_list)`;
+  for (;;) {
+    const stale = await store.read((session) =>
+      session.all<{ waitList: string }>(
+        sql`SELECT wait_list FROM ${RESERVATIONS} WHERE ${isListGone} LIMIT ${CHUNK}`,
+      ),
+    );
+    if (stale.length === 0) return;
+    const lists = stale.map(({ waitList }) => waitList);
+    yield await store.transact(async (tx) => {
+      tx.lockAllLimits();
+      tx.session.defer(sql`DELETE FROM ${RESERVATIONS} WHERE wait_list IN (${lists}) AND ${isListGone}`);
+    });
+  }
 }
 
 /**
