@@ -81,14 +81,18 @@ export class Time {
 
   /** Resolves when every process waits for a timer. */
   async settle() {
-    for (;;) {
-      await new Promise((resolve) => real.setImmediate(resolve));
-      if (this.working === 0) return;
-      let watchdog;
-      await new Promise<void>((resolve, reject) => {
-        this.onIdle = resolve;
-        watchdog = real.setTimeout(() => reject(new Error('A statement never ended.')), LONGEST_STATEMENT_MS);
-      }).finally(() => real.clearTimeout(watchdog));
+    let isOverdue = false;
+    const watchdog = real.setTimeout(() => ((isOverdue = true), this.onIdle?.()), LONGEST_STATEMENT_MS);
+    try {
+      for (;;) {
+        await new Promise((resolve) => real.setImmediate(resolve));
+        if (this.working === 0) return;
+        if (isOverdue)
+          throw new Error('A statement never ended, or is tried again and again. It may wait for a lock.');
+        await new Promise<void>((resolve) => (this.onIdle = resolve));
+      }
+    } finally {
+      real.clearTimeout(watchdog);
     }
   }
 

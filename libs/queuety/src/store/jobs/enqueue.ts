@@ -107,11 +107,12 @@ async function debounce(
   const contested = [...holders].filter(([digest]) => keyed.get(digest)!.debounced);
   if (contested.length === 0) return;
   const ids = contested.map(([, id]) => id);
-  // The worker that ends the job ahead of a blocked one needs its lock, which a caller's transaction may keep for long.
+  // A caller's transaction may keep its locks for long, and a worker needs the lock of a job that it is running, or of
+  // a blocked job when the job ahead ends.
   const states = tx.readOutside && (await readStates(tx, ids));
   const locked = await lockJobs(
     tx,
-    ids.filter((id) => states?.get(id) !== State.Blocked),
+    ids.filter((id) => states?.get(id) !== State.Blocked && states?.get(id) !== State.Processing),
     SKIP_LOCKED,
   );
   const update = ({ uniqueKey }: { uniqueKey: string | null }): NewJob => keyed.get(uniqueKey!)!;
