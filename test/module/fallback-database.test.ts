@@ -1,3 +1,4 @@
+import Libsql from 'libsql';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -57,7 +58,7 @@ describe('the fallback to queuety.sqlite', () => {
   it("is used beside DATABASE_URL if the app's TypeORM is on SQLite too", async () => {
     vi.stubEnv('DATABASE_URL', ':memory:');
     await boot(NO_URL, {
-      imports: [TypeOrmModule.forRoot({ type: 'better-sqlite3', database: ':memory:' })],
+      imports: [TypeOrmModule.forRoot({ type: 'better-sqlite3', driver: Libsql, database: ':memory:' })],
     });
     expect(readdirSync(folder)).toContain('queuety.sqlite');
   });

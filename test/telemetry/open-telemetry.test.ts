@@ -1,15 +1,25 @@
-import { context, createTraceState, metrics, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import {
+  context,
+  createTraceState,
+  metrics,
+  propagation,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { beforeEach, expect, it, onTestFinished } from 'vitest';
+import { afterAll, beforeEach, expect, it, onTestFinished } from 'vitest';
 import { boot, handler } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+// Test files share a process, and only one provider can be registered at a time.
+afterAll(() => [trace, context, propagation].forEach((api) => api.disable()));
 const tracer = trace.getTracer('test');
 const spanNamed = (name: string) => exporter.getFinishedSpans().find((span) => span.name === name)!;
 

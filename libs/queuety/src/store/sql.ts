@@ -28,7 +28,8 @@ export function spell(value: SqlValue, spelling: Spelling): string {
   if (typeof value === 'string') return spelling.text(value);
   if (typeof value === 'boolean') return value ? '1' : '0';
   if (value === null) return 'NULL';
-  if (value instanceof Sql) return value.spell(spelling);
+  // Not `instanceof`: the command line is the ESM copy of this package, and may use the store of an app's CommonJS copy.
+  if ('spell' in value) return value.spell(spelling);
   // NULL matches nothing, where an empty IN list would be a syntax error.
   let text = spell(value[0] ?? null, spelling);
   for (let at = 1; at < value.length; at++) text += `,${spell(value[at]!, spelling)}`;
