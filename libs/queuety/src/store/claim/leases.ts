@@ -1,4 +1,4 @@
-import { groupBy } from '../../core/collections.js';
+import { groupBy, idsOf } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import { type Changes, selectEach, updateRows } from '../rows.js';
 import { BY_ID_IN_STATE, handlerIn, type JobRow, JOBS } from '../schema/entities.js';
@@ -30,8 +30,22 @@ export function leaseChanges({ workerId, claim }: Fence): Sql {
 
 const stillLeasedBy = (fence: Fence): Sql => sql`AND ${isStill(State.Ready)} AND ${ownedBy(fence)}`;
 
-export function endLeases(session: Session, jobs: readonly { id: number }[], fence: Fence): void {
-  updateRows(session, JOBS, jobs, { workerId: 0, leasedUntil: 0 }, stillLeasedBy(fence));
+/**
+ * A debounce in a caller's transaction may hold a keyed job's row for long, so a locked one is not waited for. The commit
+ * of that debounce ends the lease. After a rollback this worker can lease the job again, and others can when the lease runs out.
+ */
+export async function endLeases(
+  session: Session,
+  jobs: readonly Pick<JobRow, 'id' | 'uniqueKey'>[],
+  fence: Fence,
+): Promise<void> {
+  const keyed = await selectEach<{ id: number }, number>(
+    session,
+    idsOf(jobs.filter(({ uniqueKey }) => uniqueKey)),
+    (slice) => sql`SELECT id FROM ${JOBS.by()} WHERE id IN (${slice}) ${SKIP_LOCKED}`,
+  );
+  const ended = [...jobs.filter(({ uniqueKey }) => !uniqueKey), ...keyed];
+  updateRows(session, JOBS, ended, { workerId: 0, leasedUntil: 0 }, stillLeasedBy(fence));
 }
 
 /** Set before a suspect's limits are worked out and cleared after, so that a crash counts against that job alone. */

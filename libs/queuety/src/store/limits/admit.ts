@@ -28,7 +28,7 @@ export interface AdmissionRequest extends SnapshotRequest {
   fence: Fence;
   candidates: readonly Offer[];
   /** Every lease of the worker. Those of jobs that neither start nor wait are ended. */
-  leased: readonly { id: number }[];
+  leased: readonly Pick<JobRow, 'id' | 'uniqueKey'>[];
   capacity: Capacity;
   order: QueueOrder;
 }
@@ -115,7 +115,7 @@ export async function admit(
   const held = decision.held.map(({ candidate: { id, rank }, waitList }) => ({ id, rank, waitList }));
   const gone = new Set([...idsOf(admitted), ...idsOf(held)]);
   writeJobs(session, admitted, held, request.fence);
-  endLeases(
+  await endLeases(
     session,
     request.leased.filter(({ id }) => !gone.has(id)),
     request.fence,
