@@ -3,7 +3,8 @@ import { NestFactory } from '@nestjs/core';
 import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
 import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
 import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
-import { raw } from '../../../libs/queuety/src/store/sql.js';
+import { WORKERS } from '../../../libs/queuety/src/store/schema/entities.js';
+import { raw, sql } from '../../../libs/queuety/src/store/sql.js';
 import { latch } from '../../support/app.js';
 import type { History, Moment } from '../history.js';
 
@@ -138,6 +139,9 @@ export class Process {
       const presence = driver.presence(workerId);
       wrap(presence, 'use');
       this.onCrash.add(wrap(presence, 'release'));
+      // Behind a pooler a worker holds no lock, and a crash would only be noticed after the 600 seconds of `staleTimeout`.
+      const expireSoon = sql`UPDATE ${WORKERS} SET stale_ms = 8000 WHERE id = ${workerId} AND has_presence = 0`;
+      this.onCrash.add(() => driver.session((session) => session.run(expireSoon)));
       return presence;
     };
     engine.store.opening = Promise.resolve(outer);
