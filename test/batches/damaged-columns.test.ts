@@ -28,7 +28,7 @@ onEveryEngine('a JSON column that was edited by hand', (database) => {
       '{"onFinish": {"handler": "done", "priority": 0}}',
     ]) {
       const id = await queuety.createBatch(items(2)).onFinish('done').dispatch();
-      await database.query('UPDATE queuety_runs SET callbacks = ? WHERE id = ?', [text, id]);
+      await database.query('UPDATE queuety_job_groups SET callbacks = ? WHERE id = ?', [text, id]);
       expect(await queuety.flush()).toBe(2);
       expect(await queuety.findBatch(id)).toMatchObject({ completed: 2, finishedAt: expect.any(Date) });
     }
@@ -39,7 +39,7 @@ onEveryEngine('a JSON column that was edited by hand', (database) => {
       providers: ['step', 'won', 'done'].map((name) => handler(name)),
     });
     await queuety.createBatch(items(1)).onSuccess('won').onFinish('done').dispatch();
-    await database.query(`UPDATE queuety_runs SET callbacks = REPLACE(callbacks, '"won"', '[]')`);
+    await database.query(`UPDATE queuety_job_groups SET callbacks = REPLACE(callbacks, '"won"', '[]')`);
     await queuety.flush();
     expect((await queuety.list()).items.map((job) => job.handler)).toEqual(['done', 'step']);
   });

@@ -7,9 +7,9 @@ const numberOf = (state) => STATES.indexOf(state);
 const LEFTOVERS = {
   'unfinished jobs': `queuety_jobs WHERE state < ${numberOf('completed')} AND state <> ${numberOf('blocked')}`,
   'processing jobs': `queuety_jobs WHERE state = ${numberOf('processing')}`,
-  'limits with permits in use': 'queuety_gates WHERE used <> 0',
-  'limits with wait lists': 'queuety_gates WHERE has_lines <> 0',
-  'wait lists': 'queuety_lines',
+  'limits with permits in use': 'queuety_limits WHERE used <> 0',
+  'limits with wait lists': 'queuety_limits WHERE has_wait_lists <> 0',
+  'wait lists': 'queuety_wait_lists',
   'order keys': 'queuety_orders',
   arrivals: 'queuety_arrivals',
   revocations: 'queuety_revocations',
@@ -56,7 +56,7 @@ export async function readClaims(server, since) {
 
 export async function readTables(database) {
   const jobs = await database.query(`
-    SELECT id, handler, state, attempts, max_attempts AS maxAttempts, run_id AS runId, created_at AS createdAt,
+    SELECT id, handler, state, attempts, max_attempts AS maxAttempts, job_group_id AS runId, created_at AS createdAt,
       payload, result, errors
     FROM queuety_jobs ORDER BY id`);
   return {
@@ -64,7 +64,7 @@ export async function readTables(database) {
     steps: await database.query('SELECT job_id AS id, name, due_at AS due, outcome FROM queuety_steps'),
     events: await database.query('SELECT payload FROM queuety_events'),
     ledger: database.isServer ? await database.query('SELECT tag, value FROM ledger') : undefined,
-    batches: await database.query("SELECT * FROM queuety_runs WHERE kind = 'batch'"),
+    batches: await database.query("SELECT * FROM queuety_job_groups WHERE kind = 'batch'"),
     jobs: jobs.map((job) => ({
       ...job,
       state: STATES[job.state],

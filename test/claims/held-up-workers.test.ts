@@ -34,11 +34,11 @@ onEveryServer('locks', (database) => {
     await reachesStats(queuety, { completed: 1 });
     await holder.queuety.dispatch('a');
     await reachesStats(queuety, { processing: 1 });
-    const [{ digest }] = await database.query('SELECT digest FROM queuety_gates');
+    const [{ digest }] = await database.query('SELECT digest FROM queuety_limits');
     const other = await connectTo(database.url);
     onTestFinished(() => other.end());
     await other.query('START TRANSACTION');
-    await other.query('SELECT * FROM queuety_gates WHERE digest = ? FOR UPDATE', [digest]);
+    await other.query('SELECT * FROM queuety_limits WHERE digest = ? FOR UPDATE', [digest]);
 
     await queuety.batch(range(10).map(() => ({ handler: 'b' })));
 

@@ -42,7 +42,7 @@ onPostgres('a statement that is sent again and again', (database) => {
       return queuety.flush();
     };
     await work();
-    for (const table of ['jobs', 'gates', 'workers'])
+    for (const table of ['jobs', 'limits', 'workers'])
       await database.query(`ALTER TABLE queuety_${table} ADD COLUMN added int`);
 
     expect(await work()).toBe(10);

@@ -25,10 +25,10 @@ onEveryEngine('a crowd of jobs that fall due together', (database) => {
   it.for([
     [
       'urgent, on another queue, 1 ms later',
-      { queue: "'other'", tier: URGENT, ...dueAt(DUE + 1) },
+      { queue: "'other'", priority_rank: URGENT, ...dueAt(DUE + 1) },
       undefined,
     ],
-    ['urgent, on the same queue, in the middle', { tier: URGENT }, undefined],
+    ['urgent, on the same queue, in the middle', { priority_rank: URGENT }, undefined],
     ['of the same priority, on another queue', { queue: "'other'" }, undefined],
     ['on the only queue that the worker serves', { queue: "'other'" }, ['other']],
   ] as const)('does not hold up a job that is %s', async ([, values, queues]) => {
@@ -68,7 +68,7 @@ onEveryServer('making a crowd ready', (database) => {
     const rowsReadBy = rowMeter(database);
     const { queuety } = await boot(database);
     const count = 24_000;
-    await fillJobs(database, count, { ...dueAt(time), queue: 'n % 50', tier: 'n % 4' });
+    await fillJobs(database, count, { ...dueAt(time), queue: 'n % 50', priority_rank: 'n % 4' });
     const rowsRead = await rowsReadBy(() => queuety.flush({ queues: ['elsewhere'] }));
     expect(await countScheduled(database)).toBe(0);
     expect(rowsRead).toBeGreaterThan(count);

@@ -68,22 +68,18 @@ describe.each(['sqlite', ...serverEngines])('the schema on %s', (engine) => {
     expect(await apps[0].queuety.stats()).toMatchObject({ pending: 10 });
     expect(await database.query('SELECT version FROM queuety_migrations ORDER BY version')).toEqual([
       { version: 1 },
+      { version: 2 },
       { version: 3 },
     ]);
   });
 
-  it('needs migrate to be made or finished, and is refused when it is from a later release', async () => {
+  it('needs migrate to be made, and is refused when it is from a later release', async () => {
     const database = await emptyDatabase();
     await expect(boot(database, { migrate: false })).rejects.toThrow(/missing.*queuety migrate/);
     await (await boot(database)).queuety.dispatch('mail');
 
-    // As a crash half-way through would leave it.
-    await database.query('DROP TABLE queuety_migrations');
-    await database.query('DROP TABLE queuety_metrics');
-    await boot(database);
     const { queuety } = await boot(database, { migrate: false, providers: [handler('mail')] });
     expect(await queuety.flush()).toBe(1);
-    expect(await queuety.metrics()).toHaveLength(1);
 
     await database.query('INSERT INTO queuety_migrations (version) VALUES (99)');
     await expect(boot(database)).rejects.toThrow('Upgrade the queuety package');

@@ -92,7 +92,7 @@ export async function recoveryHasRun(database) {
 /** Returns the function that puts the tables back as they are now, like a restore or a replica that lags. */
 export async function backUp(database) {
   const isSqlite = database.engine === 'sqlite';
-  const tables = ['jobs', 'keys', 'gates', 'lines', 'hooks', 'revocations', 'workers'];
+  const tables = ['jobs', 'keys', 'limits', 'wait_lists', 'hooks', 'revocations', 'workers'];
   for (const table of tables)
     await database.query(`CREATE TABLE saved_${table} AS SELECT * FROM queuety_${table}`);
   const [{ last_id: lastId }] = await database.query(

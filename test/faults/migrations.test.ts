@@ -37,7 +37,8 @@ describe.each(['sqlite', ...serverEngines])('migrations on %s', (engine) => {
     const statements = await module.get(ENGINE).store.pendingMigrations();
     await module.close();
     const script = statements.slice(0, cut);
-    // PostgreSQL's are one transaction, which needs one connection.
+    // On PostgreSQL and SQLite they are one transaction, which a crash rolls back.
+    if (script[0].startsWith('BEGIN')) script.push('ROLLBACK');
     for (const part of engine === 'postgres' ? [script.join(';')] : script) await database.query(part);
 
     await expect(boot(database, { migrate: false })).rejects.toThrow('Run "queuety migrate"');

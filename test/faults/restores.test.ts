@@ -3,7 +3,7 @@ import { boot, eventually, handler, latch } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 import { backUp, fastForward, fileSignal, reaches, recoverNow, startWorker } from './faulty-worker.js';
 
-const usedLimits = (database) => database.query('SELECT used FROM queuety_gates WHERE used <> 0');
+const usedLimits = (database) => database.query('SELECT used FROM queuety_limits WHERE used <> 0');
 
 onEveryEngine('a restored backup', (database) => {
   it('has a job run again that it shows as processing under a live, idle worker', async () => {
@@ -154,13 +154,13 @@ onEveryEngine('a recount of the limits', (database) => {
       expect(await usedLimits(database)).toHaveLength(2);
     });
     await queuety.cancel(revoked);
-    const gates = () => database.query('SELECT used, spent, idle_at FROM queuety_gates ORDER BY used');
-    const [rate, budget, group] = await gates();
+    const limits = () => database.query('SELECT used, spent, idle_at FROM queuety_limits ORDER BY used');
+    const [rate, budget, group] = await limits();
     expect([rate.used, budget.used, group.used]).toEqual([0, 2, 3]);
 
     await database.query(`DELETE FROM queuety_jobs WHERE id = ${deleted}`);
     await queuety.recover();
 
-    expect(await gates()).toEqual([rate, budget, { ...group, used: 2 }]);
+    expect(await limits()).toEqual([rate, budget, { ...group, used: 2 }]);
   });
 });

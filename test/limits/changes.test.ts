@@ -17,7 +17,9 @@ onEveryEngine('a limit that changes', (database) => {
     await waitsFor(queuety, ids[20], 'rate-limit');
     await queuety.rateLimiter().unregister('call');
     await eventually(() => expect(ran).toEqual(range(60)));
-    await eventually(async () => expect(await database.query('SELECT * FROM queuety_lines')).toEqual([]));
+    await eventually(async () =>
+      expect(await database.query('SELECT * FROM queuety_wait_lists')).toEqual([]),
+    );
   });
 
   test.for([

@@ -22,7 +22,7 @@ onEveryServer('jobs with no limit', (database) => {
         ? `SELECT pg_advisory_xact_lock(${LOCK_CLASS}, 'queuety_control'::regclass::oid::integer)`
         : 'SELECT id FROM queuety_control FOR UPDATE',
     );
-    await connection.query('SELECT digest FROM queuety_gates FOR UPDATE');
+    await connection.query('SELECT digest FROM queuety_limits FOR UPDATE');
     await queuety.batch(jobsOf('free', range(50)));
     await eventually(async () => expect((await queuety.stats()).completed).toBe(52));
     await connection.query('ROLLBACK');
@@ -35,7 +35,7 @@ onSqlite('jobs that wait', (database) => {
     const file = openSqlite(database.url);
     onTestFinished(() => void file.close());
     file.exec('CREATE TABLE writes (name text)');
-    for (const table of ['jobs', 'gates', 'lines']) {
+    for (const table of ['jobs', 'limits', 'wait_lists']) {
       for (const event of ['INSERT', 'UPDATE', 'DELETE']) {
         file.exec(`CREATE TRIGGER ${table}_${event} AFTER ${event} ON queuety_${table}
           BEGIN INSERT INTO writes VALUES ('${event} ${table}'); END`);

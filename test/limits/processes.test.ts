@@ -93,7 +93,7 @@ onEveryEngine('four worker processes', (database) => {
     expect(peakRunning(runsOf('serial'))).toBe(1);
     expect(runsOf('serial').map(({ at }) => at)).toEqual(range(30));
     expect(await database.query('SELECT id FROM queuety_jobs WHERE attempts <> 1')).toEqual([]);
-    expect(await database.query('SELECT * FROM queuety_lines')).toEqual([]);
+    expect(await database.query('SELECT * FROM queuety_wait_lists')).toEqual([]);
   });
 });
 

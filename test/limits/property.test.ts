@@ -168,10 +168,10 @@ async function play(database, story) {
   while ((await pending()).length > 0) await work([3, 3]);
 
   expect(books.faults).toEqual([]);
-  expect(await database.query('SELECT * FROM queuety_lines')).toEqual([]);
-  expect(await database.query('SELECT * FROM queuety_gates WHERE used <> 0 OR idle_at IS NULL')).toEqual([]);
+  expect(await database.query('SELECT * FROM queuety_wait_lists')).toEqual([]);
+  expect(await database.query('SELECT * FROM queuety_limits WHERE used <> 0 OR idle_at IS NULL')).toEqual([]);
   await Promise.all(apps.map((app) => app.close()));
-  for (const table of ['jobs', 'gates']) await database.query(`DELETE FROM queuety_${table}`);
+  for (const table of ['jobs', 'limits']) await database.query(`DELETE FROM queuety_${table}`);
 }
 
 onEveryEngine('random jobs under random limits', (database) => {

@@ -45,6 +45,6 @@ export function waitsFor(queuety, id: number, reason: string) {
 }
 
 export async function expectNoLimitRows(database) {
-  expect(await database.query('SELECT * FROM queuety_lines')).toEqual([]);
-  expect(await database.query('SELECT * FROM queuety_gates')).toEqual([]);
+  expect(await database.query('SELECT * FROM queuety_wait_lists')).toEqual([]);
+  expect(await database.query('SELECT * FROM queuety_limits')).toEqual([]);
 }

@@ -10,7 +10,7 @@ onEveryEngine('a worker that claims once', (database) => {
     const [, , recent] = await queuety.batch(jobsOf('call', range(3)));
     expect(await queuety.flush()).toBe(3);
     await database.query(`UPDATE queuety_jobs SET created_at = 1, finished_at = 1 WHERE id < ${recent}`);
-    await database.query('UPDATE queuety_gates SET idle_at = 1');
+    await database.query('UPDATE queuety_limits SET idle_at = 1');
 
     await boot(database, { providers: [provider], worker: { once: true } });
     await eventually(async () => expect((await queuety.list()).items).toMatchObject([{ id: recent }]));

@@ -105,7 +105,9 @@ onEveryEngine('operating', (database) => {
     await queuety.chain(steps(1, 2)).dispatch();
     await eventually(async () => expect((await queuety.stats()).completed).toBe(4));
     advance('2h');
-    await eventually(async () => expect(await database.query('SELECT id FROM queuety_runs')).toEqual([]));
+    await eventually(async () =>
+      expect(await database.query('SELECT id FROM queuety_job_groups')).toEqual([]),
+    );
     expect(await queuety.findBatch(batchId)).toBeNull();
     expect(await allJobs(queuety)).toMatchObject([{ id: ids.buried }, { id: ids.pending }]);
   });

@@ -43,8 +43,8 @@ onEveryServer('the cost of purging', (database) => {
     const rowsReadBy = rowMeter(database);
     await (await boot(database, { retention: '365d', providers: [handler('audit')] })).queuety.flush();
     const count = 3000;
-    await fillJobs(database, count, { ...endedAgo(30 * DAY, State.Buried), id: 'n', run_id: 'n' });
-    await fill(database, 'runs', count, { ...runOf('n', 'n'), id: 'n' });
+    await fillJobs(database, count, { ...endedAgo(30 * DAY, State.Buried), id: 'n', job_group_id: 'n' });
+    await fill(database, 'job_groups', count, { ...runOf('n', 'n'), id: 'n' });
     await fill(database, 'keys', count, { digest: 'n', job_id: 'n' });
     await fill(database, 'replacements', count, { job_id: 'n', successor_id: 'n + 1' });
     const hook = { kind: "'failed'", target: "'gone'", worker_id: 0 };
@@ -52,7 +52,7 @@ onEveryServer('the cost of purging', (database) => {
     await fillJobs(database, OLD_JOBS, { ...endedAgo(30 * DAY), handler: "'audit'", id: `n + ${count}` });
     const expiresSoon = 7 * DAY - 30 * MINUTE;
     await fillJobs(database, 5, { ...endedAgo(expiresSoon), id: `n + ${count + OLD_JOBS}` });
-    await fill(database, 'runs', 1, { ...runOf(0, Date.now() - expiresSoon), id: count + 1 });
+    await fill(database, 'job_groups', 1, { ...runOf(0, Date.now() - expiresSoon), id: count + 1 });
 
     const { advance } = await boot(database, WORKER);
     await eventually(async () => expect(await countIn(database, 'hooks')).toBe(count));
@@ -63,7 +63,7 @@ onEveryServer('the cost of purging', (database) => {
     });
     expect(await countIn(database, 'replacements')).toBe(count);
     expect(await countIn(database, 'jobs')).toBe(count + OLD_JOBS);
-    expect(await countIn(database, 'runs')).toBe(count);
+    expect(await countIn(database, 'job_groups')).toBe(count);
     expect(rowsRead).toBeLessThan(1500);
   });
 });
@@ -74,7 +74,7 @@ onEveryEngine('a purge', (database) => {
     const queue = "CASE n % 7 WHEN 0 THEN 'a' WHEN 1 THEN 'z' ELSE 'm' END";
     const finished = `${Date.now()} - (n % 2) * ${8 * DAY}`;
     await fillJobs(database, 2400, { ...endedAgo(0), queue, finished_at: finished });
-    await fillJobs(database, 8, { ...endedAgo(8 * DAY, State.Cancelled), tier: 'n % 4' });
+    await fillJobs(database, 8, { ...endedAgo(8 * DAY, State.Cancelled), priority_rank: 'n % 4' });
     expect([await queuety.purge({ queue: 'default' }), await queuety.purge()]).toEqual([8, 1200]);
     advance('8d');
     expect(await queuety.purge()).toBe(1200);

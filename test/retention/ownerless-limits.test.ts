@@ -21,19 +21,19 @@ onEveryEngine('limits that have lost their jobs', (database) => {
 
     await queuety.cancel(first);
     await sweep();
-    expect([await countIn('lines'), await countIn('gates')]).toEqual([1, 1]);
+    expect([await countIn('wait_lists'), await countIn('limits')]).toEqual([1, 1]);
 
     await queuety.cancel(second);
     await sweep();
-    expect([await countIn('lines'), await countIn('gates')]).toEqual([0, 0]);
+    expect([await countIn('wait_lists'), await countIn('limits')]).toEqual([0, 0]);
   });
 
   it('removes a reservation whose wait list is gone, and no other', async () => {
     const { queuety } = await boot(database);
     await queuety.dispatch('misspelt').fairBy('a');
     await database.query(`
-      INSERT INTO queuety_reservations (gate, wait_list, head_id, units)
-      SELECT 'limit', digest, head_id, 1 FROM queuety_lines UNION ALL SELECT 'limit', 'gone', 1, 2`);
+      INSERT INTO queuety_reservations (limit_key, wait_list, head_id, units)
+      SELECT 'limit', digest, head_id, 1 FROM queuety_wait_lists UNION ALL SELECT 'limit', 'gone', 1, 2`);
 
     await sweep();
     expect(await database.query('SELECT units FROM queuety_reservations')).toEqual([{ units: 1 }]);
@@ -59,6 +59,6 @@ onEveryEngine('limits that have lost their jobs', (database) => {
 
     await queuety.delete(child.id);
     await sweep();
-    expect(await countIn('gates')).toBe(0);
+    expect(await countIn('limits')).toBe(0);
   });
 });

@@ -13,7 +13,7 @@ export function fill(database: TestDatabase, table: string, count: number, value
 }
 
 export function fillJobs(database: TestDatabase, count: number, values: Record<string, unknown>) {
-  const job = { handler: "'mail'", queue: "'default'", tier: 2, max_attempts: 1, payload: "'null'" };
+  const job = { handler: "'mail'", queue: "'default'", priority_rank: 2, max_attempts: 1, payload: "'null'" };
   return fill(database, 'jobs', count, {
     ...job,
     created_at: Date.now(),

@@ -109,7 +109,7 @@ export async function tablesOf({ engine, query }: TestDatabase): Promise<string[
 }
 
 /** These say that the tables have been migrated. Without their rows, the next boot would migrate again. */
-const SCHEMA_TABLES = ['queuety_control', 'queuety_migrations', 'queuety_versions'];
+const SCHEMA_TABLES = ['queuety_control', 'queuety_migrations'];
 
 /** Emptying a server's tables is much quicker than making them again. */
 async function empty(database: TestDatabase) {

@@ -55,7 +55,9 @@ onEveryServer('an adapter', (database) => {
         place(adapt, query).then(() => Promise.reject(new Error('undo'))),
       );
       await expect(undone).rejects.toThrow('undo');
-      expect(await Promise.all(['orders', 'queuety_jobs', 'queuety_runs'].map(count))).toEqual([0, 0, 0]);
+      expect(await Promise.all(['orders', 'queuety_jobs', 'queuety_job_groups'].map(count))).toEqual([
+        0, 0, 0,
+      ]);
       expect(events).toEqual([]);
 
       const jobs = await Promise.all((await transact(place)).map((id) => queuety.find(id)));
@@ -140,7 +142,9 @@ onEveryServer('an adapter', (database) => {
       }).catch(() => {});
       expect(error.message).toMatch(/whole transaction has been rolled back.*no_links/);
       expect(inspect(error, { showHidden: true, depth: 9 })).not.toMatch(/SECRET|534543524554/);
-      expect(await Promise.all(['orders', 'queuety_jobs', 'queuety_runs'].map(count))).toEqual([0, 0, 0]);
+      expect(await Promise.all(['orders', 'queuety_jobs', 'queuety_job_groups'].map(count))).toEqual([
+        0, 0, 0,
+      ]);
     });
 
     it('stores all of a chain that nobody awaits or none, wherever the end of the transaction falls', async () => {
@@ -174,10 +178,10 @@ onEveryServer('an adapter', (database) => {
             () => false,
           );
           const isKept = (await stored) && hasCommitted;
-          expect([await count('queuety_jobs'), await count('queuety_runs')]).toEqual(
+          expect([await count('queuety_jobs'), await count('queuety_job_groups')]).toEqual(
             isKept ? [2, 1] : [0, 0],
           );
-          if (isKept) await database.query('DELETE FROM queuety_jobs; DELETE FROM queuety_runs');
+          if (isKept) await database.query('DELETE FROM queuety_jobs; DELETE FROM queuety_job_groups');
           wasCut = sent > cut;
         }
       }

@@ -29,7 +29,7 @@ onEveryServer('a debounce in an open transaction', (database) => {
 
     // The lock on the rate's row keeps the worker between its lease and its claim.
     const blocker = await openTransaction(dataSource);
-    await blocker.manager.query('SELECT digest FROM queuety_gates FOR UPDATE');
+    await blocker.manager.query('SELECT digest FROM queuety_limits FOR UPDATE');
     const id = await queuety.dispatch('rated', 'old').debounce('key', 1);
     advance(1);
     await eventually(async () =>

@@ -31,7 +31,7 @@ onEveryEngine('a job that expires', (database) => {
     expect(await statusesOf(queuety, [dependent])).toEqual(['cancelled']);
     expect(await queuety.findBatch(batch)).toMatchObject({ pending: 0, cancelled: 1, completed: 1 });
     expect(ran).toEqual(['member', { batchId: batch }]);
-    for (const table of ['expiries', 'lines'])
+    for (const table of ['expiries', 'wait_lists'])
       expect(await database.query(`SELECT * FROM queuety_${table}`)).toEqual([]);
   });
 

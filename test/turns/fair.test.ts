@@ -78,7 +78,7 @@ onEveryEngine('fair keys', (database) => {
       await eventually(async () =>
         expect(
           await database.query(
-            "SELECT 1 FROM queuety_lines JOIN queuety_jobs ON id = head_id WHERE payload LIKE '%b0%'",
+            "SELECT 1 FROM queuety_wait_lists JOIN queuety_jobs ON id = head_id WHERE payload LIKE '%b0%'",
           ),
         ).toHaveLength(1),
       );
@@ -240,7 +240,7 @@ onEveryEngine("a dispatcher that has only the handler's class", (database) => {
     const Chunk = handler('chunk', (tenant) => void ran.push(tenant), { fairBy: (tenant) => tenant });
     const api = await boot(database);
     await api.queuety.batch(['a', 'a', 'a', 'b'].map((payload) => ({ handler: Chunk, payload })));
-    expect(await database.query('SELECT digest FROM queuety_lines')).toHaveLength(2);
+    expect(await database.query('SELECT digest FROM queuety_wait_lists')).toHaveLength(2);
 
     await (await boot(database, { providers: [Chunk] })).queuety.flush({ concurrency: 1 });
     expect(ran).toEqual(['a', 'b', 'a', 'a']);

@@ -15,17 +15,17 @@ const PURGED = [
   'jobs',
   'events',
   'expiries',
-  'gates',
+  'limits',
   'hooks',
   'keys',
-  'lines',
+  'wait_lists',
   'logs',
   'metrics',
   'payloads',
   'replacements',
   'reservations',
   'results',
-  'runs',
+  'job_groups',
   'steps',
 ];
 
@@ -64,7 +64,7 @@ export async function checkNothingIsOwed(world: World) {
     `The model test does not know when these tables are emptied: ${unknown}.`,
   );
   // A chain's, a batch's or a family's budget stays spent until its row is purged.
-  const permits = "gates WHERE used <> 0 AND kind <> 'spending'";
+  const permits = "limits WHERE used <> 0 AND kind <> 'spending'";
   // The wait lists and hooks of a handler that no worker has are left to the daily sweep.
   const served = [`lines WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
   await expectToEmpty(world, [...OWED, permits, ...served], () => world.tick(LONG_TICK_MS));

@@ -7,7 +7,7 @@ import { connectTo, createDatabase, tablesOf } from '../../support/engines.js';
 export type ModelDatabase = Awaited<ReturnType<typeof openDatabase>>;
 
 /** These tables say that the database has been migrated, so they keep their rows. */
-export const SCHEMA_TABLES = ['control', 'migrations', 'versions'];
+export const SCHEMA_TABLES = ['control', 'migrations'];
 
 /** A database that is migrated once, and emptied for each seed. */
 export async function openDatabase(engine: string) {

@@ -22,6 +22,8 @@ export interface Dialect {
   skipLocked: string;
   /** The name of a table, as a statement has it. */
   tableName(name: string): string;
+  /** Selects a row if a table with this name exists. */
+  findTable(name: string): Sql;
   columnTypes: Record<ColumnKind, ColumnType>;
   /** Pins a table to an index, or to its primary key. */
   useIndex(index?: string): string;
@@ -34,7 +36,12 @@ export interface Dialect {
   createTable(table: string, columns: string[], indexes: Record<string, string>): string[];
   /** Lets writes go on meanwhile, where the engine can. */
   addIndex(table: string, name: string, columns: string): string;
+  dropIndex(table: string, name: string): string;
+  /** Renames the indexes too, which are given with their columns. */
+  renameTable(from: string, to: string, indexes: Record<string, string>): string[];
   generatedId: string;
+  /** Whether a transaction can undo changes to tables. */
+  canRollBackDdl: boolean;
   /** Fits a migration's statements, whose table names are in backticks, to this engine. */
   migration(statements: string[]): string[];
   /** Takes the one lock that is over all limits, until the commit. */
@@ -156,8 +163,8 @@ export interface Driver {
   readonly maxTextBytes: number;
   /** Makes the settings that outlast the connection. Called once the database is known to be Queuety's to use. */
   adopt?(): Promise<void>;
-  /** Runs a migration's statements, for as long as they take. A column or an index that exists is no fault. */
-  changeSchema(statements: readonly string[]): Promise<void>;
+  /** Runs the statements that `plan` returns, for as long as they take, and while no other process runs any. */
+  changeSchema(plan: Work<string[]>): Promise<void>;
   /** Each statement commits on its own. */
   session<T>(work: Work<T>): Promise<T>;
   transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T>;

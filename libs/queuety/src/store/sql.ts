@@ -69,25 +69,15 @@ export function allOf(...conditions: (Sql | false | undefined)[]): Sql {
   return present.length > 0 ? join(present, ' AND ') : raw('1 = 1');
 }
 
-/** The columns whose stored names are not those of their properties. */
-const STORED_NAMES = new Map([
-  ['rank', 'tier'],
-  ['headRank', 'head_tier'],
-  ['jobGroupId', 'run_id'],
-  ['limitKey', 'gate'],
-  ['keptLimit', 'kept_gate'],
-  ['hasWaitLists', 'has_lines'],
-]);
-
-export const columnName = remembered(
-  (property: string) =>
-    STORED_NAMES.get(property) ?? property.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+// A column has its property's name in snake case. `rank` alone is a reserved word in MySQL.
+export const columnName = remembered((property: string) =>
+  property === 'rank' ? 'priority_rank' : property.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
 );
 
-export const propertyName = remembered(
-  (column: string) =>
-    [...STORED_NAMES].find(([, stored]) => stored === column)?.[0] ??
-    column.replace(/_([a-z])/g, (_match, letter: string) => letter.toUpperCase()),
+export const propertyName = remembered((column: string) =>
+  column === 'priority_rank'
+    ? 'rank'
+    : column.replace(/_([a-z])/g, (_match, letter: string) => letter.toUpperCase()),
 );
 
 export function columns(properties: readonly string[]): Sql {

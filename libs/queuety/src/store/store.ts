@@ -7,7 +7,7 @@ import { ARRIVALS_AT_ONCE, takeArrivals } from './jobs/arrivals.js';
 import { writeLimits } from './limits/limit-rows.js';
 import { wakeWaitLists } from './limits/wake-limits.js';
 import { repeatOnConflict } from './repeat-on-conflict.js';
-import { ensureSchema, migrationStatements, schemaVersion } from './schema/migrate.js';
+import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './schema/migrate.js';
 import { NOW, sql } from './sql.js';
 import { type AfterCommit, Transaction } from './transaction.js';
 import { WakeCalls } from './wake-calls.js';
@@ -94,10 +94,11 @@ export class Store {
   /** The statements that would bring the tables up to date. Changes nothing. */
   async pendingMigrations(): Promise<string[]> {
     const unmade = unmadeDatabaseOf(this.options.target());
-    if (unmade) return migrationStatements(unmade.dialect, this.options.prefix, 0);
+    if (unmade) return migrationStatements(unmade.dialect, this.options.prefix, NO_TABLES);
     const driver = await this.connect();
     try {
-      return migrationStatements(driver.dialect, this.options.prefix, await schemaVersion(driver));
+      const state = await readSchemaState(driver, this.options.prefix);
+      return migrationStatements(driver.dialect, this.options.prefix, state);
     } finally {
       await driver.close();
     }

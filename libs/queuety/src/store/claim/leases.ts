@@ -123,7 +123,7 @@ export async function findEarlier(
   const lookups = lastOfEachRank(jobs).map(({ queue, rank, id }) => {
     return session.all<{ id: number; isLeased: number }>(sql`
       SELECT id, leased_until > 0 AS is_leased FROM ${JOBS.by('state')}
-      WHERE state = ${State.Ready} AND queue = ${queue} AND tier = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
+      WHERE state = ${State.Ready} AND queue = ${queue} AND priority_rank = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
         AND ${handlerIn(handlers)} AND (handler IN (${limitedHandlers}) OR options LIKE ${'%"concurrencyGroup"%'})
         AND worker_id <> ${workerId}
         AND (leased_until > ${NOW} + ${LEASE_MS - ORDER_MS} OR leased_until = 0 AND losses = 0 AND unique_key IS NULL)

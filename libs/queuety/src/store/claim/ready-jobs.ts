@@ -4,7 +4,7 @@ import { allOf, join, type Sql, sql } from '../sql.js';
 
 /** The jobs that a read may pick. The state index has every column of this condition. */
 export function readyJobs({ queue, after }: Omit<QueueRead, 'count'>, handlers: readonly string[]): Sql {
-  const ranges = after && RANKS.map((rank) => sql`(tier = ${rank} AND id > ${after[rank]!})`);
+  const ranges = after && RANKS.map((rank) => sql`(priority_rank = ${rank} AND id > ${after[rank]!})`);
   return allOf(
     sql`state = ${State.Ready} AND queue = ${queue} AND handler IN (${handlers})`,
     ranges && sql`(${join(ranges, ' OR ')})`,

@@ -22,7 +22,7 @@ export function isEarlierUnordered(
     const lookups = lastOfEachRank(jobs).map(({ queue, rank, id }) =>
       session.all<{ id: number; isOld: number }>(sql`
         SELECT id, ${isOld} AS is_old FROM ${JOBS.by('state')}
-        WHERE state = ${State.Ready} AND queue = ${queue} AND tier = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
+        WHERE state = ${State.Ready} AND queue = ${queue} AND priority_rank = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
           AND ${handlerIn(handlers)} AND worker_id <> ${workerId} AND COALESCE(options, '') NOT LIKE ${'%"orderKey"%'}
           AND (leased_until > 1 OR losses = 0 AND unique_key IS NULL)
         ORDER BY ${BY_ID_IN_STATE} LIMIT ${MOST_READ}`),

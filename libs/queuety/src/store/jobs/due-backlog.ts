@@ -108,7 +108,7 @@ export class DueBacklog {
 function readJobs(store: Store, range: Sql, limit: number, order = sql`wait_order, id`): Promise<DueJob[]> {
   return store.read((session) =>
     session.all<DueJob>(sql`
-      SELECT id, queue, tier, wait_order FROM ${JOBS.by('wait')}
+      SELECT id, queue, priority_rank, wait_order FROM ${JOBS.by('wait')}
       WHERE wait_list = ${WAITS_FOR_TIME} AND ${range} ORDER BY ${order} LIMIT ${limit}`),
   );
 }

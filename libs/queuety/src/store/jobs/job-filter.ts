@@ -26,7 +26,7 @@ export interface JobSearch extends JobFilter {
 export function jobGroupsOf({ batchId, parentId, jobGroup }: JobSearch): Sql[] {
   return [
     batchId !== undefined && sql`SELECT id FROM ${JOB_GROUPS} WHERE id = ${batchId} AND kind = 'batch'`,
-    parentId !== undefined && sql`SELECT step.run_id FROM ${STEPS} AS step WHERE job_id = ${parentId}`,
+    parentId !== undefined && sql`SELECT step.job_group_id FROM ${STEPS} AS step WHERE job_id = ${parentId}`,
     jobGroup !== undefined && sql`SELECT id FROM ${JOB_GROUPS} WHERE id = ${jobGroup}`,
   ].filter((select) => select !== false);
 }
@@ -49,8 +49,9 @@ export function matching(filter: JobSearch): Sql {
     filter.attempts && sql`errors IS NOT NULL AND attempts > 0`,
     workerId !== undefined && sql`worker_id = ${workerId}`,
     waitList !== undefined && sql`wait_list = ${waitList}`,
-    limitKey !== undefined && sql`(SELECT gate FROM ${WAIT_LISTS} WHERE digest = wait_list) = ${limitKey}`,
-    ...jobGroupsOf(filter).map((select) => sql`run_id IN (${select})`),
+    limitKey !== undefined &&
+      sql`(SELECT limit_key FROM ${WAIT_LISTS} WHERE digest = wait_list) = ${limitKey}`,
+    ...jobGroupsOf(filter).map((select) => sql`job_group_id IN (${select})`),
     search !== undefined && mayHaveText(search),
   );
 }

@@ -89,7 +89,7 @@ export async function readMembers(
 ): Promise<SizedMember[]> {
   return tx.session.all(sql`
     SELECT id, state, ${FACT_BYTES} AS bytes FROM ${JOBS.by()}
-    WHERE id >= ${fromId} AND id <= (SELECT last_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND run_id = ${jobGroupId}
+    WHERE id >= ${fromId} AND id <= (SELECT last_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND job_group_id = ${jobGroupId}
     ORDER BY id LIMIT ${most}`);
 }
 

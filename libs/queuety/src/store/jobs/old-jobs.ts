@@ -66,7 +66,7 @@ async function* wholeRanges(store: Store, states: readonly State[]): AsyncGenera
     const firstOf = async (rest: Sql) => {
       const rows = await store.read((session) =>
         session.all<Pick<JobRow, 'queue' | 'rank'>>(sql`
-          SELECT queue, tier FROM ${JOBS.by('state')} WHERE state = ${state} AND ${rest} ORDER BY queue, tier LIMIT 1`),
+          SELECT queue, priority_rank FROM ${JOBS.by('state')} WHERE state = ${state} AND ${rest} ORDER BY queue, priority_rank LIMIT 1`),
       );
       return rows[0];
     };
@@ -74,7 +74,8 @@ async function* wholeRanges(store: Store, states: readonly State[]): AsyncGenera
       const { queue, rank } = next;
       yield { state, queue, rank, afterId: 0, lastId: NO_END, dueAt: 0 };
       next =
-        (await firstOf(sql`queue = ${queue} AND tier > ${rank}`)) ?? (await firstOf(sql`queue > ${queue}`));
+        (await firstOf(sql`queue = ${queue} AND priority_rank > ${rank}`)) ??
+        (await firstOf(sql`queue > ${queue}`));
     }
   }
 }
@@ -92,7 +93,7 @@ async function* readRange(
         SELECT id, ${FACT_BYTES} AS bytes, created_at,
           COALESCE(NULLIF(finished_at, 0), created_at) + ${age.ofJob} AS kept_until
         FROM ${JOBS.by('state')}
-        WHERE state = ${range.state} AND queue = ${range.queue} AND tier = ${range.rank}
+        WHERE state = ${range.state} AND queue = ${range.queue} AND priority_rank = ${range.rank}
           AND id > ${afterId} AND id <= ${range.lastId} AND ${condition}
         ORDER BY ${BY_ID_IN_STATE} LIMIT ${CHUNK}`),
     );

@@ -83,7 +83,7 @@ async function sweepJobGroups(
     jobGroups.map((jobGroup) =>
       tx.session.all(sql`
         SELECT id FROM ${JOBS.by()}
-        WHERE id BETWEEN ${jobGroup.firstJobId} AND ${jobGroup.lastJobId} AND run_id = ${jobGroup.id} LIMIT 1`),
+        WHERE id BETWEEN ${jobGroup.firstJobId} AND ${jobGroup.lastJobId} AND job_group_id = ${jobGroup.id} LIMIT 1`),
     ),
   );
   const ids = idsOf(jobGroups.filter((_jobGroup, at) => survivors[at]!.length === 0));

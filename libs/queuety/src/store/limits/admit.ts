@@ -202,7 +202,9 @@ function writeLists(
   const heads = new Map(before.lists.map(({ row }) => [row.digest, row.headId]));
   for (const { limitKey, waitList, headId } of reserved) {
     if (changed.has(waitList) || heads.get(waitList) !== headId)
-      session.defer(sql`DELETE FROM ${RESERVATIONS} WHERE gate = ${limitKey} AND wait_list = ${waitList}`);
+      session.defer(
+        sql`DELETE FROM ${RESERVATIONS} WHERE limit_key = ${limitKey} AND wait_list = ${waitList}`,
+      );
   }
   upsertRows(
     session,

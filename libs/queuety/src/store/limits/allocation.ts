@@ -127,7 +127,7 @@ export class Allocation {
       limits: limits.map((limit) => limit.toRow()),
       lists: changed.map(({ row, first, kept }) => ({
         digest: row.digest,
-        row: first && { ...row, keptLimit: null, keptUnits: 0 },
+        row: first && row,
         reservations: [...kept].map(([limitKey, units]) => ({
           limitKey,
           waitList: row.digest,

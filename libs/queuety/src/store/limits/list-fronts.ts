@@ -16,7 +16,7 @@ export interface WantedFront {
 export async function readPlaces(session: Session, lists: readonly WantedFront[]): Promise<Place[][]> {
   const selects = lists.map(({ digest, length }, at) =>
     session.dialect.unionPart(sql`
-      SELECT ${at} AS list, id, wait_order AS tier FROM ${JOBS.by('wait')} WHERE wait_list = ${digest}
+      SELECT ${at} AS list, id, wait_order AS priority_rank FROM ${JOBS.by('wait')} WHERE wait_list = ${digest}
       ORDER BY wait_order, id LIMIT ${variable(length)}`),
   );
   const parts = await Promise.all(

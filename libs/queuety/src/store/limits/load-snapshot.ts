@@ -46,7 +46,7 @@ export function readReservations(session: Session, limitKeys: readonly string[])
   return selectEach(
     session,
     distinct(limitKeys),
-    (slice) => sql`SELECT * FROM ${RESERVATIONS} WHERE gate IN (${slice})`,
+    (slice) => sql`SELECT * FROM ${RESERVATIONS} WHERE limit_key IN (${slice})`,
   );
 }
 
@@ -81,8 +81,8 @@ export async function loadSnapshot(
     Promise.all(
       [...crowded].map((limit) =>
         session.all<ListRow>(sql`
-          ${selectLists(WAIT_LISTS.by('turn', 'AS list'))} WHERE gate = ${limit}
-          ORDER BY head_tier, turn, head_id LIMIT ${frontLength(limit)}`),
+          ${selectLists(WAIT_LISTS.by('turn', 'AS list'))} WHERE limit_key = ${limit}
+          ORDER BY head_rank, turn, head_id LIMIT ${frontLength(limit)}`),
       ),
     ),
     readFrontsOf(opened.filter(({ seen }) => !seen)),

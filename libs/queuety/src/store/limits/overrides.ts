@@ -23,7 +23,7 @@ export function setOverride(
     session.defer(sql`UPDATE ${LIMITS} SET ceiling = ${max ?? codedMax} WHERE target = ${target}`);
     // The next claim finds out what stops these lists now, and stores that.
     session.defer(sql`
-      UPDATE ${WAIT_LISTS} SET ceiling = ${UNLIMITED} WHERE gate IN (SELECT digest FROM ${LIMITS} WHERE target = ${target})`);
+      UPDATE ${WAIT_LISTS} SET ceiling = ${UNLIMITED} WHERE limit_key IN (SELECT digest FROM ${LIMITS} WHERE target = ${target})`);
   });
 }
 

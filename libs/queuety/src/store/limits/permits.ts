@@ -11,9 +11,6 @@ export type Verdict = 'unstarted' | 'released' | 'ran' | 'failed';
 
 type Holder = Pick<JobRow, 'permits' | 'meteredAt'>;
 
-/** A permit as it is stored. */
-type StoredPermit = Omit<Permit, 'limitKey'> & { gate: string };
-
 /** These are counted later than the admission. Their limit may have no row until then, so they carry its description. */
 const isCountedLater = ({ charge }: Permit): boolean => charge === 'failure' || charge === 'new-work';
 
@@ -21,10 +18,10 @@ export function encodePermits(permits: readonly (Permit & Partial<Demand>)[]): s
   const stored = permits
     .filter(({ charge }) => charge !== 'none')
     .map((permit) => {
-      const { limitKey: gate, units, charge, windowMs, max, label } = permit;
+      const { limitKey, units, charge, windowMs, max, label } = permit;
       return isCountedLater(permit)
-        ? { gate, units, charge, windowMs, max, label }
-        : { gate, units, charge, windowMs };
+        ? { limitKey, units, charge, windowMs, max, label }
+        : { limitKey, units, charge, windowMs };
     });
   return stored.length > 0 ? JSON.stringify(stored) : null;
 }
@@ -38,9 +35,7 @@ export function permitsOf(jobs: readonly Pick<JobRow, 'permits'>[]): Permit[] {
 export function parsePermits(text: string | null): Permit[] {
   const permits = parseStored(text);
   if (!Array.isArray(permits)) return [];
-  return permits
-    .filter((each): each is StoredPermit => typeof fieldsOf(each).gate === 'string')
-    .map((permit) => ({ ...permit, limitKey: permit.gate }));
+  return permits.filter((each): each is Permit => typeof fieldsOf(each).limitKey === 'string');
 }
 
 async function changeLimits<Job extends Holder>(

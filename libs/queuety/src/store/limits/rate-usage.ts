@@ -47,7 +47,7 @@ export async function readHoldingRates(
   const rows = await store.read((session) =>
     session.all<LimitRow & { units: number; allowed: number; now: number }>(sql`
       SELECT limits.*, list.units, list.ceiling AS allowed, ${NOW} AS now
-      FROM ${WAIT_LISTS} AS list JOIN ${LIMITS} AS limits ON limits.digest = list.gate
+      FROM ${WAIT_LISTS} AS list JOIN ${LIMITS} AS limits ON limits.digest = list.limit_key
       WHERE list.handler = ${handler} AND list.kind = 'rate-limit'
         AND (SELECT 1 FROM ${JOBS.by('wait')} WHERE wait_list = list.digest LIMIT 1) = 1`),
   );

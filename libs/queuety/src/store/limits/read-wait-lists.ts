@@ -19,7 +19,7 @@ const MANY_LISTS = 24;
 
 /** A scalar subquery, because the optimizer might turn EXISTS inside out and read every list. */
 const hasListIn = (scope: Sql): Sql =>
-  sql`(SELECT 1 FROM ${WAIT_LISTS.by('turn')} WHERE gate = awake.digest AND ${scope} LIMIT 1) = 1`;
+  sql`(SELECT 1 FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = awake.digest AND ${scope} LIMIT 1) = 1`;
 
 /** Beyond the next second any limit will do, or a poll would read every one that only other workers serve. */
 export function nextWakeAt(scope: Sql): Sql {
@@ -39,7 +39,7 @@ export function openLimitStatements(scope: Sql, wanted: number, freed: readonly 
       ORDER BY wake_at LIMIT ${limitsFor(wanted)}`,
     sql`
       SELECT * FROM ${LIMITS.by(undefined, 'AS awake')}
-      WHERE digest IN (${distinct(freed).slice(0, KEYS_PER_LIST)}) AND has_lines = 1 AND ${hasListIn(scope)}`,
+      WHERE digest IN (${distinct(freed).slice(0, KEYS_PER_LIST)}) AND has_wait_lists = 1 AND ${hasListIn(scope)}`,
   ];
 }
 
@@ -83,8 +83,8 @@ export async function readFronts(session: Session, request: FrontsRequest): Prom
       Math.ceil(FEWEST_LISTS / rows.length),
     );
     const lists = await session.all<WaitListRow>(sql`
-      SELECT digest, gate, ceiling, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE gate = ${row.digest} AND ${scope}
-      ORDER BY head_tier, turn, head_id LIMIT ${listCount}`);
+      SELECT digest, limit_key, ceiling, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${row.digest} AND ${scope}
+      ORDER BY head_rank, turn, head_id LIMIT ${listCount}`);
     // One more than fits, to learn what stops the list next.
     const { members, places } = await readHeldJobs(
       session,

@@ -41,7 +41,7 @@ async function deleteIfStillEmpty(tx: Transaction, digests: readonly string[]): 
     session,
     digests,
     (slice) => sql`
-      SELECT digest, gate FROM ${WAIT_LISTS.by(undefined, 'AS list')}
+      SELECT digest, limit_key FROM ${WAIT_LISTS.by(undefined, 'AS list')}
       WHERE digest IN (${slice}) AND ${ANY_JOB} IS NULL`,
   );
   if (lists.length === 0) return;
@@ -53,7 +53,7 @@ async function deleteIfStillEmpty(tx: Transaction, digests: readonly string[]): 
   const inUse = await selectEach<{ limitKey: string }>(
     session,
     keys,
-    (slice) => sql`SELECT DISTINCT gate FROM ${WAIT_LISTS.by('turn')} WHERE gate IN (${slice})`,
+    (slice) => sql`SELECT DISTINCT limit_key FROM ${WAIT_LISTS.by('turn')} WHERE limit_key IN (${slice})`,
   );
   const busy = new Set(inUse.map(({ limitKey }) => limitKey));
   const rows = await lockLimits(
@@ -133,7 +133,7 @@ async function* readSharedBudgets(store: Store): AsyncGenerator<void, Set<string
       session.all<{ id: number; options: string | null }>(sql`
         SELECT id, CASE WHEN parent_id IS NOT NULL AND completed + cancelled < total THEN (
           SELECT options FROM ${JOBS.by(undefined, 'AS child')}
-          WHERE child.id BETWEEN first_job_id AND last_job_id AND child.run_id = siblings.id LIMIT 1
+          WHERE child.id BETWEEN first_job_id AND last_job_id AND child.job_group_id = siblings.id LIMIT 1
         ) END AS options
         FROM ${JOB_GROUPS.by(undefined, 'AS siblings')} WHERE id > ${after} ORDER BY id LIMIT ${CHUNK}`),
     );

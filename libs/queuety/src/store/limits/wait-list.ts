@@ -61,14 +61,7 @@ export class WaitList {
     { queue, handler, isFair }: Route & { isFair: boolean },
     nextTurn: () => number,
   ): WaitList {
-    const nowhere = {
-      limitKey: '',
-      kind: 'concurrency',
-      units: UNKNOWN,
-      ceiling: 0,
-      keptLimit: null,
-      keptUnits: 0,
-    } as const;
+    const nowhere = { limitKey: '', kind: 'concurrency', units: UNKNOWN, ceiling: 0 } as const;
     const row = {
       digest,
       queue,

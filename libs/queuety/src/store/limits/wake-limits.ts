@@ -12,8 +12,8 @@ const SWEEP_CHUNK = 2000;
 
 /** The limits at which the matching wait lists stand or keep room. */
 const limitsOfLists = (lists: Sql): Sql => sql`
-  SELECT gate FROM ${WAIT_LISTS} WHERE ${lists}
-  UNION SELECT kept.gate FROM ${RESERVATIONS} AS kept JOIN ${WAIT_LISTS} ON digest = kept.wait_list WHERE ${lists}`;
+  SELECT limit_key FROM ${WAIT_LISTS} WHERE ${lists}
+  UNION SELECT kept.limit_key FROM ${RESERVATIONS} AS kept JOIN ${WAIT_LISTS} ON digest = kept.wait_list WHERE ${lists}`;
 
 const IS_NOT_PAUSED = sql`queue NOT IN (SELECT queue FROM ${PAUSES})`;
 
@@ -43,8 +43,8 @@ export function wakeLimits(tx: Transaction, lists: Sql, { evenIfPaused = false }
   const condition = evenIfPaused ? lists : sql`${lists} AND ${IS_NOT_PAUSED}`;
   tx.session.defer(sql`
     UPDATE ${LIMITS} SET wake_at = ${NOW}
-    WHERE digest IN (SELECT gate FROM (${limitsOfLists(condition)}) AS affected)
-      AND has_lines = 1 AND (wake_at IS NULL OR wake_at > ${NOW})`);
+    WHERE digest IN (SELECT limit_key FROM (${limitsOfLists(condition)}) AS affected)
+      AND has_wait_lists = 1 AND (wake_at IS NULL OR wake_at > ${NOW})`);
   tx.afterCommit.shouldPoll = true;
 }
 
@@ -61,7 +61,7 @@ export function parkLimits(tx: Transaction, scopes?: readonly Scope[]): void {
   tx.session.defer(sql`
     UPDATE ${LIMITS} SET wake_at = NULL
     WHERE wake_at IS NOT NULL
-      AND (SELECT 1 FROM ${WAIT_LISTS.by('turn')} WHERE gate = ${LIMITS}.digest AND (${served}) AND ${IS_NOT_PAUSED} LIMIT 1) IS NULL`);
+      AND (SELECT 1 FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${LIMITS}.digest AND (${served}) AND ${IS_NOT_PAUSED} LIMIT 1) IS NULL`);
 }
 
 /** Drops the rows of keys whose windows have run out. */

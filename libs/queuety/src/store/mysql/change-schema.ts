@@ -6,19 +6,32 @@ import { DatabaseException, hasFault } from '../../core/exceptions.js';
 // named lock makes processes that boot together take turns, pauses included.
 
 const LOCK = "CONCAT('queuety:schema:', LEFT(SHA2(DATABASE(), 256), 32))";
-const TURN_SECONDS = 300;
+const YEAR_SECONDS = 365 * 86_400;
+/** The server drops a frozen or cut-off process after this time, which frees the lock. */
+const IDLE_SECONDS = 30;
 const PAUSE_MS = 2000;
-const DONE_ALREADY = ['ER_DUP_FIELDNAME', 'ER_DUP_KEYNAME'];
+
+/** The error with which each kind of statement says that it has run before. */
+const DONE_ALREADY: Record<string, RegExp> = {
+  ER_DUP_FIELDNAME: / ADD COLUMN /,
+  ER_DUP_KEYNAME: / ADD KEY /,
+  ER_BAD_FIELD_ERROR: / RENAME COLUMN /,
+  ER_KEY_DOES_NOT_EXITS: / RENAME KEY /,
+  ER_NO_SUCH_TABLE: / RENAME TO /,
+  ER_CANT_DROP_FIELD_OR_KEY: / DROP (COLUMN|KEY) /,
+};
 
 type Send = (statement: string) => Promise<void>;
 
-export async function changeSchema(send: Send, statements: readonly string[]): Promise<void> {
+export async function changeSchema(send: Send, plan: () => Promise<string[]>): Promise<void> {
+  await send(`SET SESSION wait_timeout = ${IDLE_SECONDS}`);
+  // A Galera cluster may refuse named locks. There the user has to migrate from one process.
+  await send(`DO GET_LOCK(${LOCK}, ${YEAR_SECONDS})`).catch(() => undefined);
+  const statements = await plan();
   await send('SET SESSION lock_wait_timeout = 1');
-  // The statements are safe without the lock, so a cluster that has none, or a frozen holder, does not stop them.
-  await send(`DO GET_LOCK(${LOCK}, ${TURN_SECONDS})`).catch(() => undefined);
   for (const statement of statements) await sendUntilDone(send, statement);
   await send(`DO RELEASE_LOCK(${LOCK})`).catch(() => undefined);
-  await send('SET SESSION lock_wait_timeout = DEFAULT');
+  await send('SET SESSION lock_wait_timeout = DEFAULT, wait_timeout = DEFAULT');
 }
 
 async function sendUntilDone(send: Send, statement: string): Promise<void> {
@@ -26,7 +39,7 @@ async function sendUntilDone(send: Send, statement: string): Promise<void> {
     try {
       return await send(statement);
     } catch (error) {
-      if (error instanceof DatabaseException && DONE_ALREADY.includes(error.code!)) return;
+      if (error instanceof DatabaseException && DONE_ALREADY[error.code!]?.test(statement)) return;
       if (!hasFault(error, 'conflict')) throw error;
       await sleep(PAUSE_MS);
     }

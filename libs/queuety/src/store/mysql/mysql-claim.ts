@@ -16,10 +16,10 @@ const pickedJobs = (id: string): Sql => sql`${PICKED} STRAIGHT_JOIN ${JOBS.by()}
 function pick(read: QueueRead, { handlers, free, plain }: ClaimStatements): Sql {
   return sql`(
     SELECT CASE WHEN ${plain} THEN id ELSE -id END AS picked
-    FROM (SELECT id AS found_id, tier AS found_tier FROM ${JOBS.by('state')} WHERE ${readyJobs(read, handlers)}) AS found
+    FROM (SELECT id AS found_id, priority_rank AS found_rank FROM ${JOBS.by('state')} WHERE ${readyJobs(read, handlers)}) AS found
       STRAIGHT_JOIN ${JOBS.by()} ON id = found_id
     WHERE state = ${State.Ready} AND queue = ${read.queue} AND ${free}
-    ORDER BY found_tier, found_id LIMIT ${read.count} FOR UPDATE SKIP LOCKED)`;
+    ORDER BY found_rank, found_id LIMIT ${read.count} FOR UPDATE SKIP LOCKED)`;
 }
 
 /** Issues every statement at once, so that they travel in one packet. Rows are read after the commit, under no lock. */

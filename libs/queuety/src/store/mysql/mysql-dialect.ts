@@ -54,6 +54,20 @@ export const mysqlDialect: Dialect = {
   addIndex: (table, name, columns) =>
     `ALTER TABLE \`${table}\` ADD KEY \`${table}_by_${name}\` (${columns}), ALGORITHM=INPLACE, LOCK=NONE`,
 
+  findTable: (name) =>
+    sql`SELECT 1 AS found FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ${name}`,
+
+  dropIndex: (table, name) => `ALTER TABLE \`${table}\` DROP KEY \`${table}_by_${name}\``,
+
+  renameTable: (from, to, indexes) => [
+    `ALTER TABLE \`${from}\` RENAME TO \`${to}\``,
+    ...Object.keys(indexes).map(
+      (name) => `ALTER TABLE \`${to}\` RENAME KEY \`${from}_by_${name}\` TO \`${to}_by_${name}\``,
+    ),
+  ],
+
+  canRollBackDdl: false,
+
   migration: (statements) => statements,
 
   lockControl: (control, mode) =>

@@ -69,9 +69,12 @@ export class MysqlDriver implements Driver {
     return Math.floor(this.maxPacketBytes * 0.45);
   }
 
-  changeSchema(statements: readonly string[]): Promise<void> {
+  changeSchema(plan: Work<string[]>): Promise<void> {
     return this.pool.use((connection) =>
-      changeSchema((statement) => connection.sendSlow(statement), statements).catch((error: unknown) => {
+      changeSchema(
+        (statement) => connection.sendSlow(statement),
+        () => this.workOn(connection, plan),
+      ).catch((error: unknown) => {
         connection.destroy();
         throw error;
       }),

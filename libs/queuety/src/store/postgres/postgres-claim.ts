@@ -19,7 +19,7 @@ function takeJobs({ reads, handlers, free, plain, claim, lease, columns }: Claim
       SELECT id, is_plain FROM (VALUES ${wanted}) AS reads (wanted_queue, wanted, cursors), LATERAL (
         SELECT id, is_plain FROM unnest(cursors) WITH ORDINALITY AS ranks (cursor_id, place), LATERAL (
           SELECT id, ${plain} AS is_plain FROM ${JOBS}
-          WHERE state = ${State.Ready} AND queue = wanted_queue AND tier = place - 1 AND id > cursor_id
+          WHERE state = ${State.Ready} AND queue = wanted_queue AND priority_rank = place - 1 AND id > cursor_id
             AND ${handlerIn(handlers)} AND ${free}
           ORDER BY ${BY_ID_IN_STATE} LIMIT wanted FOR UPDATE SKIP LOCKED
         ) AS of_rank LIMIT wanted

@@ -1,4 +1,5 @@
 import type { Dialect } from '../driver.js';
+import { sql } from '../sql.js';
 import type { ServerFacts } from './server-facts.js';
 
 /** The first half of Queuety's advisory locks that have two. */
@@ -28,12 +29,30 @@ export function postgresDdl({
   hasSchema,
 }: Pick<ServerFacts, 'schema' | 'hasSchema'>): Pick<
   Dialect,
-  'tableName' | 'createTable' | 'addIndex' | 'migration'
+  | 'tableName'
+  | 'findTable'
+  | 'createTable'
+  | 'addIndex'
+  | 'dropIndex'
+  | 'renameTable'
+  | 'canRollBackDdl'
+  | 'migration'
 > {
   const tableName = (name: string): string => `${quoteName(schema)}."${name}"`;
   return {
     tableName,
+    findTable: (name) => sql`SELECT 1 AS found WHERE to_regclass(${tableName(name)}) IS NOT NULL`,
     addIndex,
+    dropIndex: (table, name) => `DROP INDEX \`${table}_by_${name}\``,
+    canRollBackDdl: true,
+
+    renameTable: (from, to, indexes) => [
+      `ALTER TABLE \`${from}\` RENAME TO "${to}"`,
+      ...['pkey', ...Object.keys(indexes).map((name) => `by_${name}`)].map(
+        (suffix) => `ALTER INDEX IF EXISTS \`${from}_${suffix}\` RENAME TO "${to}_${suffix}"`,
+      ),
+      `ALTER SEQUENCE IF EXISTS \`${from}_id_seq\` RENAME TO "${to}_id_seq"`,
+    ],
 
     createTable(table, columns, indexes) {
       // Names and keys compare and sort byte for byte.
@@ -46,9 +65,7 @@ export function postgresDdl({
 
     /** IF NOT EXISTS does not see what another boot has yet to commit, so boots take turns. */
     migration(statements) {
-      const created = statements.flatMap(
-        (each) => /^CREATE TABLE IF NOT EXISTS `(\w+)`/.exec(each)?.[1] ?? [],
-      );
+      const created = tablesCreatedBy(statements);
       return [
         'BEGIN ISOLATION LEVEL READ COMMITTED',
         'SET LOCAL statement_timeout = 0',
@@ -67,6 +84,19 @@ export function postgresDdl({
       ];
     },
   };
+}
+
+/** The tables that the statements create and do not drop, by the names that they have in the end. */
+function tablesCreatedBy(statements: readonly string[]): string[] {
+  const tables = new Set<string>();
+  for (const statement of statements) {
+    const [, verb, name = '', newName] =
+      /^(CREATE|DROP|ALTER) TABLE [A-Z ]*`(\w+)`(?: RENAME TO "(\w+)")?/.exec(statement) ?? [];
+    if (verb === 'CREATE') tables.add(name);
+    if (verb === 'DROP') tables.delete(name);
+    if (newName && tables.delete(name)) tables.add(newName);
+  }
+  return [...tables];
 }
 
 const literal = (text: string): string => `E'${text.replace(/['\\]/g, '$&$&')}'`;

@@ -65,7 +65,7 @@ export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'
 
     findQueues: (search) => sql`
       SELECT name AS queue FROM (${search.only ? namedQueues(search) : queuesWithJobs(search)}) AS queues,
-        LATERAL (SELECT 1 FROM ${READY_JOBS} AND queue = name AND ${search.jobs} ORDER BY tier, id LIMIT 1) AS first_job
+        LATERAL (SELECT 1 FROM ${READY_JOBS} AND queue = name AND ${search.jobs} ORDER BY priority_rank, id LIMIT 1) AS first_job
       LIMIT ${search.limit}`,
   };
 }

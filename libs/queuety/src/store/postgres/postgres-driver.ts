@@ -89,13 +89,18 @@ export class PostgresDriver implements Driver {
     }
   }
 
-  async changeSchema(statements: readonly string[]): Promise<void> {
-    const script = statements.map((text) => ({ text, values: [] }));
-    for (; ; await sleep(MIGRATION_PAUSE_MS)) {
+  async changeSchema(plan: Work<string[]>): Promise<void> {
+    // The plan may read tables that are missing, which would abort a transaction. So it is made before the script takes
+    // its lock. If another process migrates in between, the script fails and the next plan is a different one.
+    for (let statements = await this.session(plan); statements.length > 0;) {
+      const script = statements.map((text) => ({ text, values: [] }));
       try {
         return void (await this.rollingBack((connection) => connection.sendSlow(script)));
       } catch (error) {
-        if (!hasFault(error, 'conflict')) throw error;
+        const isBusy = hasFault(error, 'conflict');
+        if (isBusy) await sleep(MIGRATION_PAUSE_MS);
+        statements = await this.session(plan);
+        if (!isBusy && statements.length === script.length) throw error;
       }
     }
   }

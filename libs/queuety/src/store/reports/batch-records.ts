@@ -57,7 +57,7 @@ export async function readBatchPage(
   const rows = await Promise.all(
     jobGroups.map(async (jobGroup) => {
       const members = await session.all<{ handler: string }>(sql`
-        SELECT handler FROM ${JOBS.by()} WHERE id BETWEEN ${jobGroup.firstJobId} AND ${jobGroup.lastJobId} AND run_id = ${jobGroup.id}
+        SELECT handler FROM ${JOBS.by()} WHERE id BETWEEN ${jobGroup.firstJobId} AND ${jobGroup.lastJobId} AND job_group_id = ${jobGroup.id}
         ORDER BY id LIMIT ${MEMBERS_SAMPLED}`);
       return { ...toRecord(jobGroup), handlers: distinct(members.map(({ handler }) => handler)) };
     }),

@@ -25,7 +25,7 @@ export async function countHeldJobs(
   session: Session,
 ): Promise<{ counts: Map<string, number>; isPartial: boolean }> {
   const rows = await session.all<{ limitKey: string; count: number }>(sql`
-    SELECT gate, COUNT(*) AS count FROM ${jobsIn(State.Held)} JOIN ${WAIT_LISTS} ON digest = wait_list GROUP BY gate`);
+    SELECT limit_key, COUNT(*) AS count FROM ${jobsIn(State.Held)} JOIN ${WAIT_LISTS} ON digest = wait_list GROUP BY limit_key`);
   return {
     counts: new Map(rows.map(({ limitKey, count }) => [limitKey, count])),
     isPartial: await isPartial(session, State.Held),

@@ -9,7 +9,7 @@ export async function readJobGroupMembers(
   kind: JobGroupRow['kind'],
 ): Promise<Map<number, number[]>> {
   const rows = await session.all<{ jobGroupId: number; id: number | null }>(sql`
-    SELECT job_group.id AS run_id, job.id FROM ${JOB_GROUPS} AS job_group LEFT JOIN ${JOBS} AS job ON job.run_id = job_group.id
+    SELECT job_group.id AS job_group_id, job.id FROM ${JOB_GROUPS} AS job_group LEFT JOIN ${JOBS} AS job ON job.job_group_id = job_group.id
     WHERE job_group.kind = ${kind} ORDER BY job_group.id, job.id`);
   const jobGroups = [...groupBy(rows, ({ jobGroupId }) => jobGroupId)];
   return new Map(

@@ -28,8 +28,8 @@ export async function readJobRecords(
     ids,
     (slice) => sql`
       SELECT job.*, ${SEPARATE_PAYLOAD} AS separate_payload, ${WAIT_COLUMNS},
-        (SELECT parent_id FROM ${JOB_GROUPS} AS family WHERE family.id = job.run_id) AS parent_id,
-        (SELECT id FROM ${JOB_GROUPS} AS batch WHERE batch.id = job.run_id AND kind = 'batch') AS batch_id
+        (SELECT parent_id FROM ${JOB_GROUPS} AS family WHERE family.id = job.job_group_id) AS parent_id,
+        (SELECT id FROM ${JOB_GROUPS} AS batch WHERE batch.id = job.job_group_id AND kind = 'batch') AS batch_id
       FROM ${JOBS} AS job WHERE id IN (${slice})`,
   );
   const [rows, logsOf] = await Promise.all([reading, readLogs(session, ids)]);

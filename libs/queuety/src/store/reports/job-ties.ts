@@ -25,12 +25,12 @@ export interface JobTies {
 export async function readJobTies(session: Session, id: number): Promise<JobTies | undefined> {
   const [ties] = await session.all<JobTies>(sql`
     SELECT (SELECT state FROM ${JOBS} AS prior_job WHERE prior_job.id = job.after_id) AS after_state,
-      list.gate, list.units, job.worker_id, CASE WHEN job.state = ${State.Scheduled} THEN job.awaits END AS awaits,
+      list.limit_key, list.units, job.worker_id, CASE WHEN job.state = ${State.Scheduled} THEN job.awaits END AS awaits,
       (SELECT job_id FROM ${ORDERS} WHERE digest = job.wait_list) AS holder_id,
-      job.run_id, job_group.kind AS job_group_kind, job_group.total AS job_group_total, worker.host, worker.pid
+      job.job_group_id, job_group.kind AS job_group_kind, job_group.total AS job_group_total, worker.host, worker.pid
     FROM ${JOBS} AS job
       LEFT JOIN ${WAIT_LISTS} AS list ON list.digest = job.wait_list
-      LEFT JOIN ${JOB_GROUPS} AS job_group ON job_group.id = job.run_id
+      LEFT JOIN ${JOB_GROUPS} AS job_group ON job_group.id = job.job_group_id
       LEFT JOIN ${WORKERS} AS worker ON worker.id = job.worker_id
     WHERE job.id = ${id}`);
   return ties;

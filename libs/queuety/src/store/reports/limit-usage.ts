@@ -41,7 +41,7 @@ export async function readLimitUsage(session: Session, limitKey?: string): Promi
 /** Returns those of the limits whose handlers have ready jobs. Only a worker with room finds out which limits hold those. */
 export async function withUnsortedJobs(session: Session, limitKeys: readonly string[]): Promise<Set<string>> {
   const rows = await session.all<{ limitKey: string }>(sql`
-    SELECT gate FROM (SELECT DISTINCT gate, queue, handler FROM ${WAIT_LISTS} WHERE gate IN (${limitKeys})) AS list
+    SELECT limit_key FROM (SELECT DISTINCT limit_key, queue, handler FROM ${WAIT_LISTS} WHERE limit_key IN (${limitKeys})) AS list
     WHERE (SELECT 1 FROM ${JOBS.by('state', 'AS job')}
       WHERE state = ${State.Ready} AND job.queue = list.queue AND job.handler = list.handler LIMIT 1) = 1`);
   return new Set(rows.map(({ limitKey }) => limitKey));

@@ -43,11 +43,11 @@ export async function listLinksAround(
 ): Promise<number[]> {
   const later = await session.all<{ id: number }>(sql`
     SELECT id FROM ${JOBS.by()}
-    WHERE id > ${id} AND id <= (SELECT last_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND run_id = ${jobGroupId}
+    WHERE id > ${id} AND id <= (SELECT last_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND job_group_id = ${jobGroupId}
     ORDER BY id LIMIT ${Math.floor(limit / 2) - 1}`);
   const links = await session.all<{ id: number }>(sql`
     SELECT id FROM ${JOBS.by()}
-    WHERE id <= ${later.at(-1)?.id ?? id} AND id >= (SELECT first_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND run_id = ${jobGroupId}
+    WHERE id <= ${later.at(-1)?.id ?? id} AND id >= (SELECT first_job_id FROM ${JOB_GROUPS} WHERE id = ${jobGroupId}) AND job_group_id = ${jobGroupId}
     ORDER BY id DESC LIMIT ${limit}`);
   return links.map((link) => link.id);
 }

@@ -53,7 +53,7 @@ async function search(
   { queue, state }: { queue: string; state: State },
   rank: number,
 ): Promise<Wait[]> {
-  const jobs = sql`${JOBS.by('state')} WHERE state = ${state} AND queue = ${queue} AND tier = ${rank}`;
+  const jobs = sql`${JOBS.by('state')} WHERE state = ${state} AND queue = ${queue} AND priority_rank = ${rank}`;
   const [last] = await session.all<{ id: number }>(
     sql`SELECT id FROM ${jobs} AND available_at <= created_at ORDER BY ${BY_ID_IN_STATE} LIMIT 1`,
   );

@@ -73,7 +73,7 @@ async function listsWithRoom(session: Session, digests: readonly string[]): Prom
     digests,
     (slice) => sql`
       SELECT limits.*, list.digest AS list, list.units AS needed, list.ceiling AS most, ${NOW} AS now
-      FROM ${WAIT_LISTS} AS list JOIN ${LIMITS} AS limits ON limits.digest = list.gate WHERE list.digest IN (${slice})`,
+      FROM ${WAIT_LISTS} AS list JOIN ${LIMITS} AS limits ON limits.digest = list.limit_key WHERE list.digest IN (${slice})`,
   );
   const hasRoom = (row: (typeof rows)[number]): boolean =>
     new Limit(row, row.now).roomAt(Math.max(row.needed, 1), row.most) === row.now;

@@ -5,8 +5,7 @@ import { raw, type Sql, sql } from '../sql.js';
 import type { State } from './job-state.js';
 import { Table } from './table.js';
 
-// Times are epoch milliseconds by the database's clock. Structured values are JSON text. A few tables and columns
-// are stored under other names than they have here: see each table's first argument, and `columnName`.
+// Times are epoch milliseconds by the database's clock. Structured values are JSON text.
 
 type Flag = 0 | 1;
 
@@ -242,7 +241,7 @@ export interface JobGroupRow {
   finishedAt: number | null;
 }
 
-export const JOB_GROUPS = new Table<JobGroupRow>('runs', {
+export const JOB_GROUPS = new Table<JobGroupRow>('job_groups', {
   key: ['id'],
   columns: {
     id: 'id',
@@ -390,7 +389,7 @@ export interface LimitRow {
   holderId: number;
 }
 
-export const LIMITS = new Table<LimitRow>('gates', {
+export const LIMITS = new Table<LimitRow>('limits', {
   key: ['digest'],
   columns: {
     digest: 'key',
@@ -419,9 +418,6 @@ export interface WaitListRow {
   kind: DemandKind;
   units: number;
   ceiling: number;
-  /** Release 0.1.0 keeps room here, so they are cleared for it. See `ReservationRow`. */
-  keptLimit: string | null;
-  keptUnits: number;
   headRank: number;
   headId: number;
   /** Among the lists at one limit whose heads have one priority, the lowest goes first. */
@@ -432,7 +428,7 @@ export interface WaitListRow {
   version: number;
 }
 
-export const WAIT_LISTS = new Table<WaitListRow>('lines', {
+export const WAIT_LISTS = new Table<WaitListRow>('wait_lists', {
   key: ['digest'],
   columns: {
     digest: 'key',
@@ -442,19 +438,13 @@ export const WAIT_LISTS = new Table<WaitListRow>('lines', {
     kind: 'key',
     units: 'bigint',
     ceiling: 'bigint',
-    keptLimit: 'key?',
-    keptUnits: 'bigint',
     headRank: 'tiny',
     headId: 'bigint',
     turn: 'bigint=0',
     isFair: 'flag=0',
     version: 'bigint=0',
   },
-  indexes: {
-    gate: ['limitKey', 'headRank', 'headId'],
-    kept: ['keptLimit'],
-    turn: ['limitKey', 'headRank', 'turn', 'headId'],
-  },
+  indexes: { turn: ['limitKey', 'headRank', 'turn', 'headId'] },
 });
 
 /** Room that a wait list's head keeps at a limit that has stopped it, while it waits at another. */
@@ -484,6 +474,8 @@ export interface WorkerRow {
   /** The latest outage that this worker lived through. */
   outageFrom: number | null;
   outageUntil: number | null;
+  /** For a worker without a lock: the pulses that its thread has sent since the last heartbeat. Null if it has no such thread. */
+  pulse: number | null;
 }
 
 export const WORKERS = new Table<WorkerRow>('workers', {
@@ -500,6 +492,7 @@ export const WORKERS = new Table<WorkerRow>('workers', {
     heartbeatAt: 'bigint',
     outageFrom: 'bigint?',
     outageUntil: 'bigint?',
+    pulse: 'int?',
   },
 });
 
@@ -692,21 +685,10 @@ export const METRICS = new Table<MetricRow>('metrics', {
   },
 });
 
-/** The schema versions that a process must know. */
+/** The schema versions that have been applied. */
 export const MIGRATIONS = new Table<{ version: number }>('migrations', {
   key: ['version'],
   columns: { version: 'int' },
-});
-
-/** A schema version that has been applied, and the oldest release of Queuety that can use it. */
-export interface VersionRow {
-  version: number;
-  oldestRelease: string;
-}
-
-export const VERSIONS = new Table<VersionRow>('versions', {
-  key: ['version'],
-  columns: { version: 'int', oldestRelease: 'key' },
 });
 
 export const TABLES = [
@@ -739,5 +721,4 @@ export const TABLES = [
   SCHEDULES,
   METRICS,
   MIGRATIONS,
-  VERSIONS,
 ];

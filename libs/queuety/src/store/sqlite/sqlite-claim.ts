@@ -18,7 +18,7 @@ export async function sqliteClaim<Row>(
   for (const read of reads) {
     const rows = await session.all<(typeof picked)[number]>(sql`
       SELECT id, ${plain} AS is_plain FROM ${JOBS.by('state')} WHERE ${readyJobs(read, handlers)} AND ${free}
-      ORDER BY tier, id LIMIT ${read.count}`);
+      ORDER BY priority_rank, id LIMIT ${read.count}`);
     picked.push(...rows);
   }
   for (const [changes, jobs] of groupBy(picked, ({ isPlain }) => (isPlain ? claim : lease))) {

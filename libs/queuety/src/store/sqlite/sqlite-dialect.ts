@@ -13,6 +13,8 @@ const READY_JOBS = sql`${JOBS.by('state')} WHERE state = ${State.Ready}`;
 const addIndex: Dialect['addIndex'] = (table, name, columns) =>
   `CREATE INDEX IF NOT EXISTS \`${table}_by_${name}\` ON \`${table}\` (${columns})`;
 
+const dropIndex: Dialect['dropIndex'] = (table, name) => `DROP INDEX \`${table}_by_${name}\``;
+
 export const sqliteDialect: Dialect = {
   now: "CAST(ROUND(unixepoch('subsec') * 1000) AS INTEGER)",
   forUpdate: '',
@@ -49,7 +51,19 @@ export const sqliteDialect: Dialect = {
 
   addIndex,
 
-  migration: (statements) => statements,
+  findTable: (name) => sql`SELECT 1 AS found FROM sqlite_master WHERE name = ${name} COLLATE NOCASE`,
+
+  dropIndex,
+
+  // SQLite cannot rename an index.
+  renameTable: (from, to, indexes) => [
+    `ALTER TABLE \`${from}\` RENAME TO \`${to}\``,
+    ...Object.entries(indexes).flatMap(([name, parts]) => [dropIndex(from, name), addIndex(to, name, parts)]),
+  ],
+
+  canRollBackDdl: true,
+
+  migration: (statements) => ['BEGIN IMMEDIATE', ...statements, 'COMMIT'],
 
   // A transaction has the whole database to itself.
   lockControl: () => sql`SELECT 1`,

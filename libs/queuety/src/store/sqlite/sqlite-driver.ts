@@ -64,12 +64,16 @@ export class SqliteDriver implements Driver {
     await this.exec('PRAGMA journal_mode = WAL');
   }
 
-  async changeSchema(statements: readonly string[]): Promise<void> {
-    for (const statement of statements) {
-      await this.session((session) => session.run(raw(statement))).catch((error: Error) => {
-        if (!error.message.includes('duplicate column name')) throw error;
-      });
-    }
+  changeSchema(plan: Work<string[]>): Promise<void> {
+    return this.transaction(async (session) => {
+      // The script's own BEGIN and COMMIT are left out, because the plan must be made inside the transaction.
+      for (const statement of (await plan(session)).slice(1, -1)) {
+        await session.run(raw(statement)).catch((error: Error) => {
+          // An earlier release may have been killed half-way through its migration.
+          if (!error.message.includes('duplicate column name')) throw error;
+        });
+      }
+    });
   }
 
   session<T>(work: Work<T>): Promise<T> {

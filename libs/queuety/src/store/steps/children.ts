@@ -62,7 +62,7 @@ export async function spawn(
 }
 
 const membersOf = ({ id, firstJobId, lastJobId }: JobGroupRow): Sql =>
-  sql`${JOBS.by()} WHERE id BETWEEN ${firstJobId} AND ${lastJobId} AND run_id = ${id}`;
+  sql`${JOBS.by()} WHERE id BETWEEN ${firstJobId} AND ${lastJobId} AND job_group_id = ${id}`;
 
 export async function measureResults(session: Session, jobGroup: JobGroupRow): Promise<number> {
   const [size] = await session.all<{ bytes: number | null }>(

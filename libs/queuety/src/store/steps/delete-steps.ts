@@ -16,7 +16,7 @@ export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): P
     tx.session,
     owners,
     (slice) =>
-      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND run_id IS NOT NULL`,
+      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND job_group_id IS NOT NULL`,
   );
   await deleteRowsOf(tx.session, idsOf(jobs));
   const kept = new Set(idsOf(parents));

@@ -22,8 +22,8 @@ export function readChildGroups(
     session,
     parentIds,
     (slice) => sql`
-      SELECT run_id FROM ${STEPS.by()}
-      WHERE job_id IN (${slice}) AND run_id IS NOT NULL ${which === 'open' ? sql`AND ${IS_OPEN}` : NOTHING}`,
+      SELECT job_group_id FROM ${STEPS.by()}
+      WHERE job_id IN (${slice}) AND job_group_id IS NOT NULL ${which === 'open' ? sql`AND ${IS_OPEN}` : NOTHING}`,
   );
 }
 

@@ -24,8 +24,8 @@ export async function measureSteps(
     session,
     jobIds,
     (slice) => sql`
-      SELECT job_id AS id, run_id, SUM(LENGTH(outcome)) AS bytes FROM ${STEPS.by()}
-      WHERE job_id IN (${slice}) AND ${IS_CALL} GROUP BY job_id, run_id`,
+      SELECT job_id AS id, job_group_id, SUM(LENGTH(outcome)) AS bytes FROM ${STEPS.by()}
+      WHERE job_id IN (${slice}) AND ${IS_CALL} GROUP BY job_id, job_group_id`,
   );
   const spawns = steps.filter(({ jobGroupId }) => jobGroupId !== null);
   const [parts, completed] = await Promise.all([

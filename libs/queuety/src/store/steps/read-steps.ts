@@ -51,7 +51,7 @@ export async function readSteps(session: Session, jobIds: readonly number[]): Pr
 export async function withWholeOutcomes(session: Session, rows: StepRow[]): Promise<StepRow[]> {
   for (const row of rows.filter(({ outcome }) => outcome === IN_PARTS)) {
     const parts = await session.all<Pick<ResultsRow, 'items'>>(sql`
-      SELECT items FROM ${RESULTS.by()} WHERE job_id = ${row.jobId} AND run_id = ${row.jobGroupId} ORDER BY part`);
+      SELECT items FROM ${RESULTS.by()} WHERE job_id = ${row.jobId} AND job_group_id = ${row.jobGroupId} ORDER BY part`);
     row.outcome = joinResults(parts.map(({ items }) => items));
   }
   return rows;

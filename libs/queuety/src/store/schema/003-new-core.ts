@@ -1,0 +1,95 @@
+import type { Dialect } from '../driver.js';
+import { SchemaChanges } from './schema-changes.js';
+
+type Step = (change: SchemaChanges) => string[];
+
+// The steps run in this order, and each sees the names that the steps before it have left. On MySQL a crash may repeat
+// the one statement that it interrupted, so running a statement twice in a row must do no harm.
+//
+// A step may add, rename or drop a column of the jobs table, and update the jobs that have not ended. It must not
+// rewrite the whole table, which may have millions of rows.
+const STEPS: Step[] = [
+  renameJobColumns,
+  renameOtherTables,
+  renameStoredPermits,
+  moveReservations,
+  keepLimitsBetweenRuns,
+  replayDebouncedWorkflows,
+  addWorkerPulse,
+  dropVersionsTable,
+];
+
+export function newCore(dialect: Dialect, prefix: string): string[] {
+  const change = new SchemaChanges(dialect, prefix);
+  return STEPS.flatMap((step) => step(change));
+}
+
+/** Comes first, because every dispatch and claim of an earlier release names `tier`, and so fails from here on. */
+function renameJobColumns(change: SchemaChanges): string[] {
+  return change.renameColumns('jobs', { tier: 'priority_rank', run_id: 'job_group_id' });
+}
+
+function renameOtherTables(change: SchemaChanges): string[] {
+  return [
+    ...change.renameColumns('arrivals', { tier: 'priority_rank' }),
+    ...change.renameColumns('steps', { run_id: 'job_group_id' }),
+    ...change.renameColumns('results', { run_id: 'job_group_id' }),
+    ...change.renameColumns('reservations', { gate: 'limit_key' }),
+    ...change.renameColumns('gates', { has_lines: 'has_wait_lists' }),
+    ...change.renameColumns('lines', { gate: 'limit_key', head_tier: 'head_rank' }),
+    change.dropIndex('lines', 'gate'),
+    change.dropIndex('lines', 'kept'),
+    ...change.renameTable('runs', 'job_groups', { kind: 'kind, id', end: 'finished_at, id' }),
+    ...change.renameTable('gates', 'limits', { wake: 'wake_at', idle: 'idle_at' }),
+    ...change.renameTable('lines', 'wait_lists', { turn: 'limit_key, head_rank, turn, head_id' }),
+  ];
+}
+
+/** A quote within a JSON string is escaped, so only the field's name can match. */
+function renameStoredPermits({ table }: SchemaChanges): string[] {
+  const rename = `SET permits = REPLACE(permits, '{"gate":', '{"limitKey":') WHERE permits IS NOT NULL`;
+  return [`UPDATE ${table('jobs')} ${rename} AND state <= 5`, `UPDATE ${table('revocations')} ${rename}`];
+}
+
+/** Schema version 1 kept a wait list's only reservation on the list's own row. */
+function moveReservations(change: SchemaChanges): string[] {
+  const [reservations, lists] = [change.table('reservations'), change.table('wait_lists')];
+  return [
+    `INSERT INTO ${reservations} (limit_key, wait_list, head_id, units) ` +
+      `SELECT kept_gate, digest, head_id, kept_units FROM ${lists} WHERE kept_gate IS NOT NULL ` +
+      `AND digest NOT IN (SELECT wait_list FROM ${reservations})`,
+    ...change.dropColumns('wait_lists', ['kept_gate', 'kept_units']),
+  ];
+}
+
+/** Lets a job keep a limit between its runs, and gives the budgets that are never refilled a kind of their own. */
+function keepLimitsBetweenRuns(change: SchemaChanges): string[] {
+  return [
+    change.addColumn('limits', 'holder_id', 'bigint', 'NOT NULL DEFAULT 0'),
+    `UPDATE ${change.table('limits')} SET kind = 'spending' WHERE digest LIKE 'run:%' OR digest LIKE 'job:%'`,
+  ];
+}
+
+function replayDebouncedWorkflows({ table }: SchemaChanges): string[] {
+  const jobs = table('jobs');
+  const isKeyless = `state < 5 AND awaits IS NOT NULL AND permits IS NULL AND options LIKE '%"debounced":true%'`;
+  return [
+    // A debounced workflow that waits does not hold its key yet. It is replayed at once, which takes the key, and then
+    // waits as before. Otherwise a job with a newer payload could run first.
+    `UPDATE ${jobs} SET wait_list = 'time', wait_order = started_at, available_at = started_at WHERE state = 1 AND ${isKeyless}`,
+    // If that job has started already, the older one is cancelled instead, as the release that stored it would have done.
+    // DISTINCT makes MySQL copy the subquery's rows, without which it refuses to read the table that it updates.
+    `UPDATE ${jobs} SET awaits = NULL WHERE ${isKeyless} AND id IN (SELECT job_id FROM (` +
+      `SELECT DISTINCT job_id FROM ${table('replacements')} LEFT JOIN ${jobs} ON id = successor_id ` +
+      'WHERE id IS NULL OR started_at > 0) AS overtaken)',
+  ];
+}
+
+function addWorkerPulse(change: SchemaChanges): string[] {
+  return [change.addColumn('workers', 'pulse', 'int', 'NULL')];
+}
+
+/** The migrations table has every version from now on. */
+function dropVersionsTable(change: SchemaChanges): string[] {
+  return [change.dropTable('versions')];
+}
