@@ -1,7 +1,7 @@
 import { DISCONNECTED_MS, SHUTDOWN_MS, STALE_MS } from './settings.mjs';
 
 /** A worker's silence starts at its last heartbeat before a fault, and ends at its first one after. */
-export const SLACK_MS = 2000;
+export const SLACK_MS = 3000;
 
 const overlap = (a, b) => a.from <= b.at && b.from <= a.at;
 

@@ -8,7 +8,7 @@ it('excuses a loss that was due when all writes stopped, until they go on', () =
   const pastStaleTimeout = frozen(1, 0, 13_000);
   expect(mayLoseAt(24_100, pastStaleTimeout, frozen(2, 12_000, 24_000, true))).toBe(true);
   expect(mayLoseAt(24_100, pastStaleTimeout, { effect: 'outage', from: 12_000, at: 24_000 })).toBe(true);
-  expect(mayLoseAt(27_000, pastStaleTimeout, frozen(2, 12_000, 24_000, true))).toBe(false);
+  expect(mayLoseAt(28_000, pastStaleTimeout, frozen(2, 12_000, 24_000, true))).toBe(false);
   expect(mayLoseAt(24_100, pastStaleTimeout, frozen(2, 12_000, 24_000))).toBe(false);
 });
 

@@ -91,12 +91,6 @@ onEveryServer('an outage', (database) => {
     early.accept();
     fresh.app.get(ENGINE).startWorker({});
     const recovering = caller.queuety.recover();
-    // Workers of 0.1.0 go by this word of the others.
-    await eventually(async () =>
-      expect(
-        await database.query('SELECT id FROM queuety_workers WHERE outage_until - outage_from >= 3600000'),
-      ).toHaveLength(1),
-    );
     await recoveryHasRun(database);
     late.accept();
 

@@ -43,7 +43,7 @@ export function WorkersPage({ workers }: PageProps) {
   return (
     <Page
       title="Workers"
-      note="A silent one has missed five heartbeats: it is dead, cut off, or its event loop is blocked."
+      note="A silent one has missed two heartbeats: it is dead, cut off, or its event loop is blocked."
     >
       <Loaded reading={workers}>
         {(rows) => (

@@ -1,6 +1,5 @@
 import { randomInt } from 'node:crypto';
 import { hostname } from 'node:os';
-import { hasFault } from '../core/exceptions.js';
 import type { Presence } from '../store/driver.js';
 import type { RevocationRow } from '../store/schema/entities.js';
 import { Observer } from '../store/workers/observer.js';
@@ -18,8 +17,10 @@ export interface Member {
 }
 
 const RECONNECT_MS = 250;
-/** A shorter gap, such as one dropped connection, gives no worker cause to look lost. */
-const SHORTEST_OUTAGE_MS = 2000;
+/** A timer can fire a little before its time. */
+const EARLINESS = 0.01;
+/** A cancel reaches a running handler within 2 seconds, so a busy worker looks for one more often than it beats. */
+const REVOCATIONS_MS = 1000;
 
 /** One worker's place on the roster, under one id. A worker that is given up for lost joins again under another. */
 export class Membership {
@@ -30,7 +31,6 @@ export class Membership {
   private presence: Presence | undefined;
   private heartbeat: Routine | undefined;
   private lastBeatAt = 0;
-  private isCutOff = false;
 
   constructor(
     private readonly runtime: Runtime,
@@ -50,9 +50,8 @@ export class Membership {
     const worker = { id: this.id, host: hostname(), pid: process.pid, profile, staleMs: settings.staleMs };
     await enrol(store, { ...worker, hasPresence }, !this.heartbeat);
     if (this.heartbeat) return;
-    const { pauseMs } = this;
     this.lastBeatAt = clock.now();
-    this.heartbeat = new Routine(pauseMs, async () => ((await this.beat()) ? pauseMs : RECONNECT_MS));
+    this.heartbeat = new Routine(Math.min(this.pauseMs, REVOCATIONS_MS), () => this.tick());
   }
 
   checkRevocations(): void {
@@ -69,24 +68,29 @@ export class Membership {
     }
   }
 
-  private async beat(): Promise<boolean> {
+  /** Beats if a heartbeat is due, and looks for revocations if jobs are running. Returns the pause before the next tick. */
+  private async tick(): Promise<number> {
     const { clock } = this.runtime;
+    const untilBeatMs = (): number => this.pauseMs - Math.abs(clock.now() - this.lastBeatAt);
     const running = this.member.runningCount();
+    const isDue = untilBeatMs() < this.pauseMs * EARLINESS;
     try {
-      await this.presence!.use(async (session, held) => {
-        const gapMs = clock.now() - this.lastBeatAt;
-        const outageMs = this.isCutOff && gapMs > SHORTEST_OUTAGE_MS ? gapMs : undefined;
-        if (!(await beat(session, this.id, { running, held, outageMs }))) return this.member.onEvicted();
-        this.observer.noteWrite();
-        this.lastBeatAt = clock.now();
-        this.isCutOff = false;
-        if (running > 0) this.member.onRevoked(await readRevocations(session, this.id));
-      });
-      return true;
-    } catch (error) {
+      if (isDue || running > 0) {
+        await this.presence!.use(async (session, held) => {
+          if (isDue) {
+            if (!(await beat(session, this.id, { running, held }))) this.member.onEvicted();
+            this.observer.noteWrite();
+            this.lastBeatAt = clock.now();
+          }
+          if (running > 0) this.member.onRevoked(await readRevocations(session, this.id));
+        });
+      }
+      return Math.max(0, Math.min(untilBeatMs(), REVOCATIONS_MS));
+    } catch {
       // The worker's main loop meets the same fault, and logs it.
-      this.isCutOff ||= hasFault(error, 'unavailable');
-      return false;
+      this.observer.noteFailure();
+      this.lastBeatAt = -Infinity;
+      return RECONNECT_MS;
     }
   }
 }

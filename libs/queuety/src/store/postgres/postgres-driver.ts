@@ -57,10 +57,10 @@ export class PostgresDriver implements Driver {
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
     this.lockKey = lockKeysOf(server.schema, prefix);
-    const presences = new Presences(
-      pool,
-      advisoryLocks(workOn, this.lockKey, quoteName(name), (message) => this.channel.onMessage(message)),
-    );
+    const presences = new Presences(pool, {
+      ...advisoryLocks(workOn, this.lockKey, quoteName(name), (message) => this.channel.onMessage(message)),
+      workPlainlyOn: (connection, work) => this.workOn(connection, work, []),
+    });
     this.presences = presences;
     this.channel = {
       get isListening() {
@@ -164,9 +164,9 @@ export class PostgresDriver implements Driver {
   }
 
   /** Each packet is a transaction of its own. */
-  private workOn<T>(connection: PostgresConnection, work: Work<T>): Promise<T> {
+  private workOn<T>(connection: PostgresConnection, work: Work<T>, settings = [LOCAL_SETTINGS]): Promise<T> {
     const send = async (packet: readonly Statement[]) =>
-      (await connection.send([LOCAL_SETTINGS, ...packet])).slice(1);
+      (await connection.send([...settings, ...packet])).slice(settings.length);
     return new PostgresSession(spellingOf(this.dialect, this.prefix, this.clock), send).perform(work);
   }
 }

@@ -7,6 +7,8 @@ import type { Pool } from './pool.js';
 /** An engine's locks that last as long as their connection. */
 export interface SessionLocks<C> {
   workOn<T>(connection: C, work: (session: Session) => Promise<T>): Promise<T>;
+  /** Where `workOn` sends settings with each packet: the same without them, which halves the cost of a heartbeat. */
+  workPlainlyOn?: SessionLocks<C>['workOn'];
   /** Returns false where there are no such locks, or while a stalled connection of ours still holds this one. */
   lock(connection: C, workerId: number): Promise<boolean>;
   /** `workerId` is missing if the worker had no lock. After the last worker, the connection does ordinary work again. */
@@ -22,6 +24,7 @@ export class Presences<C extends Connection> {
   private readonly workers = new Set<number>();
   private readonly locked = new Set<number>();
   private connection: C | undefined;
+  private hasFailed = false;
 
   constructor(
     private readonly pool: Pool<C>,
@@ -47,8 +50,13 @@ export class Presences<C extends Connection> {
       if (!this.connection && (await this.pool.reserve(connection))) this.connection = connection;
       if (this.connection && !this.locked.has(workerId) && (await this.locks.lock(connection, workerId)))
         this.locked.add(workerId);
-      return await this.locks.workOn(connection, (session) => work(session, this.locked.has(workerId)));
+      // The settings limit the wait for a locked row. Without them, each retry would leave one more session waiting.
+      const workOn = (!this.hasFailed && this.locks.workPlainlyOn) || this.locks.workOn;
+      const result = await workOn(connection, (session) => work(session, this.locked.has(workerId)));
+      this.hasFailed = false;
+      return result;
     } catch (error) {
+      this.hasFailed = true;
       if (hasFault(error, 'unavailable')) this.drop(connection);
       throw error;
     } finally {

@@ -1,4 +1,4 @@
-/** A live worker whose connection has closed is back within a second or two. */
+/** A live worker whose connection has closed is back within 2 or 3 seconds. */
 const RECONNECT_WITHIN_MS = 8000;
 
 /** What one observer knows of one worker's silence. */
@@ -7,7 +7,7 @@ export interface Silence {
   staleMs: number;
   /** For how long the observer has been connected and has seen no new heartbeat. */
   observedMs: number;
-  /** The last part of `observedMs`, in which the worker's lock was free. */
+  /** For how long the worker has been silent with a free lock, since the observer last reconnected. */
   unlockedMs: number;
   /** How old the heartbeat was, by the database's clock, when the observer first saw the worker. */
   earlierMs: number;

@@ -10,19 +10,27 @@ export interface SilentWorker {
   /** Missing if jobs, hooks or revocations name a worker that has no row. */
   row?: WorkerInfo & { silentMs: number };
   isLockFree: boolean;
+  /** Whether it is worth waiting for `isLost`. */
+  looksLost: boolean;
   isLost: boolean;
 }
 
-/** The last signs of life of one worker. `heardAt` and `lockedAt` are readings of `connectedMs`. */
+/** The last signs of life of one worker. `heardAt` and `unlockedAt` are readings of the stopwatch. */
 interface Signs {
   heartbeatAt: number | undefined;
   heardAt: number;
-  lockedAt: number;
+  /** Missing while the lock is held. */
+  unlockedAt?: number;
   earlierMs: number;
 }
 
 /** Leaves room for the write itself, and for a timer that fires late. */
 const LATENESS = 1.5;
+/**
+ * An observer that was connected but did not poll, because another worker did the recovery, may take a lock that it
+ * finds free to have been free for this long. That leaves it more than one heartbeat's time to see for itself.
+ */
+const HEAD_START_MS = 5000;
 
 /**
  * Measures the silence of workers on a stopwatch that runs only while its own writes get through. A heartbeat is
@@ -30,8 +38,13 @@ const LATENESS = 1.5;
  */
 export class Observer {
   polls = 0;
+  /** The stopwatch, as it stood at the last write. */
   private connectedMs = 0;
   private wroteAt: number;
+  /** Readings of the stopwatch. */
+  private polledAt = -Infinity;
+  private reconnectedAt = 0;
+  private isCutOff = false;
   private signs = new Map<number, Signs>();
 
   constructor(
@@ -41,11 +54,16 @@ export class Observer {
     this.wroteAt = clock.now();
   }
 
-  /** A write vouches for one pause before it. In the rest of a longer gap, perhaps nobody could write. */
   noteWrite(): void {
-    const now = this.clock.now();
-    this.connectedMs += Math.max(0, Math.min(now - this.wroteAt, this.writesEveryMs * LATENESS));
-    this.wroteAt = now;
+    this.connectedMs = this.reading();
+    this.wroteAt = this.clock.now();
+    if (this.isCutOff) this.reconnectedAt = this.connectedMs;
+    this.isCutOff = false;
+  }
+
+  /** What cut the observer off may have closed every connection, so each worker gets its full time to reconnect. */
+  noteFailure(): void {
+    this.isCutOff = true;
   }
 
   async poll(store: Store): Promise<SilentWorker[]> {
@@ -62,32 +80,39 @@ export class Observer {
     const lockers = idsOf(silent.filter(({ row }) => row?.hasPresence));
     const free = new Set(lockers.length > 0 ? await (await store.driver()).absent(lockers) : []);
 
+    const now = this.reading();
+    const unwatchedMs = now - this.polledAt;
     this.polls++;
-    this.signs = new Map(workers.map(({ id, row }) => [id, this.signsOf(id, row)]));
+    this.polledAt = now;
+    this.signs = new Map(workers.map(({ id, row }) => [id, this.signsOf(id, row, unwatchedMs)]));
     return silent.map(({ id, row }) => {
       const signs = this.signs.get(id)!;
       // Without a row, no claim of the worker is valid, whatever lock it holds.
       const isLockFree = !row || free.has(id);
-      if (!isLockFree) signs.lockedAt = this.connectedMs;
+      const headStartMs = Math.max(0, Math.min(HEAD_START_MS, unwatchedMs, row?.silentMs ?? 0));
+      signs.unlockedAt = isLockFree ? (signs.unlockedAt ?? now - headStartMs) : undefined;
       const silence = {
         staleMs: row?.staleMs ?? Infinity,
         observedMs: this.connectedMs - signs.heardAt,
-        unlockedMs: this.connectedMs - signs.lockedAt,
+        unlockedMs: this.connectedMs - Math.max(signs.unlockedAt ?? now, this.reconnectedAt),
         earlierMs: signs.earlierMs,
       };
-      return { id, row, isLockFree, isLost: isLost(silence) };
+      const looksLost = isLockFree || row.silentMs >= row.staleMs;
+      return { id, row, isLockFree, looksLost, isLost: isLost(silence) };
     });
   }
 
-  private signsOf(id: number, row: SilentWorker['row']): Signs {
+  /** A write vouches for one pause before it. In the rest of a longer gap, perhaps nobody could write. */
+  private reading(): number {
+    const gapMs = this.clock.now() - this.wroteAt;
+    return this.connectedMs + Math.max(0, Math.min(gapMs, this.writesEveryMs * LATENESS));
+  }
+
+  private signsOf(id: number, row: SilentWorker['row'], unwatchedMs: number): Signs {
     const known = this.signs.get(id);
     if (known && known.heartbeatAt === row?.heartbeatAt) return known;
-    const earlierMs = known ? 0 : (row?.silentMs ?? 0);
-    return {
-      heartbeatAt: row?.heartbeatAt,
-      heardAt: this.connectedMs,
-      lockedAt: this.connectedMs,
-      earlierMs,
-    };
+    // A heartbeat that is new since the last poll is no older than that poll, whatever the database's clock says.
+    const earlierMs = Math.min(row?.silentMs ?? 0, known ? unwatchedMs : Infinity);
+    return { heartbeatAt: row?.heartbeatAt, heardAt: this.polledAt, earlierMs };
   }
 }

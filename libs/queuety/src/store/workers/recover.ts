@@ -32,7 +32,7 @@ export async function recoverJobs(store: Store, observer: Observer): Promise<num
 export async function recoverJobsNow(store: Store): Promise<number> {
   const observer = new Observer(store.clock, HEARTBEAT_MS);
   let count = 0;
-  let suspects = (await observer.poll(store)).filter(looksLost);
+  let suspects = (await observer.poll(store)).filter(({ looksLost }) => looksLost);
   while (suspects.length > 0) {
     await sleep(POLL_MS);
     await store.read(proveWritable);
@@ -40,7 +40,7 @@ export async function recoverJobsNow(store: Store): Promise<number> {
     const ids = new Set(idsOf(suspects));
     const silent = (await observer.poll(store)).filter(({ id }) => ids.has(id));
     count += await recoverLost(store, silent);
-    suspects = silent.filter((worker) => !worker.isLost && looksLost(worker));
+    suspects = silent.filter((worker) => !worker.isLost && worker.looksLost);
   }
   await recountLimits(store);
   return count;
@@ -51,8 +51,6 @@ export async function recoverDeadWorkers(store: Store, ids: readonly number[]): 
   for (const row of (await store.read(readWorkers)).filter(({ id }) => ids.includes(id)))
     await dismissNow(store, row.id, lossOf({ row, isLockFree: true }));
 }
-
-const looksLost = ({ row, isLockFree }: SilentWorker): boolean => isLockFree || row!.silentMs >= row!.staleMs;
 
 async function recoverLost(store: Store, workers: readonly SilentWorker[]): Promise<number> {
   let count = 0;

@@ -5,7 +5,7 @@ import { wakeLimits } from '../limits/wake-limits.js';
 import { upsertRows } from '../rows.js';
 import { HOOKS, JOBS, REVOCATIONS, type WorkerRow, WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { FOR_UPDATE, NOTHING, NOW, sql } from '../sql.js';
+import { FOR_UPDATE, NOTHING, NOW, sql, variable } from '../sql.js';
 import type { Store } from '../store.js';
 
 export interface WorkerProfile extends Scope {
@@ -28,9 +28,9 @@ export type NewWorker = Pick<WorkerInfo, 'id' | 'host' | 'pid' | 'profile' | 'ha
 /** The worker was given up for lost, and its jobs have gone to others. */
 export class Evicted extends Error {}
 
-export const HEARTBEAT_MS = 1000;
+export const HEARTBEAT_MS = 2000;
 
-/** Five missed heartbeats. Such a worker may keep its jobs, but nobody waits for it to take more. */
+/** Two missed heartbeats. Such a worker may keep its jobs, but nobody waits for it to take more. */
 export const QUIET_MS = 5000;
 
 /** Also for a worker that has gained a handler. Its limits may differ from those that stopped a wait list. */
@@ -51,20 +51,17 @@ export async function lockOwnRow(session: Session, id: number): Promise<void> {
 }
 
 /**
- * Returns false if the worker has been given up for lost. `outageMs` is how long it has just been cut off. Only
- * workers of 0.1.0 read that, and without it they would take jobs from others that are not back yet.
+ * Returns false if the worker has been given up for lost. The commit waits for the disk like any other. While commits
+ * hang, a claim keeps its worker's row locked and so silent, and an observer must not count that time.
  */
 export async function beat(
   session: Session,
   id: number,
-  { running, held, outageMs }: { running: number; held: boolean; outageMs?: number },
+  { running, held }: { running: number; held: boolean },
 ): Promise<boolean> {
-  const outage = outageMs
-    ? sql`, outage_from = ${NOW} - ${Math.round(outageMs)}, outage_until = ${NOW}`
-    : NOTHING;
   const { changed } = await session.run(sql`
-    UPDATE ${WORKERS} SET heartbeat_at = ${NOW}, running = ${running}
-      ${held ? sql`, has_presence = 1` : NOTHING} ${outage}
+    UPDATE ${WORKERS} SET heartbeat_at = ${NOW}, running = ${variable(running)}
+      ${held ? sql`, has_presence = 1` : NOTHING}
     WHERE id = ${id}`);
   return changed > 0;
 }
