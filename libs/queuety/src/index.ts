@@ -37,7 +37,7 @@ export { Priority } from './core/priority.js';
 export type { ReceivedEvent, StepOptions, StepRecord, WaitOptions } from './core/steps.js';
 export { Dispatchable, type DispatchableClass } from './dispatch/dispatchable.js';
 export type { JobItem } from './dispatch/job-draft.js';
-export type { AppTransaction } from './dispatch/join-transaction.js';
+export type { AppTransaction } from './transactions/join-transaction.js';
 export type { PendingBatch } from './dispatch/pending-batch.js';
 export type { PendingChain } from './dispatch/pending-chain.js';
 export { PendingJob } from './dispatch/pending-job.js';

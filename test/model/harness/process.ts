@@ -131,9 +131,13 @@ export class Process {
     for (const method of ['session', 'absent', 'transaction', 'claim'])
       outer[method] = driver[method].bind(driver);
     // Work in the app's transaction may wait for a read on another connection, which a crash leaves unanswered.
-    outer.borrow = (...args) => Promise.race([driver.borrow(...args), this.crashed.opened]);
+    const borrow = engine.store.borrow.bind(engine.store);
+    engine.store.borrow = (work, runIn) =>
+      borrow(work, (_outer, run) =>
+        this.use(() => Promise.race([runIn(driver, run), this.crashed.opened]), 'writes'),
+      );
     for (const method of ['session', 'absent']) wrap(outer, method);
-    for (const method of ['transaction', 'claim', 'borrow']) wrap(outer, method, 'writes');
+    for (const method of ['transaction', 'claim']) wrap(outer, method, 'writes');
     if (driver.channel) wrap(driver.channel, 'send');
     outer.presence = (workerId: number) => {
       const presence = driver.presence(workerId);

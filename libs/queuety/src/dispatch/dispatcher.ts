@@ -15,18 +15,18 @@ import { sendEvent } from '../store/steps/events.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { Transaction } from '../store/transaction.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
+import {
+  type AppTransaction,
+  joinAmbient,
+  type JoinedTransaction,
+  joinTransaction,
+} from '../transactions/join-transaction.js';
 import { Backlog, bytesOf } from './backlog.js';
 import { capture, valueOf } from './captured.js';
 import { completeDraft, type Published } from './complete-draft.js';
 import { Countdown } from './countdown.js';
 import { DispatchPromise } from './dispatch-promise.js';
 import { Drafts, type JobDraft } from './job-draft.js';
-import {
-  type AppTransaction,
-  joinAmbient,
-  type JoinedTransaction,
-  joinTransaction,
-} from './join-transaction.js';
 import { KeyTurns } from './key-turns.js';
 
 /** Fills a draft's gaps. `lastResort` is the queue for a job whose handler names none. */

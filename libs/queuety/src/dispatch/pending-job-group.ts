@@ -4,9 +4,9 @@ import { encodeMetadata } from '../core/metadata.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { NewJob } from '../store/jobs/insert-jobs.js';
 import type { Transaction } from '../store/transaction.js';
+import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
 import type { Completer, Dispatcher } from './dispatcher.js';
 import type { JobDraft } from './job-draft.js';
-import type { AppTransaction, JoinedTransaction } from './join-transaction.js';
 
 /** What chains and tracked batches share: options for all their jobs, which are stored together or not at all. */
 export abstract class PendingJobGroup {

@@ -7,13 +7,13 @@ import { encodeMetadata } from '../core/metadata.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import { isJobInstance } from '../handlers/job.js';
 import { checkRate } from '../limits/rate-limit.js';
+import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
 import { checkResultOptions, type ResultOptions, type Waiters } from '../waiting/waiters.js';
 import { bytesOf } from './backlog.js';
 import { capture, type Captured, valueOf } from './captured.js';
 import { DispatchPromise } from './dispatch-promise.js';
 import type { Dispatcher } from './dispatcher.js';
 import { checkDelay, type JobDraft, setMetadata, uniqueKeyOf } from './job-draft.js';
-import type { AppTransaction, JoinedTransaction } from './join-transaction.js';
 
 const OPTIONS = [
   'onQueue',

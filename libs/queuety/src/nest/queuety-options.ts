@@ -15,10 +15,10 @@ import { InvalidInputException } from '../core/exceptions.js';
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { MetadataOptions } from '../core/metadata.js';
 import type { Settings } from '../core/settings.js';
-import type { AppTransaction } from '../dispatch/join-transaction.js';
 import type { AnyPayload } from '../limits/rate-limit.js';
 import { checkMiddleware } from '../middleware/pipeline.js';
 import { checkDatabase, type DatabaseOption, type DatabaseTarget } from '../store/database-target.js';
+import type { AppTransaction } from '../transactions/join-transaction.js';
 import {
   type CheckedWorkerOptions,
   checkWorkerOptions,

@@ -12,7 +12,7 @@ import { decodePayload } from '../core/payload.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
 import type { StepKind } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
-import { AppTransactions, waitInTransaction } from './app-transactions.js';
+import { AppTransactions, waitInTransaction } from '../transactions/app-transactions.js';
 import { AttemptCount } from './attempt-count.js';
 import { CallNames } from './call-names.js';
 import { Call } from './call.js';

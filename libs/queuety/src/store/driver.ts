@@ -1,9 +1,7 @@
-import type { EntityManager } from 'typeorm';
-import type { TransactionAdapter } from './transaction-adapter.js';
 import type { Values } from './rows.js';
 import type { KeyRow } from './schema/entities.js';
 import type { Table } from './schema/table.js';
-import type { Scalar, Sql } from './sql.js';
+import type { Scalar, Spelling, Sql } from './sql.js';
 
 /** `name` holds up to 191 characters and `key` a digest; both compare byte for byte. */
 export type ColumnKind = 'id' | 'bigint' | 'int' | 'tiny' | 'flag' | 'name' | 'key' | 'text';
@@ -131,20 +129,6 @@ export interface Presence {
   release(): Promise<void>;
 }
 
-export type Caller = TypeOrmCaller | AdapterCaller;
-
-export interface AdapterCaller {
-  adapter: TransactionAdapter;
-  /** What `identify` gave when the dispatch was made. */
-  transactionId: string | undefined;
-}
-
-export interface TypeOrmCaller {
-  manager: EntityManager;
-  /** How often Queuety has written in this transaction before. */
-  earlierWrites: number;
-}
-
 /** Carries short messages between processes. One may be lost, or come from anybody with access to the database. */
 export interface Channel {
   /** Whether this process hears messages now. It does while it has a worker whose presence is held. */
@@ -155,7 +139,14 @@ export interface Channel {
 
 export type Work<T> = (session: Session) => Promise<T>;
 
+/** What it takes to write Queuety's statements on a connection that is not Queuety's own. */
+export type ServerLink =
+  | { engine: 'postgres'; spelling: Omit<Spelling, 'text'> }
+  | { engine: 'mysql'; spelling: Spelling; maxPacketBytes: number };
+
 export interface Driver {
+  /** Missing on SQLite. The spelling holds the clock's offset, so ask again for each piece of work. */
+  serverLink?(): ServerLink;
   readonly dialect: Dialect;
   /** Names the database for people, without its password. */
   readonly description: string;
@@ -170,8 +161,6 @@ export interface Driver {
   transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T>;
   /** Takes one round trip, and holds no lock while it waits for the client. */
   claim<Row>(statements: ClaimStatements): Promise<ClaimOutput<Row>>;
-  /** Works on the connection of the caller's open transaction. `work` may run more than once. */
-  borrow<T>(caller: Caller, work: Work<T>): Promise<T>;
   /** Missing where the engine has no way to wake other processes. */
   readonly channel?: Channel;
   presence(workerId: number): Presence;

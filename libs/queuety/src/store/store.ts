@@ -2,7 +2,7 @@ import { Subject } from 'rxjs';
 import type { Clock } from '../core/clock.js';
 import { QueuetyException } from '../core/exceptions.js';
 import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } from './database-target.js';
-import type { Caller, Driver, Session } from './driver.js';
+import type { Driver, Session, Work } from './driver.js';
 import { ARRIVALS_AT_ONCE, takeArrivals } from './jobs/arrivals.js';
 import { writeLimits } from './limits/limit-rows.js';
 import { wakeWaitLists } from './limits/wake-limits.js';
@@ -75,9 +75,12 @@ export class Store {
     return repeatOnConflict(() => this.publishing(work, (run) => driver.session(run)));
   }
 
-  /** Works inside the caller's transaction. What follows the commit is for the caller to publish. */
-  async borrow<T>(caller: Caller, work: (tx: Transaction) => Promise<T>): Promise<[T, AfterCommit]> {
-    return (await this.driver()).borrow(caller, withAfterCommit(work, this.read.bind(this)));
+  /** Works inside the app's transaction, whose session `runIn` provides. The caller publishes after the commit. */
+  async borrow<T>(
+    work: (tx: Transaction) => Promise<T>,
+    runIn: (driver: Driver, run: Work<[T, AfterCommit]>) => Promise<[T, AfterCommit]>,
+  ): Promise<[T, AfterCommit]> {
+    return runIn(await this.driver(), withAfterCommit(work, this.read.bind(this)));
   }
 
   /** For a transaction that has committed. It never rejects. */

@@ -1,11 +1,11 @@
 import type { Clock } from '../../core/clock.js';
 import { hasFault } from '../../core/exceptions.js';
 import type {
-  Caller,
   ClaimOutput,
   ClaimStatements,
   Driver,
   Presence,
+  ServerLink,
   TransactionOptions,
   Work,
 } from '../driver.js';
@@ -13,7 +13,6 @@ import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
 import { raw, type Spelling, spellingOf, sql } from '../sql.js';
-import { AdapterConnections } from './adapter-connections.js';
 import { changeSchema } from './change-schema.js';
 import { mysqlClaim } from './mysql-claim.js';
 import { MysqlConnector } from './mysql-connector.js';
@@ -22,7 +21,6 @@ import { findUnlocked, lockNamesOf, namedLocks } from './mysql-locks.js';
 import { MysqlSession } from './mysql-session.js';
 import type { OwnConnection } from './own-connection.js';
 import type { ServerFacts } from './server-facts.js';
-import { TypeOrmConnections } from './typeorm-connections.js';
 
 const RESET_IDLE_LIMIT = 'SET SESSION wait_timeout = DEFAULT, net_write_timeout = DEFAULT';
 
@@ -31,8 +29,6 @@ export class MysqlDriver implements Driver {
   readonly description: string;
   private readonly maxPacketBytes: number;
   private readonly lockName: (workerId: number) => string;
-  private readonly callers: TypeOrmConnections;
-  private readonly adapters: AdapterConnections;
   private readonly presences: Presences<OwnConnection>;
 
   private constructor(
@@ -43,8 +39,6 @@ export class MysqlDriver implements Driver {
   ) {
     this.description = server.description;
     this.maxPacketBytes = server.maxPacketBytes;
-    this.callers = new TypeOrmConnections(this, () => this.linkBasics());
-    this.adapters = new AdapterConnections(this, () => this.linkBasics());
     this.lockName = lockNamesOf(server.databaseId, prefix);
     this.presences = new Presences(
       pool,
@@ -101,9 +95,8 @@ export class MysqlDriver implements Driver {
     return this.rollingBack((session) => mysqlClaim<Row>(session, statements));
   }
 
-  borrow<T>(caller: Caller, work: Work<T>): Promise<T> {
-    if ('manager' in caller) return this.callers.borrow(caller.manager, work);
-    return this.adapters.borrow(caller, work);
+  serverLink(): ServerLink {
+    return { engine: 'mysql', ...this.linkBasics() };
   }
 
   presence(workerId: number): Presence {

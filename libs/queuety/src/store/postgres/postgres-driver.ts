@@ -3,13 +3,13 @@ import type { Clock } from '../../core/clock.js';
 import { digest } from '../../core/digest.js';
 import { hasFault } from '../../core/exceptions.js';
 import type {
-  Caller,
   Channel,
   ClaimOutput,
   ClaimStatements,
   Dialect,
   Driver,
   Presence,
+  ServerLink,
   TransactionOptions,
   Work,
 } from '../driver.js';
@@ -17,7 +17,6 @@ import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
 import { raw, spellingOf, sql } from '../sql.js';
-import { AdapterConnections } from './adapter-connections.js';
 import { LOCAL_SETTINGS, localSettings } from './local-settings.js';
 import type { Statement } from './pipeline.js';
 import { postgresClaim } from './postgres-claim.js';
@@ -27,7 +26,6 @@ import { postgresDialect } from './postgres-dialect.js';
 import { advisoryLocks, findUnlocked, lockKeysOf } from './postgres-locks.js';
 import { PostgresSession } from './postgres-session.js';
 import { readServerFacts, type ServerFacts } from './server-facts.js';
-import { TypeOrmConnections } from './typeorm-connections.js';
 
 const MIGRATION_PAUSE_MS = 1000;
 const CLAIM_IDLE_SECONDS = 5;
@@ -39,8 +37,6 @@ export class PostgresDriver implements Driver {
   readonly maxTextBytes = 2 ** 28;
   readonly channel: Channel;
   private readonly lockKey: (workerId: number) => number;
-  private readonly callers: TypeOrmConnections;
-  private readonly adapters: AdapterConnections;
   private readonly presences: Presences<PostgresConnection>;
 
   private constructor(
@@ -51,8 +47,6 @@ export class PostgresDriver implements Driver {
   ) {
     this.dialect = postgresDialect(server);
     this.description = server.description;
-    this.callers = new TypeOrmConnections(this, () => spellingOf(this.dialect, prefix, clock));
-    this.adapters = new AdapterConnections(this, () => spellingOf(this.dialect, prefix, clock));
     const name = `queuety_${digest(server.schema, prefix)}`;
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
@@ -121,9 +115,8 @@ export class PostgresDriver implements Driver {
     return this.begin(CLAIM_IDLE_SECONDS, (session) => postgresClaim<Row>(session, statements));
   }
 
-  borrow<T>(caller: Caller, work: Work<T>): Promise<T> {
-    if ('manager' in caller) return this.callers.borrow(caller, work);
-    return this.adapters.borrow(caller, work);
+  serverLink(): ServerLink {
+    return { engine: 'postgres', spelling: spellingOf(this.dialect, this.prefix, this.clock) };
   }
 
   presence(workerId: number): Presence {

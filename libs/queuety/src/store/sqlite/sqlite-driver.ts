@@ -2,7 +2,6 @@ import { mkdirSync, realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Mutex } from 'async-mutex';
 import type { Clock } from '../../core/clock.js';
-import { InvalidInputException } from '../../core/exceptions.js';
 import type { ClaimOutput, ClaimStatements, Driver, Presence, Work } from '../driver.js';
 import { raw, spellingOf } from '../sql.js';
 import { appSqliteFor } from './app-sqlite.js';
@@ -98,15 +97,6 @@ export class SqliteDriver implements Driver {
 
   claim<Row>(statements: ClaimStatements): Promise<ClaimOutput<Row>> {
     return this.transaction((session) => sqliteClaim<Row>(session, statements));
-  }
-
-  borrow(): Promise<never> {
-    return Promise.reject(
-      new InvalidInputException(
-        "inTransaction needs a database server: on SQLite, Queuety has its own connection and cannot join the app's " +
-          'transaction. Dispatch after the commit instead.',
-      ),
-    );
   }
 
   presence(workerId: number): Presence {

@@ -1,8 +1,8 @@
 import type { EntityManager } from 'typeorm';
 import { refuse } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
 import { AdapterTransaction } from './adapter-transaction.js';
+import type { TransactionAdapter } from './common/transaction-adapter.js';
 import { TypeOrmTransaction } from './typeorm-transaction.js';
 
 /** What `inTransaction` takes. */

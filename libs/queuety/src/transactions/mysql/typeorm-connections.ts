@@ -1,14 +1,15 @@
 import type { PoolConnection } from 'mysql2';
-import type { EntityManager, QueryRunner } from 'typeorm';
+import type { QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
-import type { Driver, Session } from '../driver.js';
-import { otherDatabase } from '../server/adapter-errors.js';
-import { identifyMysql } from '../server/identity.js';
-import { sql } from '../sql.js';
-import { TransactionUndone } from '../transaction-undone.js';
-import { isMysql2, PLAIN_ROWS, send } from './mysql-connection.js';
-import { fromMysqlError } from './mysql-errors.js';
-import { type Link, MysqlSession } from './mysql-session.js';
+import type { Driver, Session } from '../../store/driver.js';
+import { isMysql2, PLAIN_ROWS, send } from '../../store/mysql/mysql-connection.js';
+import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
+import { type Link, MysqlSession } from '../../store/mysql/mysql-session.js';
+import { sql } from '../../store/sql.js';
+import { otherDatabase } from '../common/adapter-errors.js';
+import type { TypeOrmCaller } from '../common/caller.js';
+import { identifyMysql } from '../common/identity.js';
+import { TransactionUndone } from '../common/transaction-undone.js';
 import { readPreamble } from './preamble.js';
 import { withSoleUse } from './typeorm-sole-use.js';
 
@@ -22,7 +23,7 @@ export class TypeOrmConnections {
     private readonly basics: () => Pick<Link, 'spelling' | 'maxPacketBytes'>,
   ) {}
 
-  async borrow<T>(manager: EntityManager, work: (session: Session) => Promise<T>): Promise<T> {
+  async borrow<T>({ manager }: TypeOrmCaller, work: (session: Session) => Promise<T>): Promise<T> {
     const runner = manager.queryRunner!;
     await this.verify(runner);
     const connection = (await runner.connect()) as PoolConnection;

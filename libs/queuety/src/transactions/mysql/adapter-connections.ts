@@ -1,22 +1,23 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { AdapterCaller, Driver, Work } from '../driver.js';
-import { deleteRows } from '../rows.js';
-import { TABLES } from '../schema/entities.js';
+import type { Driver, Work } from '../../store/driver.js';
+import type { MysqlReply } from '../../store/mysql/mysql-connection.js';
+import { hexLiteral } from '../../store/mysql/mysql-dialect.js';
+import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
+import type { Link } from '../../store/mysql/mysql-session.js';
+import { deleteRows } from '../../store/rows.js';
+import { TABLES } from '../../store/schema/entities.js';
+import { propertyName } from '../../store/sql.js';
 import {
   checkStillOpen,
   fromAdapterError,
   otherDatabase,
   transactionEnded,
-} from '../server/adapter-errors.js';
-import { identifyMysql } from '../server/identity.js';
-import { propertyName } from '../sql.js';
-import type { TransactionAdapter } from '../transaction-adapter.js';
-import { TransactionUndone } from '../transaction-undone.js';
+} from '../common/adapter-errors.js';
+import type { AdapterCaller } from '../common/caller.js';
+import { identifyMysql } from '../common/identity.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
+import { TransactionUndone } from '../common/transaction-undone.js';
 import { AdapterSession } from './adapter-session.js';
-import type { MysqlReply } from './mysql-connection.js';
-import { hexLiteral } from './mysql-dialect.js';
-import { fromMysqlError } from './mysql-errors.js';
-import type { Link } from './mysql-session.js';
 import { END_CONNECTION } from './mysql2-adapter.js';
 import { readPreamble } from './preamble.js';
 

@@ -1,5 +1,5 @@
-import { refuse } from '../core/checks.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { refuse } from '../../core/checks.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 import { fromConnection } from './connections.js';
 import { fromKysely, type KyselyClient } from './kysely.js';
 import { plainClient } from './plain-client.js';

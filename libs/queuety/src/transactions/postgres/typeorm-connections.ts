@@ -1,14 +1,15 @@
 import type { ClientBase } from 'pg';
 import type { QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
-import type { Driver, TypeOrmCaller, Work } from '../driver.js';
-import { otherDatabase } from '../server/adapter-errors.js';
-import { identifyPostgres } from '../server/identity.js';
-import { type Spelling, sql } from '../sql.js';
-import { TransactionUndone } from '../transaction-undone.js';
-import { sendPipeline } from './pipeline.js';
-import { fromPostgresError, SERIALIZATION_FAILURE } from './postgres-errors.js';
-import { PostgresSession } from './postgres-session.js';
+import type { Driver, Work } from '../../store/driver.js';
+import { sendPipeline } from '../../store/postgres/pipeline.js';
+import { fromPostgresError, SERIALIZATION_FAILURE } from '../../store/postgres/postgres-errors.js';
+import { PostgresSession } from '../../store/postgres/postgres-session.js';
+import { type Spelling, sql } from '../../store/sql.js';
+import { otherDatabase } from '../common/adapter-errors.js';
+import type { TypeOrmCaller } from '../common/caller.js';
+import { identifyPostgres } from '../common/identity.js';
+import { TransactionUndone } from '../common/transaction-undone.js';
 
 /** Over 64 savepoints with writes in one transaction slow down the whole server, and the app may have its own. */
 const MOST_SAVEPOINTS = 32;

@@ -1,4 +1,4 @@
-import { DatabaseException } from '../core/exceptions.js';
+import { DatabaseException } from '../../core/exceptions.js';
 
 /** The server has rolled back or given up the caller's whole transaction, as it may do to the loser of a deadlock. */
 export class TransactionUndone extends DatabaseException {

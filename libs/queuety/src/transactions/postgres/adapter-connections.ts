@@ -1,20 +1,21 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { AdapterCaller, Driver, Work } from '../driver.js';
-import { CONTROL } from '../schema/entities.js';
+import type { Driver, Work } from '../../store/driver.js';
+import { escapeNul, type Statement, unescapeNul } from '../../store/postgres/pipeline.js';
+import { fromPostgresError } from '../../store/postgres/postgres-errors.js';
+import { PostgresSession } from '../../store/postgres/postgres-session.js';
+import { CONTROL } from '../../store/schema/entities.js';
+import type { Reply } from '../../store/server/pipelined-session.js';
+import { propertyName, type Spelling } from '../../store/sql.js';
 import {
   checkStillOpen,
   fromAdapterError,
   otherDatabase,
   transactionEnded,
-} from '../server/adapter-errors.js';
-import { identifyPostgres } from '../server/identity.js';
-import type { Reply } from '../server/pipelined-session.js';
-import { propertyName, type Spelling } from '../sql.js';
-import { TransactionUndone } from '../transaction-undone.js';
+} from '../common/adapter-errors.js';
+import type { AdapterCaller } from '../common/caller.js';
+import { identifyPostgres } from '../common/identity.js';
+import { TransactionUndone } from '../common/transaction-undone.js';
 import { onlyCell } from './pg-adapter.js';
-import { escapeNul, type Statement, unescapeNul } from './pipeline.js';
-import { fromPostgresError } from './postgres-errors.js';
-import { PostgresSession } from './postgres-session.js';
 
 const TRANSACTION_ID = 'pg_current_xact_id()::text';
 

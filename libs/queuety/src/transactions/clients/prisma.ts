@@ -1,5 +1,5 @@
-import { refuse } from '../core/checks.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { refuse } from '../../core/checks.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 import { currentClient } from './current-client.js';
 import { fromPrisma8, type Prisma8Client } from './prisma-8.js';
 

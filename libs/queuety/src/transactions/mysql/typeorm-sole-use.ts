@@ -1,5 +1,5 @@
 import type { PoolConnection } from 'mysql2';
-import { TransactionUndone } from '../transaction-undone.js';
+import { TransactionUndone } from '../common/transaction-undone.js';
 
 /**
  * Keeps the app's own statements back until `work` has ended. One that slipped in behind our savepoint would

@@ -1,7 +1,7 @@
-import { refuse } from '../core/checks.js';
-import { mysqlStatements } from '../store/mysql/mysql2-adapter.js';
-import { pgStatements } from '../store/postgres/pg-adapter.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { refuse } from '../../core/checks.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
+import { mysqlStatements } from '../mysql/mysql2-adapter.js';
+import { pgStatements } from '../postgres/pg-adapter.js';
 import { currentClient } from './current-client.js';
 import { plainClient } from './plain-client.js';
 

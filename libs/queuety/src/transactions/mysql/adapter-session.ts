@@ -1,10 +1,10 @@
-import { LEASE_MS } from '../claim/leases.js';
-import type { Driver } from '../driver.js';
-import { insertStatement, updateRows, type Values } from '../rows.js';
-import { JOBS } from '../schema/entities.js';
-import type { Table } from '../schema/table.js';
-import { NOW, raw, sql } from '../sql.js';
-import { type Link, MysqlSession } from './mysql-session.js';
+import { LEASE_MS } from '../../store/claim/leases.js';
+import type { Driver } from '../../store/driver.js';
+import { type Link, MysqlSession } from '../../store/mysql/mysql-session.js';
+import { insertStatement, updateRows, type Values } from '../../store/rows.js';
+import { JOBS } from '../../store/schema/entities.js';
+import type { Table } from '../../store/schema/table.js';
+import { NOW, raw, sql } from '../../store/sql.js';
 
 const IDLE_SECONDS = 600;
 

@@ -1,5 +1,5 @@
-import { pgStatements } from '../store/postgres/pg-adapter.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
+import { pgStatements } from '../postgres/pg-adapter.js';
 
 type Rows = object[] & { count: number | null };
 

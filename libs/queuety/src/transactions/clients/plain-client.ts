@@ -1,4 +1,4 @@
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
 /** Stands for a client that is in no transaction. Queuety sends nothing through it. */
 export function plainClient(client: object): TransactionAdapter {

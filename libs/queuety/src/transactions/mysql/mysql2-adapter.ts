@@ -1,7 +1,7 @@
 import type { PoolConnection } from 'mysql2';
-import type { Reply } from '../server/pipelined-session.js';
-import type { TransactionAdapter } from '../transaction-adapter.js';
-import { PLAIN_ROWS, send } from './mysql-connection.js';
+import { PLAIN_ROWS, send } from '../../store/mysql/mysql-connection.js';
+import type { Reply } from '../../store/server/pipelined-session.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
 type Statements = Pick<TransactionAdapter, 'all' | 'run' | 'identify'>;
 

@@ -1,5 +1,5 @@
-import { refuse } from '../core/checks.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { refuse } from '../../core/checks.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 import { plainClient } from './plain-client.js';
 
 /** The client of Prisma 8, or its transaction. */

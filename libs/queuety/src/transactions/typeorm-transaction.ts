@@ -2,8 +2,9 @@ import { Mutex } from 'async-mutex';
 import type { EntityManager, QueryRunner } from 'typeorm';
 import { InvalidInputException } from '../core/exceptions.js';
 import type { Store } from '../store/store.js';
-import { TransactionUndone } from '../store/transaction-undone.js';
 import type { AfterCommit, Transaction } from '../store/transaction.js';
+import { appConnections } from './app-connections.js';
+import { TransactionUndone } from './common/transaction-undone.js';
 
 type Runner = QueryRunner & { transactionDepth: number };
 
@@ -131,7 +132,8 @@ export class TypeOrmTransaction {
       if (this.undone) throw this.undone;
       const depth = this.runner.transactionDepth;
       const caller = { manager: this.runner.manager, earlierWrites: this.writes++ };
-      const [result, afterCommit] = await store.borrow(caller, work).catch((error: unknown) => {
+      const writing = store.borrow(work, (driver, run) => appConnections(driver).typeOrm.borrow(caller, run));
+      const [result, afterCommit] = await writing.catch((error: unknown) => {
         if (error instanceof TransactionUndone) this.undone = error;
         throw error;
       });

@@ -1,10 +1,11 @@
 import { Mutex } from 'async-mutex';
 import { DatabaseException } from '../core/exceptions.js';
-import { transactionEnded } from '../store/server/adapter-errors.js';
 import { PATIENT, type Store } from '../store/store.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
 import type { Transaction } from '../store/transaction.js';
-import { untraced } from '../telemetry/untraced.js';
+import { appConnections } from './app-connections.js';
+import { transactionEnded } from './common/adapter-errors.js';
+import type { TransactionAdapter } from './common/transaction-adapter.js';
+import { untraced } from './untraced.js';
 
 const turns = new WeakMap<object, Mutex>();
 
@@ -41,7 +42,11 @@ export class AdapterTransaction {
         throw new DatabaseException("The transaction's connection does not answer.", 'unavailable');
       });
       if (!adapter.identify || transactionId !== undefined)
-        return (await store.borrow({ adapter, transactionId }, work))[0];
+        return (
+          await store.borrow(work, (driver, run) =>
+            appConnections(driver).adapters.borrow({ adapter, transactionId }, run),
+          )
+        )[0];
       if (this.isAmbient && !adapter.isTransaction) return store.transact(work, PATIENT);
       throw transactionEnded();
     });

@@ -1,6 +1,7 @@
 import { DatabaseException, InvalidInputException } from '../../core/exceptions.js';
-import type { AdapterCaller, Driver } from '../driver.js';
-import type { TransactionAdapter } from '../transaction-adapter.js';
+import type { Driver } from '../../store/driver.js';
+import type { AdapterCaller } from './caller.js';
+import type { TransactionAdapter } from './transaction-adapter.js';
 
 type Translate = (error: unknown, where: string) => DatabaseException;
 

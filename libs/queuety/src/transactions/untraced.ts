@@ -1,5 +1,5 @@
 import type { ContextManager } from '@opentelemetry/api';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import type { TransactionAdapter } from './common/transaction-adapter.js';
 
 // Where an SDK registers itself. The package is not imported, because an agent can trace an app that lacks it.
 const OPEN_TELEMETRY = Symbol.for('opentelemetry.js.api.1');

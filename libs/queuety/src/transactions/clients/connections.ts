@@ -1,7 +1,7 @@
-import { refuse } from '../core/checks.js';
-import { mysql2Statements } from '../store/mysql/mysql2-adapter.js';
-import { type PgQuery, pgStatements } from '../store/postgres/pg-adapter.js';
-import type { TransactionAdapter } from '../store/transaction-adapter.js';
+import { refuse } from '../../core/checks.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
+import { mysql2Statements } from '../mysql/mysql2-adapter.js';
+import { type PgQuery, pgStatements } from '../postgres/pg-adapter.js';
 import { currentClient } from './current-client.js';
 import { plainClient } from './plain-client.js';
 

@@ -1,6 +1,6 @@
-import type { Work } from '../driver.js';
-import { CONTROL } from '../schema/entities.js';
-import { type Sql, sql } from '../sql.js';
+import type { Work } from '../../store/driver.js';
+import { CONTROL } from '../../store/schema/entities.js';
+import { type Sql, sql } from '../../store/sql.js';
 
 /** Two sessions are on one database if they give the same answer. A copy has the same installation, so the name counts too. */
 function identifyBy(databaseName: Sql): Work<string> {

@@ -1,4 +1,4 @@
-import type { TransactionAdapter } from '../transaction-adapter.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
 export type PgQuery = (
   text: string,

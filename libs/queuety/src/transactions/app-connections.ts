@@ -1,0 +1,48 @@
+import { InvalidInputException } from '../core/exceptions.js';
+import type { Driver, ServerLink, Work } from '../store/driver.js';
+import type { AdapterCaller, TypeOrmCaller } from './common/caller.js';
+import { AdapterConnections as MysqlAdapters } from './mysql/adapter-connections.js';
+import { TypeOrmConnections as MysqlTypeOrm } from './mysql/typeorm-connections.js';
+import { AdapterConnections as PostgresAdapters } from './postgres/adapter-connections.js';
+import { TypeOrmConnections as PostgresTypeOrm } from './postgres/typeorm-connections.js';
+
+interface Borrower<Caller> {
+  /** Works on the connection of the caller's open transaction. `work` may run more than once. */
+  borrow<T>(caller: Caller, work: Work<T>): Promise<T>;
+}
+
+interface AppConnections {
+  typeOrm: Borrower<TypeOrmCaller>;
+  adapters: Borrower<AdapterCaller>;
+}
+
+// Kept for each driver, because they remember which of the app's connections are on that driver's database.
+const byDriver = new WeakMap<Driver, AppConnections>();
+
+/** Returns the ways to write on the app's connections to this driver's database. */
+export function appConnections(driver: Driver): AppConnections {
+  if (!byDriver.has(driver)) byDriver.set(driver, create(driver));
+  return byDriver.get(driver)!;
+}
+
+function create(driver: Driver): AppConnections {
+  const link = (): ServerLink => driver.serverLink!();
+  switch (driver.serverLink?.().engine) {
+    case 'postgres': {
+      const spelling = (): ServerLink['spelling'] => link().spelling;
+      return {
+        typeOrm: new PostgresTypeOrm(driver, spelling),
+        adapters: new PostgresAdapters(driver, spelling),
+      };
+    }
+    case 'mysql': {
+      const basics = link as () => ServerLink & { engine: 'mysql' };
+      return { typeOrm: new MysqlTypeOrm(driver, basics), adapters: new MysqlAdapters(driver, basics) };
+    }
+    default:
+      throw new InvalidInputException(
+        "inTransaction needs a database server: on SQLite, Queuety has its own connection and cannot join the app's " +
+          'transaction. Dispatch after the commit instead.',
+      );
+  }
+}
