@@ -1,43 +1,51 @@
 import { constants } from 'node:os';
-import { Lab } from './lab/lab.mjs';
 import { installPeers } from './lab/peer-packages.mjs';
-import { runGroup } from './lab/rounds.mjs';
+import { runRounds } from './lab/rounds.mjs';
 import { Site } from './lab/site.mjs';
-import { GROUPS, MEASURES } from './measures/index.mjs';
+import { MEASURES } from './measures/index.mjs';
 import { readOptions } from './options.mjs';
-import { figuresTable, targetsTable } from './report/terminal.mjs';
-import { writeResults } from './report/write.mjs';
+import { listOfMeasures, samplesTable, targetsTable } from './report/terminal.mjs';
+import { describeRun, mergeResults, writeDocs } from './report/write.mjs';
 
-function withTargetFiguresOnly(measure) {
-  const needed = measure.targets.flatMap(({ of, over }) => [of, over]);
-  return { ...measure, figures: measure.figures.filter(({ label }) => needed.includes(label)) };
+/** The measures that the options ask for, each with what to run of it. */
+function plan({ only, on, rounds, scale = 1 }) {
+  const planned = MEASURES.map((measure) => ({
+    measure,
+    contenders: measure.contenders.filter(({ name }) => on?.includes(name) ?? true),
+    isWanted: (figure) => !only || only.includes(figure) || only.includes(measure.name),
+    rounds: rounds ?? (on ? 1 : measure.rounds),
+    scale,
+  })).filter(
+    ({ measure, contenders, isWanted }) =>
+      contenders.length > 0 && Object.keys(measure.figures).some(isWanted),
+  );
+  if (planned.length === 0)
+    throw new Error('None of these contenders takes part in these measures. See --list.');
+  return planned;
 }
 
-async function benchmark(site, { only, targetsOnly, rounds, scale, write }) {
-  const groups = GROUPS.map((group) =>
-    group
-      .filter(({ name }) => only?.includes(name) ?? true)
-      .map((measure) => (targetsOnly ? withTargetFiguresOnly(measure) : measure)),
-  );
-  if (groups.flat().some(({ figures }) => figures.some(({ isPeer }) => isPeer))) await installPeers();
-
-  const [results, failed] = [[], []];
-  for (const measures of groups) {
-    const group = await runGroup(new Lab(site, scale), measures, rounds);
-    for (const result of group.results) console.log(`\n${figuresTable(result)}\n`);
-    results.push(...group.results);
-    failed.push(...group.failed);
-    // After each group, so that a run that is cut short keeps what it has measured.
-    if (write && group.results.length > 0)
-      await writeResults(results, { scale, serverVersions: site.versions });
+async function benchmark(site, options) {
+  const planned = plan(options);
+  await installPeers();
+  const run = options.write && (await describeRun());
+  const [allSamples, incomplete] = [{}, []];
+  for (const { measure, ...settings } of planned) {
+    const { samples, failed } = await runRounds(site, measure, settings);
+    console.log(samplesTable(samples));
+    Object.assign(allSamples, samples);
+    if (failed.length > 0) incomplete.push(measure.name);
+    // After each measure, so that a run that is cut short keeps what it has measured.
+    else if (options.write) await mergeResults(samples, run, site.versions);
   }
-  console.log(`${targetsTable(results)}\nTook ${Math.round(process.uptime())} s.`);
-  if (failed.length > 0) throw new Error(`These measures could not be taken: ${failed.join(',')}`);
+  console.log(`${targetsTable(allSamples)}\nTook ${Math.round(process.uptime())} s.`);
+  if (incomplete.length > 0) throw new Error(`A contender failed in these measures: ${incomplete.join(',')}`);
 }
 
 const options = readOptions();
 if (options.list) {
-  for (const { name, title } of MEASURES) console.log(`${name.padEnd(18)}${title}`);
+  console.log(listOfMeasures());
+} else if (options.docs) {
+  await writeDocs();
 } else {
   const site = new Site();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])

@@ -1,17 +1,17 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { closest } from 'fastest-levenshtein';
-import { MEASURES } from './measures/index.mjs';
+import { CONTENDERS, FIGURES, MEASURES } from './measures/index.mjs';
 
-const NAMES = MEASURES.map(({ name }) => name);
+const namesOf = (things) => things.map(({ name }) => name);
 
-function measureNames(text) {
+const listFrom = (kind, known) => (text) => {
   const names = text.split(',').map((name) => name.trim().toLowerCase());
-  const unknown = names.find((name) => !NAMES.includes(name));
+  const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined) return names;
   throw new InvalidArgumentError(
-    `No measure is called "${unknown}". Did you mean ${closest(unknown, NAMES)}?`,
+    `No ${kind} is called "${unknown}". Did you mean ${closest(unknown, known)}?`,
   );
-}
+};
 
 const positive = (kind, isOfKind) => (text) => {
   if (isOfKind(Number(text)) && Number(text) > 0) return Number(text);
@@ -23,21 +23,31 @@ export function readOptions() {
     .description(
       'Measures Queuety beside other queues, on servers that it starts itself. Needs Debian and root.',
     )
-    .option('--list', 'name the measures')
-    .option('--only <names>', 'run these measures, separated by commas', measureNames)
-    .option('--targets-only', 'leave out the figures that no target needs')
+    .option('--list', 'name the measures, with their figures and contenders')
     .option(
-      '--rounds <count>',
-      'how often to take each figure',
-      positive('whole number', Number.isInteger),
-      3,
+      '--only <names>',
+      'take these measures or figures, separated by commas',
+      listFrom('measure or figure', [...namesOf(MEASURES), ...Object.keys(FIGURES)]),
     )
-    .option('--scale <factor>', 'multiply every job count', positive('number', Number.isFinite), 1)
+    .option(
+      '--on <names>',
+      'run only these contenders, for one round',
+      listFrom('contender', namesOf(CONTENDERS)),
+    )
+    .option('--rounds <count>', 'how often to take each figure', positive('whole number', Number.isInteger))
+    .option(
+      '--scale <factor>',
+      'multiply every job count and every time',
+      positive('number', Number.isFinite),
+    )
     .addOption(
-      new Option('--write', 'update bench/results.json, docs/benchmarks.md and its chart').conflicts(
-        'targetsOnly',
-      ),
+      // A stored figure is always at full size, with its peers from the same run.
+      new Option('--write', 'merge the figures into bench/results.json, and rewrite the docs').conflicts([
+        'on',
+        'scale',
+      ]),
     )
+    .option('--docs', 'only rewrite the docs from bench/results.json')
     .parse()
     .opts();
 }

@@ -1,13 +1,12 @@
-export function median(values) {
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+export const range = (length, from = 0) => Array.from({ length }, (_, at) => from + at);
+
+export function percentile(values, share) {
   const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
+  const place = (sorted.length - 1) * share;
+  const [below, above] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
+  return below + (above - below) * (place % 1);
 }
 
-/** Takes each worker's run counts, indexed by job. */
-export function assertRanOnce(runsOfWorkers, count) {
-  for (let job = 0; job < count; job++) {
-    const runs = runsOfWorkers.reduce((sum, counts) => sum + counts[job], 0);
-    if (runs !== 1) throw new Error(`Job ${job} of ${count} ran ${runs} times.`);
-  }
-}
+export const median = (values) => percentile(values, 0.5);

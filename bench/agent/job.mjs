@@ -1,43 +1,27 @@
-// The payloads and the handler that Queuety and BullMQ both get.
+// The work that every product's jobs do. A job's payload is `{ n }`, where n is the job's number.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { tally } from './tally.mjs';
 
 const GOLDEN_RATIO = 0.618_033_988_75;
 
-/** Spreads whole numbers evenly from `least` to `most`, the same way in every run. */
-export const spreadBetween = (least, most, n) => least + (most - least) * ((n * GOLDEN_RATIO) % 1);
+/** Spreads the jobs' lengths evenly from `least` to `most` milliseconds, the same way in every run. */
+export const lengthOf = (n, [least, most]) => Math.round(least + (most - least) * ((n * GOLDEN_RATIO) % 1));
 
-/** Numbered from `from` up to `to`. `bytes` adds that much text, and `fields` are added as they are. */
-export function payloads(from, to, { bytes, fields } = {}) {
-  const more = bytes ? { ...fields, text: 'x'.repeat(bytes) } : fields;
-  return Array.from({ length: to - from }, (_, at) => ({ n: from + at, ...more }));
+/** Counts processor time and not the clock, so that two jobs on one core take twice as long. */
+function compute(ms) {
+  const began = process.threadCpuUsage();
+  for (let used = 0; used < ms * 1000;) {
+    const { user, system } = process.threadCpuUsage(began);
+    used = user + system;
+  }
 }
 
-/** `takesMs` is the least and the most that a job waits. A job that is only there as a backlog is not counted. */
-export function handlerFor({ takesMs, hasResult, ...calls }) {
-  if (calls.steps ?? calls.sleeps ?? calls.children) return workflowOf(calls);
-  return (payload) => {
-    if (payload.mustFail) throw new Error('This job is meant to fail.');
-    if (!payload.isBacklog) tally.note(payload);
-    const result = hasResult ? { n: payload.n, length: payload.text?.length, status: 'sent' } : undefined;
-    return takesMs ? sleep(Math.round(spreadBetween(...takesMs, payload.n)), result) : result;
-  };
+async function takeSteps(count, step) {
+  for (let at = 0; at < count; at++) await step(`step ${at}`, async () => at);
 }
 
-/** A job with this many steps, sleeps of a given length, or children. A job that sleeps is counted when it wakes. */
-function workflowOf({ steps, sleeps, children }) {
-  return async (payload, context) => {
-    if (payload.isChild) return payload.n;
-    if (steps) tally.note(payload);
-    for (let at = 0; at < (steps ?? 0); at++) await context.step(`step ${at}`, () => at);
-    if (sleeps) await context.sleep('sleep', sleeps);
-    if (children) {
-      const items = payloads(0, payload.count, { fields: { isChild: true } });
-      await context.children(
-        'children',
-        items.map((child) => ({ handler: context.name, payload: child })),
-      );
-    }
-    if (sleeps) tally.note(payload);
-  };
+/** `step` is the product's way to run a durable step. A job with none of these settings is empty. */
+export function doJob(n, { waitsMs, computesMs, steps }, step) {
+  if (waitsMs) return sleep(lengthOf(n, waitsMs));
+  if (computesMs) return compute(computesMs);
+  if (steps) return takeSteps(steps, step);
 }

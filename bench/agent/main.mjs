@@ -1,18 +1,16 @@
-// A process that holds one product and does what the benchmark asks of it, one task at a time.
-import * as tasks from './tasks.mjs';
+// A process that holds one product, as a dispatcher or as a worker, and does the tasks that the benchmark sends it.
+import * as dispatcher from './dispatcher.mjs';
+import * as worker from './worker.mjs';
 
-let product;
-
-async function perform(task, options) {
-  if (task !== 'open') return tasks[task](product, options);
-  const { open } = await import(`../products/${options.product}.mjs`);
-  product = await open(options.url, options.settings);
-}
+const tasks = { ...dispatcher, ...worker };
+const loading = import(`../products/${process.env.BENCH_PRODUCT}.mjs`);
 
 process.on('message', ({ task, options }) =>
-  perform(task, options).then(
-    (value) => process.send({ value }),
-    (error) => process.send({ error: error.stack }),
-  ),
+  loading
+    .then((product) => tasks[task](options, product))
+    .then(
+      (value) => process.send({ value }),
+      (error) => process.send({ error: error.stack }),
+    ),
 );
 process.on('disconnect', () => process.exit());

@@ -1,73 +1,72 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import pg from 'pg';
-import { mysql } from '../mysql2.mjs';
 import { freePort, inProject } from './commands.mjs';
 import { spawnLink, untilListening } from './link.mjs';
+import { NODE } from './peer-packages.mjs';
 
-/** What one trial works with. All that it asks for is ended or dropped when it is over. */
+const ROUND_TRIP_MS = 1;
+
+// V8 collects all garbage a few times in the seconds after a process starts. That would count as an idle worker's cost.
+const NODE_FLAGS = ['--no-memory-reducer'];
+
+/** What one contender works with in one round. All that it asks for is ended or dropped when the round is over. */
 export class Lab {
-  #undos = [];
-  #shared = new Map();
+  #processes = [];
+  #databases = [];
 
-  constructor(site, scale, parent) {
-    Object.assign(this, { site, scale, parent });
+  constructor(site, contender, scale) {
+    Object.assign(this, { site, contender, scale });
   }
 
-  /** Lends a lab of its own to `work`. */
-  async within(work) {
-    const lab = new Lab(this.site, this.scale, this);
-    try {
-      return await work(lab);
-    } finally {
-      while (lab.#undos.length > 0 && !this.site.isClosed) await lab.#undos.pop()();
-    }
+  async close() {
+    if (this.site.isClosed) return;
+    // All at once, so that no worker lives to complain that its link has gone.
+    await Promise.all(this.#processes.map(({ child, exited }) => (child.kill('SIGKILL'), exited)));
+    for (const { drop } of this.#databases) await drop();
   }
 
-  /** State that is costly to build. It is built once, and lasts for all the rounds of a group. */
-  shared(build) {
-    const group = this.parent;
-    if (!group.#shared.has(build)) group.#shared.set(build, build(group));
-    return group.#shared.get(build);
+  /** Applies `--scale` to a count of jobs or of milliseconds. */
+  scaled(amount) {
+    return Math.ceil(amount * this.scale);
   }
 
-  size(count) {
-    return Math.max(10, Math.round(count * this.scale));
+  /** An empty database on the contender's server. */
+  async database(options = {}) {
+    const database = await this.site.createDatabase(this.contender.server, options);
+    this.#databases.push(database);
+    return database;
   }
 
-  async database(server = 'mariadb') {
-    const { url, drop } = await this.site.createDatabase(server);
-    this.#undos.push(drop);
-    return url;
-  }
-
-  async connect(url) {
-    if (url.startsWith('postgres')) {
-      const client = new pg.Client(url).on('error', () => {});
-      await client.connect();
-      this.#undos.push(() => client.end());
-      return async (statement) => (await client.query(statement)).rows;
-    }
-    const connection = await mysql.createConnection(url);
-    connection.on('error', () => {});
-    this.#undos.push(() => connection.end());
-    return async (statement) => (await connection.query(statement))[0];
-  }
-
-  /** Returns an address of the same database that is `roundTripMs` further away. */
-  async link(url, roundTripMs) {
+  /** Returns an address of the same database that is 1 ms further away. */
+  async link(url) {
     const [program, port, address] = [await this.site.linkProgram(), await freePort(), new URL(url)];
     this.site.assertOpen();
-    const { child } = this.#own(spawnLink(program, { port, serverPort: address.port, roundTripMs }));
+    const child = spawnLink(program, { port, serverPort: address.port, roundTripMs: ROUND_TRIP_MS });
+    this.#own(child);
     await untilListening(child, port);
     address.port = port;
     return address.href;
   }
 
-  fork(file, args, stdout = 'ignore') {
+  /** Starts a process that loads the contender's product. `ask` runs a task of the agent folder in that process. */
+  agent() {
     this.site.assertOpen();
-    const stdio = ['ignore', stdout, 'inherit', 'ipc'];
-    return this.#own(fork(inProject(file), args, { stdio, serialization: 'advanced', detached: true }));
+    const child = fork(inProject('bench/agent/main.mjs'), {
+      execPath: NODE,
+      execArgv: NODE_FLAGS,
+      env: { ...process.env, BENCH_PRODUCT: this.contender.product },
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+      detached: true,
+    });
+    const death = this.#own(child).then((cause) => [{ error: `The process ended with ${cause}.` }]);
+    const ask = async (task, options) => {
+      // A send to a process that has ended fails, and `death` then says why.
+      child.send({ task, options }, () => {});
+      const [{ value, error }] = await Promise.race([once(child, 'message'), death]);
+      if (error) throw new Error(`${task}: ${error}`);
+      return value;
+    };
+    return { pid: child.pid, ask };
   }
 
   #own(child) {
@@ -76,21 +75,7 @@ export class Lab {
       return code ?? signal;
     });
     this.site.processes.add(child);
-    this.#undos.push(() => (child.kill('SIGKILL'), exited));
-    return { child, exited };
-  }
-
-  /** Starts a fresh process with one product in it. Gives a function that runs a task of agent/tasks.mjs there. */
-  async agent({ product, settings }, url) {
-    const { child, exited } = this.fork('bench/agent/main.mjs', []);
-    const ask = async (task, options) => {
-      child.send({ task, options });
-      const death = exited.then((cause) => [{ error: `The process ended with ${cause}.` }]);
-      const [{ value, error }] = await Promise.race([once(child, 'message'), death]);
-      if (error) throw new Error(`${product}, ${task}: ${error}`);
-      return value;
-    };
-    await ask('open', { product, url, settings });
-    return ask;
+    this.#processes.push({ child, exited });
+    return exited;
   }
 }

@@ -1,40 +1,38 @@
-import { timed } from '../time.mjs';
+import { now } from '../time.mjs';
+import { Lab } from './lab.mjs';
 
-/** Gives each trial's outcomes, or its error. Every other round goes backwards, so that no trial always follows the same one. */
-async function runTrials(group, trials, rounds) {
-  const records = new Map(trials.map((trial) => [trial, { outcomes: [] }]));
+/** A measure gives a number for each figure, or a number for each variant, such as `{ plain: 4, fairBy: 6 }`. */
+function addSamples(samples, { label }, outcome) {
+  for (const [figure, value] of Object.entries(outcome)) {
+    const rows =
+      typeof value === 'number'
+        ? [[label, value]]
+        : Object.entries(value).map(([variant, number]) => [`${label}, ${variant}`, number]);
+    samples[figure] ??= {};
+    for (const [row, number] of rows) (samples[figure][row] ??= []).push(Number(number.toPrecision(4)));
+  }
+}
+
+/**
+ * Returns the samples, by figure and then by row, and the labels of the contenders that failed.
+ * Every other round goes backwards, so that no contender always follows the same one.
+ */
+export async function runRounds(site, measure, { contenders, rounds, scale, isWanted }) {
+  const [samples, failed] = [{}, []];
   for (let round = 1; round <= rounds; round++) {
-    for (const trial of round % 2 ? trials : trials.toReversed()) {
-      const record = records.get(trial);
-      if (record.error || (trial.once && round > 1)) continue;
+    for (const contender of round % 2 ? contenders : contenders.toReversed()) {
+      if (failed.includes(contender.label)) continue;
+      const [lab, began] = [new Lab(site, contender, scale), now()];
+      const title = `${measure.name}, round ${round}: ${contender.label}`;
       try {
-        const ms = await timed(async () => record.outcomes.push(await group.within(trial.run)));
-        console.error(`round ${round}: ${trial.name} (${(ms / 1000).toFixed(1)} s)`);
+        addSamples(samples, contender, await measure.run(lab, isWanted).finally(() => lab.close()));
+        console.error(`${title} (${((now() - began) / 1000).toFixed(1)} s)`);
       } catch (error) {
-        group.site.assertOpen();
-        record.error = error;
-        console.error(`round ${round}: ${trial.name} FAILED: ${error.message}`);
+        site.assertOpen();
+        failed.push(contender.label);
+        console.error(`${title} FAILED: ${error.message}`);
       }
     }
   }
-  return records;
-}
-
-/** Runs measures that share trials or state. Gives those that have all of their samples, and the others' names. */
-export async function runGroup(lab, measures, rounds) {
-  const trials = [...new Set(measures.flatMap(({ figures }) => figures.map(({ trial }) => trial)))];
-  const records = await lab.within((group) => runTrials(group, trials, rounds));
-  const hasFailed = ({ figures }) => figures.some(({ trial }) => records.get(trial).error);
-  const sample = ({ trial, key, ...figure }) => ({
-    ...figure,
-    samples: records
-      .get(trial)
-      .outcomes.map((outcome) => Number((key ? outcome[key] : outcome).toPrecision(5))),
-  });
-  return {
-    failed: measures.filter(hasFailed).map(({ name }) => name),
-    results: measures
-      .filter((measure) => !hasFailed(measure))
-      .map((measure) => ({ ...measure, figures: measure.figures.map(sample) })),
-  };
+  return { samples, failed };
 }

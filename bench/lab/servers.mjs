@@ -1,27 +1,44 @@
-// Each server gives its version, empty databases, and a way to stop. All listen on loopback only.
+// Each server gives its versions, its process ids, empty databases, and a way to stop. All listen on loopback only.
+// A database has a URL, reads the server's own counters, and can be dropped.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import mysql from 'mysql2/promise';
 import pg from 'pg';
-import { mysql } from '../mysql2.mjs';
 import { until } from '../time.mjs';
 import { aptInstall, command, freePort, inProject } from './commands.mjs';
 
 const SCRIPT = inProject('scripts/db-server');
+const MAX_CONNECTIONS = 300;
 
 const versionIn = (text) => /\d+(\.\d+)+/.exec(text)[0];
 
+const pidIn = (folder) => Number(readFileSync(join(folder, 'pid'), 'utf8'));
+
+const startWithScript = async (kind, folder, ...flags) =>
+  command(SCRIPT, ['start', kind, folder, `${await freePort()}`, ...flags]);
+
 async function startMysql(kind, name, folder, flags) {
-  const durable = '--innodb-flush-log-at-trx-commit=1';
-  const url = await command(SCRIPT, ['start', kind, folder, `${await freePort()}`, durable, ...flags]);
+  const common = ['--innodb-flush-log-at-trx-commit=1', `--max-connections=${MAX_CONNECTIONS}`];
+  const url = await startWithScript(kind, folder, ...common, ...flags);
   const admin = mysql.createPool(url);
-  const [[{ version }]] = await admin.query('SELECT VERSION() AS version');
+  const rowsOf = async (statement) => (await admin.query(statement))[0];
   return {
-    versions: { [name]: versionIn(version) },
+    versions: { [name]: versionIn((await rowsOf('SELECT VERSION() AS version'))[0].version) },
+    pids: [pidIn(folder)],
     async create(database) {
       await admin.query(`CREATE DATABASE ${database}`);
-      return { url: new URL(database, url).href, drop: () => admin.query(`DROP DATABASE ${database}`) };
+      let readings = 0;
+      return {
+        url: new URL(database, url).href,
+        countConnections: async () =>
+          (await rowsOf('SHOW PROCESSLIST')).filter(({ db }) => db === database).length,
+        // Reading the counter is a statement too.
+        countStatements: async () =>
+          (await rowsOf("SHOW GLOBAL STATUS LIKE 'Questions'"))[0].Value - ++readings,
+        drop: () => admin.query(`DROP DATABASE ${database}`),
+      };
     },
     async stop() {
       await command(SCRIPT, ['crash', folder]);
@@ -30,18 +47,77 @@ async function startMysql(kind, name, folder, flags) {
   };
 }
 
-async function startRedis(folder, flags) {
+/** The connection is closed at once, so that it is no part of what the server is measured doing. */
+async function queryPostgres(url, statement) {
+  const client = new pg.Client(url);
+  await client.connect();
+  return (await client.query(statement).finally(() => client.end())).rows;
+}
+
+async function startPostgres(folder) {
+  const serverUrl = await startWithScript('postgres', folder, '-c', `max_connections=${MAX_CONNECTIONS}`);
+  const admin = (statement) => queryPostgres(serverUrl, statement);
+  return {
+    versions: { PostgreSQL: versionIn((await admin('SELECT version()'))[0].version) },
+    pids: [pidIn(folder)],
+    port: new URL(serverUrl).port,
+    async create(database, { countsStatements }) {
+      const url = new URL(database, serverUrl).href;
+      await admin(`CREATE DATABASE ${database}`);
+      // pg_stat_statements would miss the statements that fail, such as a wait for a lock that times out.
+      if (countsStatements) await admin(`ALTER DATABASE ${database} SET log_statement = 'all'`);
+      return {
+        url,
+        countConnections: async () =>
+          (
+            await admin(
+              `SELECT 1 FROM pg_stat_activity WHERE datname = '${database}' AND usename IS NOT NULL`,
+            )
+          ).length,
+        countStatements: () =>
+          readFileSync(join(folder, 'log'), 'utf8').match(/ LOG: {2}(statement:|execute )/g).length,
+        analyse: () => queryPostgres(url, 'VACUUM ANALYZE'),
+        drop: () => admin(`DROP DATABASE ${database} WITH (FORCE)`),
+      };
+    },
+    stop: () => command(SCRIPT, ['stop', folder]),
+  };
+}
+
+/** The pooler's processor time counts as the server's. */
+async function startPgbouncer(folder, site) {
+  const postgres = await site.server('postgres');
+  const url = await startWithScript('pgbouncer', folder, postgres.port);
+  await until('PgBouncer', () => existsSync(join(folder, 'pid')), 10);
+  return {
+    versions: { ...postgres.versions, PgBouncer: versionIn(await command('pgbouncer', ['--version'])) },
+    pids: [...postgres.pids, pidIn(folder)],
+    create: async (database, options) => ({
+      ...(await postgres.create(database, options)),
+      url: new URL(database, url).href,
+    }),
+    stop: () => command(SCRIPT, ['crash', folder]),
+  };
+}
+
+async function startRedis(folder) {
   if (!existsSync('/usr/bin/redis-server')) await aptInstall('redis-server');
   const port = `${await freePort()}`;
-  const args = ['--bind', '127.0.0.1', '--port', port, '--dir', folder, '--save', '', ...flags];
+  const args = ['--bind', '127.0.0.1', '--port', port, '--dir', folder, '--save', '', '--appendonly', 'no'];
   const server = spawn('redis-server', args, { stdio: 'ignore', detached: true });
   const exited = once(server, 'exit');
-  const ask = (word) => command('redis-cli', ['-h', '127.0.0.1', '-p', port, word]);
+  const ask = (...words) => command('redis-cli', ['-h', '127.0.0.1', '-p', port, ...words]);
   await until('Redis', () => server.exitCode !== null || ask('ping').catch(() => false), 50);
   if (server.exitCode !== null) throw new Error('Redis did not start.');
   return {
     versions: { Redis: versionIn(await command('redis-server', ['--version'])) },
-    create: () => ({ url: `redis://127.0.0.1:${port}`, drop: () => ask('flushall') }),
+    pids: [server.pid],
+    create: () => ({
+      url: `redis://127.0.0.1:${port}`,
+      // The list includes the connection that asks for it.
+      countConnections: async () => (await ask('client', 'list')).split('\n').length - 1,
+      drop: () => ask('flushall'),
+    }),
     async stop() {
       server.kill('SIGKILL');
       await exited;
@@ -49,45 +125,10 @@ async function startRedis(folder, flags) {
   };
 }
 
-async function startPostgresql(folder) {
-  const url = await command(SCRIPT, ['start', 'postgres', folder, `${await freePort()}`]);
-  const admin = new pg.Pool({ connectionString: url }).on('error', () => {});
-  const { rows } = await admin.query('SELECT version()');
-  return {
-    versions: { PostgreSQL: versionIn(rows[0].version) },
-    async create(database) {
-      await admin.query(`CREATE DATABASE ${database}`);
-      return {
-        url: new URL(database, url).href,
-        drop: () => admin.query(`DROP DATABASE ${database} WITH (FORCE)`),
-      };
-    },
-    async stop() {
-      await command(SCRIPT, ['stop', folder]);
-      await admin.end();
-    },
-  };
-}
-
-async function startSqlite(folder) {
-  const { DatabaseSync } = await import('@photostructure/sqlite');
-  return {
-    versions: {
-      SQLite: new DatabaseSync(':memory:').prepare('SELECT sqlite_version() AS version').get().version,
-    },
-    create(database) {
-      const own = mkdtempSync(join(folder, database));
-      return { url: `sqlite:${join(own, 'jobs.sqlite')}`, drop: () => rmSync(own, { recursive: true }) };
-    },
-    stop() {},
-  };
-}
-
 export const SERVERS = {
+  postgres: startPostgres,
+  pgbouncer: startPgbouncer,
   mariadb: (folder) => startMysql('mariadb', 'MariaDB', folder, []),
   mysql: (folder) => startMysql('mysql', 'MySQL', folder, ['--log-bin', '--sync-binlog=1']),
-  sqlite: startSqlite,
-  redis: (folder) => startRedis(folder, ['--appendonly', 'no']),
-  durableRedis: (folder) => startRedis(folder, ['--appendonly', 'yes', '--appendfsync', 'always']),
-  postgresql: startPostgresql,
+  redis: startRedis,
 };

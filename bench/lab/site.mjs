@@ -17,12 +17,16 @@ export class Site {
   #linkProgram;
   #closing;
 
-  async createDatabase(kind) {
+  server(kind) {
     this.assertOpen();
-    if (!this.#servers.has(kind)) this.#servers.set(kind, SERVERS[kind](this.#newFolder()));
-    const server = await this.#servers.get(kind);
-    Object.assign(this.versions, server.versions);
-    return server.create(`bench_${++this.#databases}`);
+    if (!this.#servers.has(kind)) this.#servers.set(kind, SERVERS[kind](this.#newFolder(), this));
+    return this.#servers.get(kind);
+  }
+
+  async createDatabase(kind, options) {
+    const { versions, pids, create } = await this.server(kind);
+    Object.assign(this.versions, versions);
+    return { ...(await create(`bench_${++this.#databases}`, options)), serverPids: pids };
   }
 
   linkProgram() {

@@ -1,28 +1,25 @@
-// `share` is the part of a measure's job count that a slower contender gets, so that its round takes seconds.
-const peer = (label, product, server, more) => ({ label, product, server, isPeer: true, ...more });
-
-export const QUEUETY = { label: 'Queuety', product: 'queuety', server: 'mariadb' };
-export const ON_MYSQL = { ...QUEUETY, label: 'Queuety on MySQL', server: 'mysql' };
-export const ON_POSTGRES = { ...QUEUETY, label: 'Queuety on PostgreSQL', server: 'postgresql' };
-export const ON_SQLITE = { ...QUEUETY, label: 'Queuety on SQLite', server: 'sqlite' };
-export const BARE_INSERT = { label: 'bare INSERT', product: 'bare-insert', server: 'mariadb' };
-
-export const BULLMQ = peer('BullMQ, Redis in memory', 'bullmq', 'redis');
-export const DURABLE_BULLMQ = peer('BullMQ, appendfsync always', 'bullmq', 'durableRedis', { share: 1 / 2 });
-
-export const SIDEQUEST = peer('Sidequest', 'sidequest', 'mariadb', {
-  settings: { jobPollingInterval: 5 },
-  share: 1 / 20,
-});
-export const DEFAULT_SIDEQUEST = peer('Sidequest, default polling', 'sidequest', 'mariadb');
-
-export const GRAPHILE = peer('Graphile Worker', 'graphile', 'postgresql', { share: 1 / 5 });
-export const BATCHED_GRAPHILE = peer('Graphile Worker, batched', 'graphile', 'postgresql', {
-  settings: { maxPoolSize: 25, localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 },
+// `name` is for `--on`. `share` is the part of a large backlog that a slower contender gets, so that its round takes seconds.
+const queuety = (server, label) => ({ name: server, label: `Queuety ${label}`, product: 'queuety', server });
+const peer = (name, label, product, server, more) => ({
+  name,
+  label,
+  product,
+  server,
+  isPeer: true,
+  ...more,
 });
 
-export const PG_BOSS = peer('pg-boss', 'pg-boss', 'postgresql', { share: 1 / 2 });
+export const POSTGRES = queuety('postgres', 'on PostgreSQL');
+export const MARIADB = queuety('mariadb', 'on MariaDB');
+export const MYSQL = queuety('mysql', 'on MySQL');
+export const PGBOUNCER = queuety('pgbouncer', 'behind PgBouncer');
 
-export const DBOS = peer('DBOS Transact', 'dbos', 'postgresql', { share: 1 / 4 });
-
-export const queuetyWith = (settings) => ({ ...QUEUETY, settings });
+export const GRAPHILE = peer('graphile', 'Graphile Worker', 'graphile', 'postgres', { share: 0.1 });
+export const BATCHED_GRAPHILE = peer('graphile-batched', 'Graphile Worker, batched', 'graphile', 'postgres', {
+  tuning: { maxPoolSize: 25, localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 },
+});
+export const BULLMQ_POSTGRES = peer('bullmq-postgres', 'BullMQ on PostgreSQL', 'bullmq', 'postgres', {
+  share: 0.1,
+});
+export const BULLMQ_REDIS = peer('bullmq-redis', 'BullMQ on Redis', 'bullmq', 'redis');
+export const DBOS = peer('dbos', 'DBOS Transact', 'dbos', 'postgres', { share: 0.2, hasNoQueue: true });

@@ -1,29 +1,17 @@
 import { DBOS } from '@dbos-inc/dbos-sdk';
-import { tally } from '../agent/tally.mjs';
+import { range } from '../statistics.mjs';
 
-/** Its workflows are called directly, which spares it the queue that Queuety's go through. */
-export async function open(systemDatabaseUrl, { steps }) {
-  const workflow = DBOS.registerWorkflow(
-    async (payload) => {
-      tally.note(payload);
-      for (let at = 0; at < steps; at++) await DBOS.runStep(async () => at, { name: `step ${at}` });
-    },
-    { name: 'steps' },
-  );
+/** The workflows are called directly, which spares DBOS the queue that Queuety's workflows go through. */
+export async function work(systemDatabaseUrl, handle, { concurrency, drains }) {
+  const step = (name, work) => DBOS.runStep(work, { name });
+  const workflow = DBOS.registerWorkflow(async (payload) => handle(payload, step), { name: 'steps' });
   DBOS.setConfig({ name: 'bench', systemDatabaseUrl, systemDatabasePoolSize: 25, logLevel: 'error' });
   await DBOS.launch();
-  const waiting = [];
 
-  return {
-    addMany: (payloads) => void waiting.push(...payloads),
-
-    async work({ concurrency }) {
-      let stored = 0;
-      const loop = async () => {
-        for (; waiting.length > 0; stored++) await workflow(waiting.pop());
-      };
-      const loops = Promise.all(Array.from({ length: concurrency }, loop));
-      return { countStored: () => stored, stop: () => loops };
-    },
+  let [started, stored] = [0, 0];
+  const loop = async () => {
+    for (; started < drains; stored++) await workflow({ n: started++ });
   };
+  range(concurrency).forEach(loop);
+  return { hasStoredAll: () => stored >= drains };
 }

@@ -1,68 +1,80 @@
-import { SECTIONS } from '../measures/index.mjs';
+// The generated parts of the docs. A page asks for one with a comment such as `<!-- bench: table 20-server 20-wait -->`.
+import { MARIADB, POSTGRES } from '../measures/contenders.mjs';
+import { FIGURES } from '../measures/index.mjs';
 import { median } from '../statistics.mjs';
-import { lossesOf, number, spread, verdictsOf } from './verdicts.mjs';
+import { lossesOf, number, verdictsOf, withRange } from './verdicts.mjs';
 
-const table = (head, rows) =>
-  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+const BLOCK = /(<!-- bench: (.+?) -->)[^]*?(<!-- end -->)/g;
+const NOT_MEASURED = 'These figures have not been measured yet.';
 
 const distinct = (values) => [...new Set(values)];
 
-function setting(results) {
-  const runs = results.map(({ run }) => run);
-  const versions = runs.flatMap((run) => Object.entries(run.versions).map((pair) => pair.join(' ')));
-  const scales = distinct(runs.map(({ scale }) => scale)).filter((scale) => scale !== 1);
+const markdownTable = (head, rows) =>
+  [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+
+const headingOf = (figure) => `${FIGURES[figure].title} (${FIGURES[figure].unit})`;
+
+/** A column for each figure, and a row for each contender that has any of them. */
+function figuresTable(samples, figures, cellOf) {
+  const labels = distinct(figures.flatMap((figure) => Object.keys(samples[figure] ?? {})));
+  if (labels.length === 0) return NOT_MEASURED;
+  const cellsOf = (label) =>
+    figures.map((figure) => (samples[figure]?.[label] ? cellOf(samples[figure][label]) : '–'));
+  return markdownTable(
+    ['', ...figures.map(headingOf)],
+    labels.map((label) => [label, ...cellsOf(label)]),
+  );
+}
+
+function score(samples) {
+  const verdicts = verdictsOf(samples);
+  const missed = verdicts.filter(({ isMet }) => !isMet);
+  const figures = distinct(missed.map(({ figure }) => `\`${figure}\``)).join(', ');
+  return `${verdicts.length - missed.length} of ${verdicts.length} targets are met.${figures && ` The misses are in ${figures}.`}`;
+}
+
+function targets(samples) {
+  const rows = verdictsOf(samples).map(({ figure, row, target, measured, isMet }) => [
+    `${FIGURES[figure].title} (\`${figure}\`)`,
+    row,
+    target,
+    measured,
+    isMet ? 'met' : '**missed**',
+  ]);
+  return `${score(samples)}\n\n${markdownTable(['Figure', 'Of', 'Target', 'Measured', 'Result'], rows)}`;
+}
+
+function losses(samples) {
+  const [onPostgres, onMariadb] = [POSTGRES, MARIADB].map(({ label }) => lossesOf(samples, label));
+  const rows = onPostgres
+    .map(({ figure, peers }, at) => [FIGURES[figure].title, peers.join('; '), onMariadb[at].peers.join('; ')])
+    .filter(([, ...winners]) => winners.some(Boolean));
+  return markdownTable(['Figure', ...[POSTGRES, MARIADB].map(({ label }) => `Better than ${label}`)], rows);
+}
+
+function setting(runs) {
+  const all = (valueOf) => distinct(runs.flatMap(valueOf));
+  const versions = all((run) => Object.entries(run.versions).map((pair) => pair.join(' ')));
   return [
-    `Measured with \`npm run bench -- --write\` on ${distinct(runs.map(({ hardware }) => hardware)).join(' and ')}.`,
-    `Versions: ${distinct(versions).join(', ')}.`,
-    ...scales.map((scale) => `**Some figures were taken at ${scale} times the stated sizes.**`),
+    `Measured with \`npm run bench -- --write\` on ${all((run) => run.hardware).join(' and ')},`,
+    `at commit ${all((run) => `\`${run.commit}\``).join(' or ')}. Versions: ${versions.join(', ')}.`,
   ].join('\n');
 }
 
-function lossesTable(results) {
-  const rows = results
-    .map((result) => [result.title, lossesOf(result).join('; ')])
-    .filter(([, peers]) => peers);
-  if (rows.length === 0) return 'No other queue beat Queuety on MariaDB in these measures.';
-  return table(['Measure', 'Better than Queuety on MariaDB'], rows);
-}
-
-function outcome({ isRatio, measured, isMet }) {
-  return `${isRatio ? `${measured}, ` : ''}${isMet ? 'met' : '**missed**'}`;
-}
-
-/** A measure's figures, each with its targets beside it. `given` collects baselines, which measures may share. */
-function rowsOf(result, given) {
-  const verdicts = verdictsOf(result);
-  const rows = result.figures.flatMap((figure) => {
-    const own = verdicts.filter(({ subject }) => subject === figure.label);
-    const baseline = `${figure.label} ${figure.samples} ${result.unit}`;
-    if (own.length === 0 && given.has(baseline)) return [];
-    given.add(baseline);
-    const judged = [own.map(({ target }) => target), own.map(outcome)].map((lines) => lines.join('<br>'));
-    return [[figure.label, number(median(figure.samples)), spread(figure), ...judged]];
+export function fillBlocks(page, results) {
+  const stored = Object.entries(results);
+  const samples = Object.fromEntries(stored.map(([figure, result]) => [figure, result.samples]));
+  const blocks = {
+    table: (figures) => figuresTable(samples, figures, withRange),
+    medians: (figures) => figuresTable(samples, figures, (rounds) => number(median(rounds))),
+    targets: () => targets(samples),
+    losses: () => losses(samples),
+    setting: () => setting(stored.map(([, { run }]) => run)),
+  };
+  return page.replace(BLOCK, (_, start, request, end) => {
+    const [kind, ...figures] = request.split(' ');
+    if (!blocks[kind] || figures.some((figure) => !FIGURES[figure]))
+      throw new Error(`Cannot write ${start}.`);
+    return `${start}\n\n${stored.length > 0 ? blocks[kind](figures) : NOT_MEASURED}\n\n${end}`;
   });
-  return [[`**${result.title}** (\`${result.name}\`)`, `**${result.unit}**`, '', '', ''], ...rows];
-}
-
-function section([heading, groups], results) {
-  const names = groups.flat().map(({ name }) => name);
-  const given = new Set();
-  const rows = results.filter(({ name }) => names.includes(name)).flatMap((result) => rowsOf(result, given));
-  return `### ${heading}\n\n${table(['Measure', 'Median', 'Spread', 'Target', 'Result'], rows)}`;
-}
-
-export function figuresSection(results) {
-  const verdicts = results.flatMap(verdictsOf);
-  const missed = verdicts.filter(({ isMet }) => !isMet);
-  const misses = distinct(missed.map(({ name }) => `\`${name}\``)).join(', ');
-  return [
-    setting(results),
-    '![Bar charts of Queuety beside the other queues, drawn from the tables below.](benchmarks.svg)',
-    '## Where Queuety loses',
-    lossesTable(results),
-    `${verdicts.length - missed.length} of ${verdicts.length} targets are met.${misses && ` The misses are in ${misses}.`}`,
-    '## Figures',
-    'Each figure is the median of its rounds, and the spread runs from the lowest round to the highest. A ratio compares medians from one run. A baseline that several measures share is given with the first. The name in brackets is for `--only`.',
-    ...Object.entries(SECTIONS).map((entry) => section(entry, results)),
-  ].join('\n\n');
 }

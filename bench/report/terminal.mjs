@@ -1,27 +1,43 @@
 import Table from 'cli-table3';
-import { median } from '../statistics.mjs';
-import { number, spread, verdictsOf } from './verdicts.mjs';
+import { FIGURES, MEASURES } from '../measures/index.mjs';
+import { verdictsOf, withRange } from './verdicts.mjs';
 
 function table(head, rows) {
   const drawn = new Table({ head, style: { head: [], border: [], compact: true } });
   drawn.push(...rows);
-  return drawn.toString();
+  return rows.length > 0 ? drawn.toString() : '';
 }
 
-export function figuresTable({ name, title, unit, figures }) {
-  const rows = figures.map((figure) => [figure.label, number(median(figure.samples)), spread(figure)]);
-  return `${title}\n${table([name, unit, 'spread'], rows)}`;
+export function listOfMeasures() {
+  const describe = ({ name, contenders, figures }) => [
+    `${name}, on ${contenders.map((contender) => contender.name).join(', ')}`,
+    ...Object.entries(figures).map(([figure, { title }]) => `  ${figure.padEnd(16)}${title}`),
+  ];
+  return MEASURES.flatMap(describe).join('\n');
 }
 
-export function targetsTable(results) {
-  const rows = results
-    .flatMap(verdictsOf)
-    .map(({ name, subject, target, measured, isMet }) => [
-      name,
-      subject,
+/** The figures of one measure, which all have the same rows. */
+export function samplesTable(samples) {
+  const figures = Object.keys(samples);
+  const labels = Object.keys(samples[figures[0]] ?? {});
+  return table(
+    ['', ...figures.map((figure) => `${figure}\n${FIGURES[figure].unit}`)],
+    labels.map((label) => [
+      label,
+      ...figures.map((figure) => withRange(samples[figure][label]).replace(' ', '\n')),
+    ]),
+  );
+}
+
+export function targetsTable(samples) {
+  return table(
+    ['figure', '', 'target', 'measured', ''],
+    verdictsOf(samples).map(({ figure, row, target, measured, isMet }) => [
+      figure,
+      row,
       target,
       measured,
       isMet ? 'met' : 'MISSED',
-    ]);
-  return table(['measure', 'figure', 'target', 'measured', ''], rows);
+    ]),
+  );
 }

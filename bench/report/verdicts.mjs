@@ -1,4 +1,14 @@
+// `samples` holds the number from each round, by figure and then by row.
+import { CONTENDERS, FIGURES } from '../measures/index.mjs';
 import { median } from '../statistics.mjs';
+
+const BOUNDS = {
+  atMost: { words: 'at most', holds: (value, limit) => value <= limit },
+  under: { words: 'under', holds: (value, limit) => value < limit },
+  atLeast: { words: 'at least', holds: (value, limit) => value >= limit },
+};
+
+const PEERS = CONTENDERS.filter(({ isPeer }) => isPeer).map(({ label }) => label);
 
 export const number = (value) =>
   value.toLocaleString(
@@ -6,32 +16,45 @@ export const number = (value) =>
     value >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 },
   );
 
-export const spread = ({ samples }) =>
-  samples.length > 1
-    ? `${number(Math.min(...samples))} to ${number(Math.max(...samples))} in ${samples.length} rounds`
-    : 'one run';
-
-export function verdictsOf({ name, unit, figures, targets }) {
-  const medianOf = (wanted) => median(figures.find(({ label }) => label === wanted).samples);
-  return targets.map(({ of, over, atLeast, atMost }) => {
-    const value = over ? medianOf(of) / medianOf(over) : medianOf(of);
-    const bound = atLeast === undefined ? `at most ${number(atMost)}` : `at least ${number(atLeast)}`;
-    return {
-      name,
-      subject: of,
-      target: over ? `${bound} × ${over}` : `${bound} ${unit}`,
-      measured: over ? `${number(value)} ×` : number(value),
-      isRatio: Boolean(over),
-      isMet: atLeast === undefined ? value <= atMost : value >= atLeast,
-    };
-  });
+/** The median of the rounds, and their range if they differ. */
+export function withRange(rounds) {
+  const [low, middle, high] = [Math.min(...rounds), median(rounds), Math.max(...rounds)].map(number);
+  return low === high ? middle : `${middle} (${low} to ${high})`;
 }
 
-/** The labels of the peers that beat the measure's first figure, which is Queuety on MariaDB. */
-export function lossesOf({ better, figures }) {
-  const ours = median(figures[0].samples);
-  const beatsOurs = (theirs) => (better === 'higher' ? theirs > ours : theirs < ours);
-  return figures
-    .filter(({ isPeer, samples }) => isPeer && beatsOurs(median(samples)))
-    .map(({ label }) => label);
+/** The rows of a figure, best first. */
+function ranked(figure, rows) {
+  const direction = FIGURES[figure].better === 'lower' ? 1 : -1;
+  return Object.keys(rows).toSorted((a, b) => direction * (median(rows[a]) - median(rows[b])));
+}
+
+function verdictOf(figure, rows, { row, bound, baselines }) {
+  const [[kind, limit]] = Object.entries(bound);
+  const baseline = ranked(figure, rows).find((label) => baselines.includes(label));
+  const value = median(rows[row]) / (baseline ? median(rows[baseline]) : 1);
+  return {
+    figure,
+    row,
+    target: `${BOUNDS[kind].words} ${limit}${baseline ? ` × ${baseline}` : ''}`,
+    measured: `${number(value)}${baseline ? ' ×' : ''}`,
+    isMet: BOUNDS[kind].holds(value, limit),
+  };
+}
+
+/** A target is judged only if its row and all of its baselines were measured. */
+export function verdictsOf(samples) {
+  return Object.entries(samples).flatMap(([figure, rows]) =>
+    (FIGURES[figure].targets ?? [])
+      .filter(({ row, baselines }) => [row, ...baselines].every((label) => label in rows))
+      .map((target) => verdictOf(figure, rows, target)),
+  );
+}
+
+/** For each figure, the peers that beat this row. */
+export function lossesOf(samples, row) {
+  return Object.entries(samples).map(([figure, rows]) => {
+    const order = ranked(figure, rows);
+    const ahead = order.slice(0, Math.max(0, order.indexOf(row)));
+    return { figure, peers: ahead.filter((label) => PEERS.includes(label)) };
+  });
 }

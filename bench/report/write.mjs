@@ -1,49 +1,44 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, machine, totalmem, type } from 'node:os';
 import { format, resolveConfig } from 'prettier';
 import { command, inProject } from '../lab/commands.mjs';
 import { PEER_VERSIONS } from '../lab/peer-packages.mjs';
-import { MEASURES } from '../measures/index.mjs';
-import { chartOf } from './chart.mjs';
-import { figuresSection } from './markdown.mjs';
+import { FIGURES } from '../measures/index.mjs';
+import { fillBlocks } from './markdown.mjs';
 
 const RESULTS = inProject('bench/results.json');
-const PAGE = inProject('docs/benchmarks.md');
-const GENERATED = /(<!-- figures: .*-->)[^]*(<!-- end of figures -->)/;
+const PAGES = ['README.md', 'docs/benchmarks.md'].map(inProject);
+
+const readResults = () => JSON.parse(readFileSync(RESULTS, 'utf8'));
 
 async function writeFormatted(filepath, text) {
   writeFileSync(filepath, await format(text, { ...(await resolveConfig(filepath)), filepath }));
 }
 
-async function describeHardware() {
+export async function describeRun() {
   // Node does not know the names of Arm processors.
   const processor = /Model name:\s*(.+)/.exec(
     await command('lscpu', [], { env: { ...process.env, LC_ALL: 'C' } }),
   )?.[1];
   const memory = Math.round(totalmem() / 2 ** 30);
-  return `${availableParallelism()} cores (${[processor, machine()].filter(Boolean).join(', ')}) with ${memory} GiB of memory, under ${type()}`;
+  return {
+    date: new Date().toISOString().slice(0, 10),
+    commit: await command('git', ['rev-parse', '--short', 'HEAD'], { cwd: inProject('.') }),
+    hardware: `${availableParallelism()} cores (${[processor, machine()].filter(Boolean).join(', ')}) with ${memory} GiB of memory, under ${type()}`,
+  };
 }
 
-/** Replaces the given measures, each with its baselines, and keeps the other stored ones. */
-export async function writeResults(fresh, { scale, serverVersions }) {
-  const run = {
-    date: new Date().toISOString().slice(0, 10),
-    scale,
-    hardware: await describeHardware(),
-    versions: { 'Node.js': process.versions.node, ...serverVersions, ...PEER_VERSIONS },
-  };
-  const stored = existsSync(RESULTS) ? JSON.parse(readFileSync(RESULTS, 'utf8')) : [];
-  const newestFirst = [...fresh.map((result) => ({ ...result, run })), ...stored];
-  const results = MEASURES.flatMap(({ name }) => newestFirst.find((result) => result.name === name) ?? []);
-  await writeFormatted(RESULTS, JSON.stringify(results));
+export async function writeDocs() {
+  for (const page of PAGES) await writeFormatted(page, fillBlocks(readFileSync(page, 'utf8'), readResults()));
+}
 
-  const page = readFileSync(PAGE, 'utf8');
-  if (!GENERATED.test(page))
-    throw new Error('docs/benchmarks.md has lost the comments that mark its figures.');
-  const section = figuresSection(results);
-  await writeFormatted(
-    PAGE,
-    page.replace(GENERATED, (_, start, end) => `${start}\n\n${section}\n\n${end}`),
-  );
-  writeFileSync(inProject('docs/benchmarks.svg'), chartOf(results));
+/** Replaces these figures, each with all of its rows, and keeps the other stored ones. */
+export async function mergeResults(samples, run, serverVersions) {
+  const [stored, versions] = [readResults(), { ...serverVersions, ...PEER_VERSIONS }];
+  const results = Object.keys(FIGURES).map((figure) => [
+    figure,
+    samples[figure] ? { samples: samples[figure], run: { ...run, versions } } : stored[figure],
+  ]);
+  await writeFormatted(RESULTS, JSON.stringify(Object.fromEntries(results)));
+  await writeDocs();
 }

@@ -1,0 +1,63 @@
+// The tasks of an agent that dispatches jobs.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { range } from '../statistics.mjs';
+import { now, perSecond } from '../time.mjs';
+
+const BATCH = 1000;
+
+let client;
+let jobsSent = 0;
+
+const nextPayload = () => ({ n: jobsSent++ });
+
+/** A Lehmer generator with a fixed seed, so that every product's jobs arrive at the same random times. */
+function randomTimes(count, ms) {
+  const modulus = 2 ** 31 - 1;
+  let state = 20_240_229;
+  return range(count)
+    .map(() => ((state = (state * 48_271) % modulus) / modulus) * ms)
+    .toSorted((a, b) => a - b);
+}
+
+export async function connect({ url, ...settings }, product) {
+  client = await product.connect(url, settings);
+}
+
+/** Stores jobs in batches, and returns their numbers. */
+export async function store({ count, kind }) {
+  const numbers = range(count, jobsSent);
+  for (let left = count; left > 0; left -= BATCH)
+    await client.addMany(range(Math.min(left, BATCH)).map(nextPayload), kind);
+  return numbers;
+}
+
+/**
+ * Dispatches each job at its own time, whether or not the earlier calls have returned, as an app's requests do.
+ * The jobs take turns at the given kinds. Returns each job's number and the time of its call.
+ */
+export async function sendAtRandom({ rate, ms, kinds = [undefined] }) {
+  const [began, sent, calls] = [now(), [], []];
+  for (const offset of randomTimes(Math.ceil((rate * ms) / 1000), ms)) {
+    if (began + offset > now()) await sleep(began + offset - now());
+    const payload = nextPayload();
+    sent.push([payload.n, now()]);
+    calls.push(client.add(payload, kinds[payload.n % kinds.length]));
+  }
+  await Promise.all([...calls, sleep(Math.max(0, began + ms - now()))]);
+  return sent;
+}
+
+/** Each caller awaits one call after another for `ms`. Returns the jobs stored a second. */
+export async function sendFlatOut({ ms, callers = 1, inBatches }) {
+  const [began, before] = [now(), jobsSent];
+  const call = async () => {
+    while (now() < began + ms) await (inBatches ? store({ count: BATCH }) : client.add(nextPayload()));
+  };
+  await Promise.all(range(callers).map(call));
+  return perSecond(jobsSent - before, now() - began);
+}
+
+export async function assertAllStored() {
+  const waiting = await client.countWaiting();
+  if (waiting !== jobsSent) throw new Error(`${jobsSent} jobs were sent, and ${waiting} are stored.`);
+}
