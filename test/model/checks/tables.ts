@@ -5,10 +5,10 @@ import { LONG_TICK_MS, type World } from '../world.js';
 // Every table must be in one of these three lists, so a new table cannot be forgotten.
 
 /** These have a row for each handler or live worker, however many jobs there have been. */
-const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'throttles', 'workers'];
+const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'controls', 'workers'];
 
 /** These are empty soon after every job has ended, and the operator has undone every setting. */
-const OWED = ['arrivals', 'cascades', 'orders', 'revocations', 'overrides', 'pauses', 'rates', 'schedules'];
+const OWED = ['arrivals', 'cascades', 'orders', 'revocations', 'schedules'];
 
 /** These are empty once the jobs are past retention. */
 const PURGED = [
@@ -65,9 +65,11 @@ export async function checkNothingIsOwed(world: World) {
   );
   // A chain's, a batch's or a family's budget stays spent until its row is purged.
   const permits = "limits WHERE used <> 0 AND kind <> 'spending'";
+  // A throttle's rows stay until the next throttle.
+  const settings = "controls WHERE kind NOT IN ('throttle', 'closed')";
   // The wait lists and hooks of a handler that no worker has are left to the daily sweep.
   const served = [`lines WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
-  await expectToEmpty(world, [...OWED, permits, ...served], () => world.tick(LONG_TICK_MS));
+  await expectToEmpty(world, [...OWED, settings, permits, ...served], () => world.tick(LONG_TICK_MS));
 }
 
 export function checkNothingIsLeft(world: World, passRetention: () => Promise<void>) {

@@ -10,7 +10,7 @@ import { limitsOfModule, type DeclaredLimit, limitsOfHandler } from '../limits/d
 import { type LimitTarget, parseTarget, rateTarget } from '../limits/limit-target.js';
 import { parseStored } from '../store/jobs/stored-json.js';
 import { readLimitsInUse, setOverride } from '../store/limits/overrides.js';
-import { HANDLERS, OVERRIDES, RATES } from '../store/schema/entities.js';
+import { CONTROLS, HANDLERS } from '../store/schema/entities.js';
 import type { Store } from '../store/store.js';
 
 export interface LimitRecord {
@@ -81,19 +81,17 @@ export class LimitAdmin {
 
   /** By stored target, in order. A later source knows the code's number better than an earlier one. */
   private async read(): Promise<Map<string, LimitRecord>> {
-    const { inUse, overrides, handlers, rates } = await this.store.read(async (session) => ({
+    const { inUse, controls, handlers } = await this.store.read(async (session) => ({
       inUse: await readLimitsInUse(session),
-      overrides: await session.findAll(OVERRIDES),
+      controls: await session.findAll(CONTROLS),
       handlers: await session.findAll(HANDLERS),
-      rates: await session.findAll(RATES),
     }));
+    const overrides = controls.filter(({ kind }) => kind === 'override');
+    const rates = controls.filter(({ kind }) => kind === 'rate');
     const coded = new Map<string, number>([
       ...inUse.map(({ target, ceiling }): DeclaredLimit => [target, ceiling]),
-      ...overrides.map(({ target, codedMax }): DeclaredLimit => [target, codedMax]),
-      ...rates.map(({ handler, windowMs, ceiling }): DeclaredLimit => [
-        rateTarget(handler, windowMs),
-        ceiling,
-      ]),
+      ...overrides.map(({ target, codedMax }): DeclaredLimit => [target!, codedMax]),
+      ...rates.map(({ name, windowMs, ceiling }): DeclaredLimit => [rateTarget(name, windowMs), ceiling]),
       ...this.registry.all.flatMap(limitsOfHandler),
       ...limitsOfModule(this.settings),
       ...handlers.flatMap(({ limits }) => (parseStored(limits) as DeclaredLimit[] | undefined) ?? []),

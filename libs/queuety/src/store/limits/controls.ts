@@ -1,18 +1,8 @@
 import { UNLIMITED } from '../../core/demand.js';
 import type { StoredRate } from '../../core/job-options.js';
 import type { Session } from '../driver.js';
-import { deleteRows, upsertRows } from '../rows.js';
-import {
-  CONTROL,
-  type OverrideRow,
-  OVERRIDES,
-  PAUSES,
-  type RateRow,
-  RATES,
-  type ThrottleRow,
-  THROTTLES,
-  WAIT_LISTS,
-} from '../schema/entities.js';
+import { upsertRows } from '../rows.js';
+import { CONTROL, CONTROLS, type ControlsRow, WAIT_LISTS } from '../schema/entities.js';
 import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -27,6 +17,8 @@ export interface Controls {
   overrides: ReadonlyMap<string, number>;
   /** Until when each handler without a rate is throttled. */
   throttled: ReadonlyMap<string, number>;
+  /** The limits that throttles have just closed, by key. Until the given time, a job under one must not start. */
+  closed: ReadonlyMap<string, number>;
 }
 
 export const UNREAD_CONTROLS: Controls = {
@@ -35,29 +27,38 @@ export const UNREAD_CONTROLS: Controls = {
   rates: new Map(),
   overrides: new Map(),
   throttled: new Map(),
+  closed: new Map(),
 };
 
 export const REVISION = sql`(SELECT revision FROM ${CONTROL} WHERE id = 1)`;
 
 /** `revision` must have been read first, so that a change in between shows as a newer one next time. */
 export async function readControls(session: Session, revision: number): Promise<Controls> {
-  const [rates, pauses, overrides, throttles] = await Promise.all([
-    session.all<RateRow>(sql`SELECT * FROM ${RATES}`),
-    session.all<{ queue: string }>(sql`SELECT queue FROM ${PAUSES}`),
-    session.all<OverrideRow>(sql`SELECT * FROM ${OVERRIDES}`),
-    session.all<ThrottleRow>(sql`SELECT * FROM ${THROTTLES}`),
-  ]);
+  const rows = await session.all<ControlsRow>(sql`SELECT * FROM ${CONTROLS}`);
+  const ofKind = (wanted: ControlsRow['kind']): ControlsRow[] => rows.filter(({ kind }) => kind === wanted);
   return {
     revision,
-    paused: new Set(pauses.map(({ queue }) => queue)),
-    overrides: new Map(overrides.map(({ target, ceiling }) => [target, ceiling])),
-    throttled: new Map(throttles.map(({ handler, closedUntil }) => [handler, closedUntil])),
-    rates: new Map(rates.map(({ handler, ceiling, windowMs }) => [handler, { max: ceiling, windowMs }])),
+    paused: new Set(ofKind('pause').map(({ name }) => name)),
+    rates: new Map(ofKind('rate').map(({ name, ceiling, windowMs }) => [name, { max: ceiling, windowMs }])),
+    overrides: new Map(ofKind('override').map(({ target, ceiling }) => [target!, ceiling])),
+    throttled: new Map(ofKind('throttle').map(({ name, closedUntil }) => [name, closedUntil])),
+    closed: new Map(ofKind('closed').map(({ name, closedUntil }) => [name, closedUntil])),
   };
 }
 
-export async function readPaused(session: Session): Promise<Set<string>> {
-  return new Set((await session.findAll(PAUSES)).map(({ queue }) => queue));
+export async function readPaused(session: Session): Promise<ReadonlySet<string>> {
+  return (await readControls(session, 0)).paused;
+}
+
+/** Stores one control, or removes it if there are no values. */
+export function writeControl(
+  { session }: Transaction,
+  kind: ControlsRow['kind'],
+  name: string,
+  values: Partial<ControlsRow> | null,
+): void {
+  if (values) upsertRows(session, CONTROLS, [{ kind, name, ...values }]);
+  else session.defer(sql`DELETE FROM ${CONTROLS} WHERE kind = ${kind} AND name = ${name}`);
 }
 
 export function changeControls(store: Store, change: (tx: Transaction) => unknown): Promise<void> {
@@ -70,8 +71,7 @@ export function changeControls(store: Store, change: (tx: Transaction) => unknow
 
 export function setPaused(store: Store, queue: string, paused: boolean): Promise<void> {
   return changeControls(store, (tx) => {
-    if (paused) upsertRows(tx.session, PAUSES, [{ queue }]);
-    else deleteRows(tx.session, PAUSES, [queue]);
+    writeControl(tx, 'pause', queue, paused ? {} : null);
     // A paused queue's jobs keep no room, so others may now move.
     wakeLimits(tx, sql`queue = ${queue}`, { evenIfPaused: true });
     if (paused) parkLimits(tx);
@@ -82,8 +82,7 @@ export function setRate(store: Store, handler: string, rate: StoredRate | null):
   return changeControls(store, (tx) => {
     const { session } = tx;
     wakeLimits(tx, sql`handler = ${handler}`);
-    if (rate) upsertRows(session, RATES, [{ handler, ceiling: rate.max, windowMs: rate.windowMs }]);
-    else deleteRows(session, RATES, [handler]);
+    writeControl(tx, 'rate', handler, rate && { ceiling: rate.max, windowMs: rate.windowMs });
     // The limit that stopped these wait lists may be gone. The next claim finds out, and stores the true one.
     session.defer(sql`UPDATE ${WAIT_LISTS} SET ceiling = ${UNLIMITED} WHERE handler = ${handler}`);
   });

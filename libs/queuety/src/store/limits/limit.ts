@@ -98,8 +98,9 @@ export class Limit {
     return null;
   }
 
-  closeUntil(time: number): void {
-    this.closedUntil = Math.max(this.closedUntil, time);
+  /** Returns when the limit opens, which is later if it was closed for longer already. */
+  closeUntil(time: number): number {
+    return (this.closedUntil = Math.max(this.closedUntil, time));
   }
 
   spend({ units, windowMs }: Permit, at: number): void {

@@ -1,11 +1,10 @@
 import { UNLIMITED } from '../../core/demand.js';
 import { digest } from '../../core/digest.js';
 import type { Session } from '../driver.js';
-import { deleteRows, upsertRows } from '../rows.js';
-import { LIMITS, OVERRIDES, WAIT_LISTS } from '../schema/entities.js';
+import { LIMITS, WAIT_LISTS } from '../schema/entities.js';
 import { raw, sql } from '../sql.js';
 import type { Store } from '../store.js';
-import { changeControls } from './controls.js';
+import { changeControls, writeControl } from './controls.js';
 import { wakeLimits } from './wake-limits.js';
 
 /** `codedMax` is kept with it, since a limit that only its jobs declare shows nothing but the new number afterwards. */
@@ -17,8 +16,7 @@ export function setOverride(
 ): Promise<void> {
   return changeControls(store, (tx) => {
     const { session } = tx;
-    if (max === null) deleteRows(session, OVERRIDES, [digest(target)]);
-    else upsertRows(session, OVERRIDES, [{ digest: digest(target), target, ceiling: max, codedMax }]);
+    writeControl(tx, 'override', digest(target), max === null ? null : { target, ceiling: max, codedMax });
     wakeLimits(tx, raw('1 = 1'));
     session.defer(sql`UPDATE ${LIMITS} SET ceiling = ${max ?? codedMax} WHERE target = ${target}`);
     // The next claim finds out what stops these lists now, and stores that.

@@ -1,9 +1,9 @@
+import { indexBy } from '../../core/collections.js';
 import type { Demand } from '../../core/demand.js';
-import { deleteRows, upsertRows } from '../rows.js';
-import { type ThrottleRow, THROTTLES } from '../schema/entities.js';
+import { CONTROLS } from '../schema/entities.js';
 import { sql } from '../sql.js';
 import type { Store } from '../store.js';
-import { changeControls } from './controls.js';
+import { changeControls, writeControl } from './controls.js';
 import { lockLimits, saveLimits } from './limit-rows.js';
 import { Limit } from './limit.js';
 
@@ -14,32 +14,36 @@ export interface Throttle {
   delayMs: number;
 }
 
-/** It counts as a change of the controls, at which every worker hands back the jobs that it has claimed ahead. */
+/**
+ * How long the controls name a closed limit. Only jobs that were claimed ahead need that, since the limit's own row
+ * holds all others. So a day's throttles of many keys do not pile up in what every worker reads.
+ */
+const ANNOUNCED_MS = 30_000;
+
+/** Closes the limits, and tells all workers, which hand back the jobs that they have claimed ahead under those limits. */
 export function storeThrottles(store: Store, throttles: readonly Throttle[]): Promise<void> {
   return changeControls(store, async (tx) => {
-    const { session } = tx;
-    const now = await tx.now();
-    for (const { demands, handler, delayMs } of throttles) {
-      const rows = await lockLimits(
-        tx,
-        demands.map(({ limitKey }) => limitKey),
-      );
-      const closed = rows.map((row, at) => {
-        const limit = new Limit(row, now);
-        limit.describe(demands[at]!);
-        limit.closeUntil(now + Math.ceil(delayMs));
-        return limit.toRow();
-      });
-      saveLimits(tx, closed);
-      if (handler) upsertRows(session, THROTTLES, [{ handler, closedUntil: closed[0]!.closedUntil }]);
-    }
-    const over = await session.all<ThrottleRow>(
-      sql`SELECT handler FROM ${THROTTLES} WHERE closed_until <= ${now}`,
+    const keys = throttles.flatMap(({ demands }) => demands.map(({ limitKey }) => limitKey));
+    const [rows, now] = await Promise.all([lockLimits(tx, keys), tx.now()]);
+    const limits = indexBy(
+      rows.map((row) => new Limit(row, now)),
+      ({ digest }) => digest,
     );
-    deleteRows(
-      session,
-      THROTTLES,
-      over.map(({ handler }) => handler),
+    tx.session.defer(
+      sql`DELETE FROM ${CONTROLS} WHERE kind IN ('throttle', 'closed') AND closed_until <= ${now}`,
+    );
+    for (const { demands, handler, delayMs } of throttles) {
+      for (const demand of demands) {
+        const limit = limits.get(demand.limitKey)!;
+        limit.describe(demand);
+        const closedUntil = limit.closeUntil(now + Math.ceil(delayMs));
+        writeControl(tx, 'closed', limit.digest, { closedUntil: Math.min(closedUntil, now + ANNOUNCED_MS) });
+        if (handler) writeControl(tx, 'throttle', handler, { closedUntil });
+      }
+    }
+    saveLimits(
+      tx,
+      [...limits.values()].map((limit) => limit.toRow()),
     );
   });
 }

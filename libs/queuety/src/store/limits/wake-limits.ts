@@ -1,7 +1,7 @@
 import { distinct } from '../../core/collections.js';
 import { inScope, type Scope } from '../claim/scope.js';
 import { deleteRows, selectEach } from '../rows.js';
-import { LIMITS, WAIT_LISTS, PAUSES, RESERVATIONS } from '../schema/entities.js';
+import { CONTROLS, LIMITS, WAIT_LISTS, RESERVATIONS } from '../schema/entities.js';
 import { join, NOW, raw, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -15,7 +15,7 @@ const limitsOfLists = (lists: Sql): Sql => sql`
   SELECT limit_key FROM ${WAIT_LISTS} WHERE ${lists}
   UNION SELECT kept.limit_key FROM ${RESERVATIONS} AS kept JOIN ${WAIT_LISTS} ON digest = kept.wait_list WHERE ${lists}`;
 
-const IS_NOT_PAUSED = sql`queue NOT IN (SELECT queue FROM ${PAUSES})`;
+const IS_NOT_PAUSED = sql`queue NOT IN (SELECT name FROM ${CONTROLS} WHERE kind = 'pause')`;
 
 /** For wait lists that have lost a job: it may have been their head. */
 export async function wakeWaitLists(tx: Transaction, lists: readonly string[]): Promise<void> {

@@ -16,6 +16,7 @@ const STEPS: Step[] = [
   keepLimitsBetweenRuns,
   replayDebouncedWorkflows,
   addWorkerPulse,
+  mergeControls,
   dropVersionsTable,
 ];
 
@@ -87,6 +88,30 @@ function replayDebouncedWorkflows({ table }: SchemaChanges): string[] {
 
 function addWorkerPulse(change: SchemaChanges): string[] {
   return [change.addColumn('workers', 'pulse', 'int', 'NULL')];
+}
+
+function mergeControls(change: SchemaChanges): string[] {
+  const { table, type } = change;
+  const numbers = ['ceiling', 'window_ms', 'coded_max', 'closed_until'];
+  const move = (from: string, kind: string, name: string, columns: string[]): string[] => [
+    `INSERT INTO ${table('controls')} (${['kind', 'name', ...columns].join(', ')}) ` +
+      `SELECT ${[`'${kind}'`, name, ...columns].join(', ')} FROM ${table(from)} ` +
+      `WHERE ${name} NOT IN (SELECT name FROM ${table('controls')} WHERE kind = '${kind}')`,
+    change.dropTable(from),
+  ];
+  return [
+    ...change.createTable('controls', [
+      `kind ${type('key')} NOT NULL`,
+      `name ${type('name')} NOT NULL`,
+      `target ${type('text')}`,
+      ...numbers.map((column) => `${column} ${type('bigint')} NOT NULL DEFAULT 0`),
+      'PRIMARY KEY (kind, name)',
+    ]),
+    ...move('pauses', 'pause', 'queue', []),
+    ...move('rates', 'rate', 'handler', ['ceiling', 'window_ms']),
+    ...move('overrides', 'override', 'digest', ['target', 'ceiling', 'coded_max']),
+    ...move('throttles', 'throttle', 'handler', ['closed_until']),
+  ];
 }
 
 /** The migrations table has every version from now on. */

@@ -565,46 +565,38 @@ export const RETENTIONS = new Table<RetentionRow>('retentions', {
   columns: { handler: 'name', queues: 'key', retentionMs: 'bigint', askedAt: 'bigint' },
 });
 
-export const PAUSES = new Table<{ queue: string }>('pauses', { key: ['queue'], columns: { queue: 'name' } });
-
-export interface RateRow {
-  handler: string;
+/** One thing that an operator or a throttle has set for all workers. A column that its kind does not use is zero. */
+export interface ControlsRow {
+  /** A `throttle` holds a handler that has no rate. `closed` is a limit that a throttle has just closed. */
+  kind: 'pause' | 'rate' | 'override' | 'throttle' | 'closed';
+  /** The paused queue, the handler of a rate or a throttle, the digest of an override's target, or the closed limit's key. */
+  name: string;
+  /** The limits that an override is for. */
+  target: string | null;
+  /** The number of a rate or an override. */
   ceiling: number;
   windowMs: number;
-}
-
-export const RATES = new Table<RateRow>('rates', {
-  key: ['handler'],
-  columns: { handler: 'name', ceiling: 'int', windowMs: 'bigint' },
-});
-
-/** An operator's number for a limit. */
-export interface OverrideRow {
-  digest: string;
-  target: string;
-  ceiling: number;
+  /** The code's own number, which an override beats. */
   codedMax: number;
-}
-
-export const OVERRIDES = new Table<OverrideRow>('overrides', {
-  key: ['digest'],
-  columns: { digest: 'key', target: 'text', ceiling: 'int', codedMax: 'bigint' },
-});
-
-/** A handler that has no rate, and is throttled as a whole. */
-export interface ThrottleRow {
-  handler: string;
   closedUntil: number;
 }
 
-export const THROTTLES = new Table<ThrottleRow>('throttles', {
-  key: ['handler'],
-  columns: { handler: 'name', closedUntil: 'bigint' },
+export const CONTROLS = new Table<ControlsRow>('controls', {
+  key: ['kind', 'name'],
+  columns: {
+    kind: 'key',
+    name: 'name',
+    target: 'text?',
+    ceiling: 'bigint=0',
+    windowMs: 'bigint=0',
+    codedMax: 'bigint=0',
+    closedUntil: 'bigint=0',
+  },
 });
 
 /**
- * The lock on row 1 orders all work on limits, and its `revision` rises when the controls change. Row 2 has
- * the `installation`: a caller's transaction reads that, and under SERIALIZABLE a read is a lock.
+ * The `revision` of row 1 rises when the controls change. Row 2 has the `installation`: a caller's transaction reads
+ * that, and under SERIALIZABLE a read is a lock.
  */
 export interface ControlRow {
   id: number;
@@ -713,10 +705,7 @@ export const TABLES = [
   REVOCATIONS,
   HANDLERS,
   RETENTIONS,
-  PAUSES,
-  RATES,
-  OVERRIDES,
-  THROTTLES,
+  CONTROLS,
   CONTROL,
   SCHEDULES,
   METRICS,
