@@ -48,6 +48,7 @@ const isSame = (a: LimitRow, b: LimitRow): boolean =>
   a.hasWaitLists === b.hasWaitLists &&
   a.wakeAt === b.wakeAt &&
   a.closedUntil === b.closedUntil &&
+  a.dependsOnWorkers === b.dependsOnWorkers &&
   a.holderId === b.holderId &&
   a.ceiling === b.ceiling;
 

@@ -32,6 +32,7 @@ export function unusedRow(digest: string): LimitRow {
     closedUntil: 0,
     target: null,
     holderId: 0,
+    dependsOnWorkers: 0,
   };
 }
 
@@ -41,6 +42,7 @@ export class Limit {
   hasWaitLists: boolean;
   wakeAt: number | null;
   holderId: number;
+  dependsOnWorkers: boolean;
   private description: Pick<LimitRow, 'kind' | 'label' | 'ceiling' | 'target'>;
   private closedUntil: number;
   private spent: Entry[];
@@ -53,6 +55,7 @@ export class Limit {
     ({ used: this.used, wakeAt: this.wakeAt, closedUntil: this.closedUntil, holderId: this.holderId } = row);
     this.description = row;
     this.hasWaitLists = row.hasWaitLists === 1;
+    this.dependsOnWorkers = row.dependsOnWorkers === 1;
     this.spent = spentOf(row.spent).filter(([expiry]) => expiry > now);
     this.spentUnits = this.spent.reduce((sum, [, units]) => sum + units, 0);
   }
@@ -149,6 +152,7 @@ export class Limit {
       closedUntil: this.closedUntil,
       target,
       holderId: this.used > 0 ? this.holderId : 0,
+      dependsOnWorkers: this.hasWaitLists && this.dependsOnWorkers ? 1 : 0,
     };
   }
 

@@ -71,6 +71,7 @@ export class WaitList {
       headId: 0,
       turn: 0,
       version: 0,
+      isSample: 0,
       isFair: isFair ? 1 : 0,
     } as const;
     return new WaitList({ row, front: [], isHeadHeld: false, reservations: [] }, nextTurn);

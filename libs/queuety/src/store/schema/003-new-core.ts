@@ -17,6 +17,7 @@ const STEPS: Step[] = [
   replayDebouncedWorkflows,
   addWorkerPulse,
   mergeControls,
+  narrowWakeUps,
   dropVersionsTable,
 ];
 
@@ -111,6 +112,17 @@ function mergeControls(change: SchemaChanges): string[] {
     ...move('rates', 'rate', 'handler', ['ceiling', 'window_ms']),
     ...move('overrides', 'override', 'digest', ['target', 'ceiling', 'coded_max']),
     ...move('throttles', 'throttle', 'handler', ['closed_until']),
+  ];
+}
+
+/** No handler has `limit_terms` yet, so the first worker to start looks at all of its wait lists once. */
+function narrowWakeUps(change: SchemaChanges): string[] {
+  return [
+    change.addColumn('limits', 'depends_on_workers', 'flag', 'NOT NULL DEFAULT 0'),
+    change.addIndex('limits', 'depends', 'depends_on_workers'),
+    change.addColumn('wait_lists', 'is_sample', 'flag', 'NOT NULL DEFAULT 0'),
+    change.addIndex('wait_lists', 'handler', 'handler, kind, ceiling'),
+    change.addColumn('handlers', 'limit_terms', 'key', 'NULL'),
   ];
 }
 

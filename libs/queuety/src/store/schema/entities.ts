@@ -387,6 +387,8 @@ export interface LimitRow {
   target: string | null;
   /** The job that is under way and keeps this limit between its runs, or zero. */
   holderId: number;
+  /** Its `wakeAt` might be earlier if other workers were alive, or other queues paused. */
+  dependsOnWorkers: Flag;
 }
 
 export const LIMITS = new Table<LimitRow>('limits', {
@@ -404,8 +406,9 @@ export const LIMITS = new Table<LimitRow>('limits', {
     closedUntil: 'bigint=0',
     target: 'text?',
     holderId: 'bigint=0',
+    dependsOnWorkers: 'flag=0',
   },
-  indexes: { wake: ['wakeAt'], idle: ['idleAt'] },
+  indexes: { wake: ['wakeAt'], idle: ['idleAt'], depends: ['dependsOnWorkers'] },
 });
 
 /** The held jobs of one queue and handler that need the same limits. Only its head is ever looked at. */
@@ -426,6 +429,8 @@ export interface WaitListRow {
   isFair: Flag;
   /** Of a fair list. It rises whenever a job has joined or the head has left. */
   version: number;
+  /** It was woken to find out whether its handler's middleware gives other limits than before. */
+  isSample: Flag;
 }
 
 export const WAIT_LISTS = new Table<WaitListRow>('wait_lists', {
@@ -443,8 +448,9 @@ export const WAIT_LISTS = new Table<WaitListRow>('wait_lists', {
     turn: 'bigint=0',
     isFair: 'flag=0',
     version: 'bigint=0',
+    isSample: 'flag=0',
   },
-  indexes: { turn: ['limitKey', 'headRank', 'turn', 'headId'] },
+  indexes: { turn: ['limitKey', 'headRank', 'turn', 'headId'], handler: ['handler', 'kind', 'ceiling'] },
 });
 
 /** Room that a wait list's head keeps at a limit that has stopped it, while it waits at another. */
@@ -534,6 +540,8 @@ export interface HandlerRow {
   expiry: string | null;
   /** The limits that its config and its app declare. */
   limits: string | null;
+  /** A digest of all that can be known of its limits without a job, from the latest worker to start. */
+  limitTerms?: string | null;
 }
 
 export const HANDLERS = new Table<HandlerRow>('handlers', {
@@ -548,6 +556,7 @@ export const HANDLERS = new Table<HandlerRow>('handlers', {
     isFair: 'flag=0',
     expiry: 'text?',
     limits: 'text?',
+    limitTerms: 'key?',
   },
 });
 

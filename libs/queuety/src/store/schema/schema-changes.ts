@@ -41,6 +41,10 @@ export class SchemaChanges {
     return columns.map((column) => `ALTER TABLE ${this.table(table)} DROP COLUMN ${column}`);
   }
 
+  addIndex(table: string, name: string, columns: string): string {
+    return this.dialect.addIndex(this.prefix + table, name, columns);
+  }
+
   dropIndex(table: string, name: string): string {
     return this.dialect.dropIndex(this.prefix + table, name);
   }
