@@ -265,6 +265,10 @@ onSqlite('isolate without runWorker', (database) => {
 
     for (const id of ids) expect(await queuety.find(id)).toMatchObject({ result: process.pid });
     expect((await queuety.find(ids[1])).payload).toEqual({});
-    await expect(boot(database, { worker: true })).rejects.toThrow('HashJob has isolate');
+    @QueuetyJob({ isolate: true })
+    class ZipJob extends Job {
+      handle() {}
+    }
+    await expect(boot(database, { worker: true })).rejects.toThrow(`${ZipJob.name} has isolate`);
   });
 });

@@ -37,15 +37,27 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
       { id: 'NaN' },
       'NaN',
     ],
-    [taking('id, unused', 'this.id = id; this.orderedBy = id'), { id: 'NaN' }, 'NaN'],
     [
       taking('id, org', "this.id = id; this.org = org; this.orderedBy = 'k-' + (org ?? id)"),
       { id: 'NaN' },
       'k-NaN',
     ],
     [taking('org', "this.org = org; this.orderedBy = org ?? 'undefined-org'"), {}, 'undefined-org'],
+    [taking('a, b', 'this.a = a; this.b = b; this.orderedBy = a + b'), { b: 'y', a: 'x' }, 'xy'],
+    [taking("zone = 'eu'", 'this.zone = zone; this.orderedBy = zone'), { zone: 'us' }, 'us'],
+    [taking("id, zone = 'eu'", 'this.id = id; this.orderedBy = zone'), { id: 1 }, 'eu'],
+    [
+      taking("id, { org = 'none' } = {}", 'this.id = id; this.org = org; this.orderedBy = org'),
+      { id: 1, org: 'acme' },
+      'acme',
+    ],
+    ["days = 30; orderedBy = 'sweep';", { days: 7 }, 'sweep'],
+    [
+      taking('user', 'this.email = user.email; this.org = user.name; } get orderedBy() { return this.org'),
+      { email: 'x', org: 'acme' },
+      'acme',
+    ],
     ["orderedBy = 'undefined-rows';", {}, 'undefined-rows'],
-    [`orderedBy = 'NaN'; ${taking('user', 'this.email = user.profile.email')}`, { email: 'x' }, 'NaN'],
     ["get orderedBy() { return 'k-' + this.id; }", { id: 'NaN' }, 'k-NaN'],
     ["orderedBy = (payload) => 'k-' + payload.id;", { id: 'NaN' }, 'k-NaN'],
     [taking('id', 'this.id = id; this.orderedBy = id'), {}, 'no key'],
@@ -73,16 +85,16 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
     [taking('id, tenant', "this.id = id; this.orderedBy = 'shard-' + (tenant % 4)"), { id: 1 }],
     [taking('id, user', "this.id = id; this.orderedBy = 'k-' + user?.plan"), { id: 1 }],
     [taking('id, isVip', "this.id = id; this.queue = isVip ? 'fast' : 'slow'"), { id: 1 }],
-    [taking('id, o = {}', "this.id = id; this.orderedBy = 'k-' + o.plan"), { id: 1 }],
     [taking('user', 'this.email = user.email; this.orderedBy = user.id'), { email: 'x' }],
-    [taking('user', "this.user = user; this.orderedBy = 'k-' + user.org.id"), { user: { org: {} } }],
     [taking('user', "this.orderedBy = 'k-' + user.plan"), { id: 1 }],
     [taking('tenant', "this.orderedBy = 'k-' + tenant"), { note: 'x' }],
     [taking('tenant', "this.tenant = tenant; this.orderedBy = 'k-' + tenant"), {}],
     [taking('tenant', "this.tenant = tenant; this.orderedBy = 'k-' + tenant"), { tenat: 'a' }],
-    [taking("zone = 'eu', org", 'this.org = org; this.orderedBy = zone + org'), {}],
-    ["get orderedBy() { return 'k-' + this.id; }", {}],
-    ["orderedBy = (payload) => 'k-' + payload.id;", {}],
+    [`orderedBy = 'all'; ${taking('user', 'this.email = user.profile.email')}`, { email: 'x' }],
+    [taking('user', 'this.email = user.profile.email; this.tries = 1'), { email: 'x' }],
+    [`result; ${taking('id, zone', 'this.id = id; this.queue = zone')}`, { id: 1 }],
+    [taking('id, zone', "this.id = id; this.status = 'new'; this.queue = zone"), { id: 1, status: 'new' }],
+    [taking("zone = 'eu'", 'this.zone = zone.slice(1); this.queue = zone'), { zone: 'us' }],
     [taking('id, org', "this.id = id; this.org = org; this.orderedBy = id + '-' + org"), { id: 'undefined' }],
     [
       taking('id, n', "this.id = id; this.n = n; this.orderedBy = 'k-' + (n % 4)"),
@@ -93,18 +105,11 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
       { id: 1, orgId: 'acme' },
     ],
     [
-      taking("id, { org = 'none' } = {}", 'this.id = id; this.org = org; this.orderedBy = org'),
-      { id: 1, org: 'acme' },
-    ],
-    [
       taking('dto, o = {}', "this.id = dto.id; this.mode = o.mode; this.queue = o.mode === 'a' ? 'a' : 'b'"),
       { id: 1, mode: 'a' },
     ],
-  ])('cannot be known with %s and %j, so the job fails and names the fix', async (body, payload) => {
-    expect(await run(body, payload)).toMatchObject({
-      status: 'buried',
-      lastError: { message: expect.stringContaining('give those settings as getters') },
-    });
+  ])('cannot be known with %s and %j, so the dispatch is refused with the fix', async (body, payload) => {
+    await expect(run(body, payload)).rejects.toThrow(/cannot be known.*into @QueuetyJob\(name, config\)/);
   });
 
   it('may contain "NaN" beside a BigInt in the payload', async () => {
@@ -114,6 +119,6 @@ onSqlite('the key of a job class that is dispatched by name', (database) => {
 
   it('follows the same rules with an inherited constructor', async () => {
     const base = taking('id, tenant', 'this.id = id; this.orderedBy = tenant');
-    expect(await run('', { id: 1 }, base)).toMatchObject({ status: 'buried' });
+    await expect(run('', { id: 1 }, base)).rejects.toThrow('setting properties (orderedBy)');
   });
 });

@@ -123,33 +123,15 @@ onSqlite('a job class that is made by name', (database) => {
       { region: 'eu' },
       'eu',
     ],
-    ["queue = 'a'; constructor(user) { super(); this.email = user.profile.email; }", { email: 'x' }, 'a'],
     ["queue = 'a'; constructor() { super(); this.madeAt = Math.random(); }", { madeAt: 5 }, 'a'],
   ])('has the settings of %s', async (body, payload, queue) => {
     expect(await run(body, payload)).toMatchObject({ queue, status: 'completed' });
   });
 
-  it.each([
-    'constructor(user) { super(); this.email = user.profile.email; this.tries = 1; }',
-    "constructor(user) { super(); this.email = user.email; this.queue = 'plan-' + user.plan; }",
-  ])('fails unrun, and says why, with %s', async (body) => {
-    expect((await run(body, { email: 'x' })).lastError.message).toContain('give those settings as getters');
-  });
-
-  it.each([
-    'attempts = 1;',
-    'retries = 0;',
-    "queueName = 'a';",
-    'get maxAttempts() { return 1; }',
-    'static maxAttempts = 1;',
-  ])('fails unrun with the slip %s', async (body) =>
-    expect((await run(body, {})).lastError.message).toMatch(/would do nothing.*(tries|queue)/),
+  it.each(['get maxAttempts() { return 1; }', 'static maxAttempts = 1;', 'static tries = 1;'])(
+    'is refused with the slip %s',
+    (body) => expect(run(body, {})).rejects.toThrow(/would do nothing.*tries/),
   );
-
-  it('may have data under such a name', async () => {
-    const body = 'constructor(attempts = 3) { super(); this.attempts = attempts; }';
-    expect(await run(body, { attempts: 5 })).toMatchObject({ status: 'completed' });
-  });
 });
 
 onSqlite('a setting under a wrong name', (database) => {
@@ -158,7 +140,7 @@ onSqlite('a setting under a wrong name', (database) => {
     ['maxRetries', 'Call it tries'],
     ['backOff', 'Call it backoff'],
     ['maxExecutionTime', 'Call it timeout'],
-    ['rateLimit', 'RateLimited'],
+    ['rateLimit', 'Put it in @QueuetyJob'],
   ])('such as %s is refused with the right one', async (name, fix) => {
     const { queuety } = await boot(database);
     const refusal = await queuety
@@ -169,7 +151,7 @@ onSqlite('a setting under a wrong name', (database) => {
     expect(await allJobs(queuety)).toEqual([]);
   });
 
-  it('is refused when it is static, and keeps a job that was made by name from running', async () => {
+  it('is refused when it is static', async () => {
     @QueuetyJob()
     class Static extends Job {
       static tries = 1;
@@ -179,11 +161,5 @@ onSqlite('a setting under a wrong name', (database) => {
     }
     const { queuety } = await boot(database, { maxAttempts: 1 });
     await expect(queuety.dispatch(new Static())).rejects.toThrow('Static.tries is static');
-    const id = await queuety.dispatch('Static');
-    await queuety.flush();
-    expect(await queuety.find(id)).toMatchObject({
-      status: 'buried',
-      lastError: { message: expect.stringContaining('is static') },
-    });
   });
 });

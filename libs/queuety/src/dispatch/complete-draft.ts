@@ -92,7 +92,7 @@ function keysOf(
 }
 
 function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
-  if (draft.jobClass) return { jobClass: draft.jobClass, isGuess: false };
+  if (draft.jobClass) return { jobClass: draft.jobClass, config: draft.classConfig, isGuess: false };
   const definition = registry.get(draft.handler);
   if (definition) return knownOfLocal(draft, definition);
   const row = published?.get(draft.handler);

@@ -8,9 +8,9 @@ import { printable } from '../core/printable.js';
 import { stepLabel } from '../core/step-outcomes.js';
 import { asHandler, callHandle } from '../handlers/definition.js';
 import { JobScope, take } from '../handlers/injector.js';
-import { isJobInstance, type Job, jobNameOf } from '../handlers/job.js';
+import { isJobInstance, type Job, jobConfigOf, jobNameOf } from '../handlers/job.js';
 import { assignData, dataOf } from '../handlers/job-instance.js';
-import { parsePayload, type PayloadSchema, schemaOfJobClass } from '../handlers/payload-schema.js';
+import { parsePayload, type PayloadSchema } from '../handlers/payload-schema.js';
 import { DEFAULT_QUEUE } from '../store/workers/published-handlers.js';
 import type { Dispatcher } from './dispatcher.js';
 
@@ -59,8 +59,9 @@ export async function dispatchSync(
     parsePayload(schema, value, name, InvalidInputException);
   if (isJobInstance(target)) {
     const type = target.constructor as Class;
-    const { queue = DEFAULT_QUEUE } = target as { queue?: string };
-    const [name, schema] = [jobNameOf(type) ?? type.name, schemaOfJobClass(type)];
+    const { schema, queue: configured } = jobConfigOf(type);
+    const queue = target.queue ?? configured ?? DEFAULT_QUEUE;
+    const name = jobNameOf(type) ?? type.name;
     const data = (schema ? await parse(schema, dataOf(target), name) : dataOf(target)) as object;
     // The parsed values go on a copy, or a later dispatch of the instance would have them parsed again.
     const job = schema ? assignData(Object.create(target) as Job, Object.entries(data)) : target;

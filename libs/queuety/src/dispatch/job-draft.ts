@@ -21,10 +21,10 @@ import { encodeMetadata } from '../core/metadata.js';
 import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { Tracing } from '../core/tracing.js';
-import type { HandlerConfig } from '../handlers/handler.js';
+import type { CheckedConfig, HandlerConfig } from '../handlers/handler.js';
 import { checkJobClass, type ClassSettings, takeApart } from '../handlers/job-instance.js';
-import { isJobInstance, type Job } from '../handlers/job.js';
-import { parsePayload, type PayloadSchema, schemaOfJobClass } from '../handlers/payload-schema.js';
+import { isJobInstance, type Job, jobConfigOf } from '../handlers/job.js';
+import { parsePayload, type PayloadSchema } from '../handlers/payload-schema.js';
 import { handlerMetadataOf } from '../handlers/queuety-handler.decorator.js';
 import type { Registry } from '../handlers/registry.js';
 import { checkRate } from '../limits/rate-limit.js';
@@ -44,6 +44,8 @@ export interface JobDraft
   options: JobOptions;
   /** From the instance, if the job was given as one. */
   jobClass?: ClassSettings;
+  /** From that instance's decorator. The registry lacks it in an app that cannot run the class. */
+  classConfig?: CheckedConfig;
   /** From the decorator of a handler that was named by its class. */
   declared?: HandlerConfig;
   /** That class has no `config()`, which would beat its decorator. */
@@ -205,16 +207,25 @@ export class Drafts {
     return { ...draft, isCallback: true };
   }
 
-  /** Checks the payload as a worker will read it. Returns a promise only for an asynchronous schema. */
+  /**
+   * Checks the payload as a worker will read it, and that the settings of a job class that is given by name can be
+   * known. Returns a promise only for an asynchronous schema.
+   */
   validate(
-    { handler, payload, schema: own }: Pick<JobDraft, 'handler' | 'payload' | 'schema'>,
+    draft: Pick<JobDraft, 'handler' | 'payload' | 'schema' | 'jobClass' | 'isCallback'>,
     place = '',
   ): Promise<unknown> | undefined {
-    const schema =
-      this.registry.get(handler)?.config.schema ?? own ?? this.registry.earlyConfig(handler)?.schema;
+    const { handler, payload } = draft;
+    const definition = this.registry.get(handler);
+    const schema = definition?.config.schema ?? draft.schema ?? this.registry.earlyConfig(handler)?.schema;
     const parsed =
       schema && parsePayload(schema, decodePayload(payload), handler + place, InvalidInputException);
-    return parsed instanceof Promise ? parsed : undefined;
+    // A callback's payload is not whole until its batch has an id.
+    const checkSettings = (): unknown =>
+      draft.jobClass || draft.isCallback || definition?.settingsByName?.(decodePayload(payload));
+    if (parsed instanceof Promise) return parsed.then(checkSettings);
+    checkSettings();
+    return undefined;
   }
 
   async validateAll(drafts: readonly JobDraft[], label: string): Promise<void> {
@@ -227,12 +238,14 @@ export class Drafts {
   private ofInstance(job: Job): JobDraft {
     const { name, payload, settings } = takeApart(job);
     this.registry.checkOwnsName(name, job.constructor as Class);
+    const classConfig = jobConfigOf(job.constructor);
     return {
       handler: name,
       payload: encodePayload(payload, this.maxPayloadBytes, job.constructor.name),
       options: this.newOptions(),
       jobClass: settings,
-      schema: schemaOfJobClass(job.constructor),
+      classConfig,
+      schema: classConfig.schema,
     };
   }
 

@@ -6,9 +6,7 @@ import { type CheckedConfig, checkHandlerConfig, type Handler } from './handler.
 import { type Injector, JobScope, type Source, take } from './injector.js';
 import { settingsByName } from './job-by-name.js';
 import { type ClassSettings, restore, type StoredSettings } from './job-instance.js';
-import type { Job } from './job.js';
-import { sourceOf } from './misnamed-settings.js';
-import { schemaOfJobClass } from './payload-schema.js';
+import { type Job, jobConfigOf } from './job.js';
 import { type Pipes, pipesOf, refuseEnhancers } from './pipes.js';
 
 /** A job's data, as a handler is made from it. */
@@ -21,10 +19,8 @@ export interface Definition {
   name: string;
   type: Class;
   config: CheckedConfig;
-  /** Only a job class has this: its settings, for a job that was made without an instance. */
+  /** Only a job class has this: its properties and getters, for a job made without an instance. It may throw. */
   settingsByName?: (payload: unknown) => ClassSettings;
-  /** Whether a job class's own source sets `isolate` to true. */
-  isolatesByDefault?: boolean;
   hasFailed: boolean;
   pipes?: Pipes;
   instantiate(job: JobData, scope: JobScope): Handler | Promise<Handler>;
@@ -90,9 +86,8 @@ export async function defineJobClass(
   return {
     name,
     type,
-    config: { schema: schemaOfJobClass(type) },
-    isolatesByDefault: /\bisolate\s*=\s*(?:true|!0)/.test(sourceOf(type)),
-    settingsByName: settingsByName(type),
+    config: jobConfigOf(type),
+    settingsByName: (payload) => settingsByName(type, payload),
     hasFailed: typeof prototype.failed === 'function',
     instantiate: (job, scope) =>
       'shared' in injected

@@ -1,6 +1,7 @@
 import { backoffOf } from '../core/backoff.js';
 import { checkCount, checkName, shapeOf } from '../core/checks.js';
 import { InvalidInputException, UnrecoverableException } from '../core/exceptions.js';
+import { hasPrivateFields } from '../core/hidden-data.js';
 import type { Class } from '../core/job-middleware.js';
 import type { JobOptions } from '../core/job-options.js';
 import { keyFor, optionalKeyFor } from '../limits/demands.js';
@@ -11,9 +12,6 @@ import { refuseMisnamedSettings } from './misnamed-settings.js';
 
 const SETTINGS = { ...COMMON_SETTINGS, tries: checkCount };
 const checkSettings = shapeOf(SETTINGS);
-
-// How `#name` reads as written, and after TypeScript, swc or Babel has lowered it.
-const PRIVATE_MEMBER = /\bthis\.#[\p{L}_$]|_class_?private_?(field|method)/iu;
 
 export interface ClassSettings {
   tries?: number;
@@ -44,16 +42,10 @@ export function checkJobClass(type: Class<Job>): string {
   if (name === undefined) {
     throw new InvalidInputException(`${type.name} is unknown to workers. Put @QueuetyJob() on the class.`);
   }
-  for (
-    let each: object = type;
-    each !== Function.prototype && each;
-    each = Object.getPrototypeOf(each) as object
-  ) {
-    if (typeof each === 'function' && PRIVATE_MEMBER.test(Function.prototype.toString.call(each))) {
-      throw new InvalidInputException(
-        `${type.name} has #private members, which a worker cannot restore. Use TypeScript's private instead.`,
-      );
-    }
+  if (hasPrivateFields(Object.create(type.prototype as object) as Job)) {
+    throw new InvalidInputException(
+      `${type.name} has #private fields, which a worker cannot restore. Use TypeScript's private instead.`,
+    );
   }
   if (injectedParametersOf(type).length > 0) {
     throw new InvalidInputException(

@@ -3,9 +3,12 @@ import type { Duration } from '../core/duration.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
 import type { AnyPayload, Key, OptionalKey } from '../limits/rate-limit.js';
+import { type CheckedConfig, checkHandlerConfig, type HandlerConfig } from './handler.js';
+import { isSchema, keepingOtherProperties } from './payload-schema.js';
 
 const IS_JOB = Symbol.for('queuety.job');
 const JOB_NAME = 'queuety:job';
+const JOB_CONFIG = 'queuety:job-config';
 
 // On the global object, because the ESM and the CommonJS copy of this package can be loaded side by side.
 const LOADED = Symbol.for('queuety.job-classes');
@@ -62,13 +65,14 @@ export abstract class Job {
   abstract handle(context: JobContext): unknown;
 }
 
-export interface Construction {
+interface Construction {
   /** Also there if the constructor threw after `super()`: the property initializers have run by then. */
   job: Job | undefined;
   hasEnded: boolean;
 }
 
-export function constructAsFarAsPossible(type: Class<Job>, args: unknown[]): Construction {
+/** Calls the constructor, and never throws. */
+export function construct(type: Class<Job>, args: unknown[]): Construction {
   let begun: Job | undefined;
   shared[ON_CONSTRUCT] = (job) => (begun ??= job instanceof type ? job : undefined);
   try {
@@ -82,12 +86,36 @@ export function constructAsFarAsPossible(type: Class<Job>, args: unknown[]): Con
 
 Object.defineProperty(Job.prototype, IS_JOB, { value: true });
 
-/** Makes a job class known to every worker that loads it. The name is stored, and defaults to the class's. */
-export function QueuetyJob(name?: string): ClassDecorator {
+/**
+ * Makes a job class known to every worker that loads it. The name is stored, and defaults to the class's. The config
+ * is that of a handler, and the class's own properties and getters beat it.
+ */
+export function QueuetyJob(name?: string, config?: HandlerConfig): ClassDecorator;
+/** Makes a job class known under the class's own name, with a handler's config. */
+export function QueuetyJob(config: HandlerConfig): ClassDecorator;
+export function QueuetyJob(first?: string | HandlerConfig, second?: HandlerConfig): ClassDecorator {
+  const [name, config] = typeof first === 'object' ? [undefined, first] : [first, second];
   return (target) => {
+    if (config !== undefined)
+      Reflect.defineMetadata(JOB_CONFIG, checkHandlerConfig(config, `@QueuetyJob on ${target.name}`), target);
     Reflect.defineMetadata(JOB_NAME, name ?? target.name, target);
     loadedJobClasses().push(target as unknown as Class<Job>);
   };
+}
+
+/** Whether the decorator of this class, or of a class that it extends, was given a config. */
+export function hasJobConfig(type: object): boolean {
+  return Reflect.hasMetadata(JOB_CONFIG, type);
+}
+
+/** A subclass inherits its parent's config key by key, as it does properties. A `static schema` counts as a key. */
+export function jobConfigOf(type: object): CheckedConfig {
+  const parent: unknown = Object.getPrototypeOf(type);
+  const own = { ...(Reflect.getOwnMetadata(JOB_CONFIG, type) as CheckedConfig | undefined) };
+  const schema: unknown = Object.hasOwn(type, 'schema') && Reflect.get(type, 'schema');
+  if (isSchema(schema)) own.schema = schema;
+  if (own.schema) own.schema = keepingOtherProperties(own.schema);
+  return typeof parent === 'function' ? { ...jobConfigOf(parent), ...own } : own;
 }
 
 export function loadedJobClasses(): Class<Job>[] {

@@ -1,5 +1,5 @@
 import { InvalidInputException } from '../core/exceptions.js';
-import { type Job, SETTING_NAMES } from './job.js';
+import { type Job, jobConfigOf, SETTING_NAMES } from './job.js';
 
 const plain = (name: string): string => name.replaceAll('_', '').toLowerCase();
 
@@ -10,55 +10,28 @@ const MISNAMED = new Map([
   ['maxexecutiontime', 'Call it timeout'],
   ['retrybackoff', 'Call it backoff'],
   ['onqueue', 'Call it queue'],
-  ['ratelimit', 'Return a RateLimited from middleware()'],
+  ['ratelimit', 'Put it in @QueuetyJob(name, { rateLimit })'],
 ]);
-
-/** These are also ordinary names for data, so they count only where the class gives them a constant. */
-const MISNAMED_CONSTANTS = new Map([
-  ['attempts', { constant: '[1-9]', fix: 'Call it tries' }],
-  ['retries', { constant: '\\d', fix: 'Call it tries, and count the first run too' }],
-  ['queueName', { constant: '[\'"]', fix: 'Call it queue' }],
-]);
-
-function lineageOf(value: object, root: object): object[] {
-  const parent = Reflect.getPrototypeOf(value);
-  return parent && parent !== root ? [value, ...lineageOf(parent, root)] : [value];
-}
-
-/** The source of the class and of those that it extends. */
-export function sourceOf(type: object): string {
-  return lineageOf(type, Function.prototype)
-    .map((each) => (typeof each === 'function' ? Function.prototype.toString.call(each) : ''))
-    .join('\n');
-}
-
-function fixOfConstant(type: object, key: string): string | undefined {
-  const slip = MISNAMED_CONSTANTS.get(key);
-  const isConstant =
-    slip && new RegExp(`(?:this\\.|^\\s*|[;{}]\\s*)${key}\\s*=\\s*${slip.constant}[^,)\\n]*;`, 'm');
-  return isConstant?.test(sourceOf(type)) ? slip!.fix : undefined;
-}
 
 const gettersByClass = new WeakMap<object, string[]>();
 
-function gettersOf(type: Function): string[] {
-  if (!gettersByClass.has(type)) {
-    const members = lineageOf(type.prototype as object, Object.prototype).flatMap((prototype) =>
-      Object.entries(Object.getOwnPropertyDescriptors(prototype)),
+/** Inherited getters count, and none is run. */
+function gettersOf(prototype: object | null): string[] {
+  if (!prototype) return [];
+  if (!gettersByClass.has(prototype)) {
+    const own = Object.entries(Object.getOwnPropertyDescriptors(prototype)).flatMap(([key, { get }]) =>
+      get && !SETTING_NAMES.includes(key) ? key : [],
     );
-    gettersByClass.set(
-      type,
-      members.filter(([key, { get }]) => get && !SETTING_NAMES.includes(key)).map(([key]) => key),
-    );
+    gettersByClass.set(prototype, [...own, ...gettersOf(Reflect.getPrototypeOf(prototype))]);
   }
-  return gettersByClass.get(type)!;
+  return gettersByClass.get(prototype)!;
 }
 
 export function refuseMisnamedSettings(job: Job, data: object): void {
   const type = job.constructor;
   const given = Object.entries(data).flatMap(([key, value]) => (value === undefined ? [] : key));
-  for (const key of [...given, ...gettersOf(type)]) {
-    const fix = MISNAMED.get(plain(key)) ?? fixOfConstant(type, key);
+  for (const key of [...given, ...gettersOf(Reflect.getPrototypeOf(job))]) {
+    const fix = MISNAMED.get(plain(key));
     if (!fix) continue;
     throw new InvalidInputException(
       `${type.name}.${key} is not a setting of a job class, and would do nothing. ${fix}, or rename it if it is data.`,
@@ -66,11 +39,14 @@ export function refuseMisnamedSettings(job: Job, data: object): void {
   }
   // A static one may be a constant for the real setting.
   const realName = (key: string): string => (key === 'maxAttempts' ? 'tries' : key);
+  const configName = (key: string): string => (key === 'tries' ? 'maxAttempts' : key);
   const idle = [...SETTING_NAMES, 'maxAttempts'].find(
-    (key) => key in type && Reflect.get(job, realName(key)) === undefined,
+    (key) =>
+      key in type && Reflect.get(job, realName(key)) === undefined && !(configName(key) in jobConfigOf(type)),
   );
   if (!idle) return;
   throw new InvalidInputException(
-    `${type.name}.${idle} is static, and would do nothing. Make it the instance property ${realName(idle)}.`,
+    `${type.name}.${idle} is static, and would do nothing. Put ${configName(idle)} in @QueuetyJob(name, config), ` +
+      `or make it the instance property ${realName(idle)}.`,
   );
 }

@@ -18,16 +18,14 @@ export type PayloadOf<Schema> = Schema extends PayloadSchema<unknown, infer Outp
 
 const MOST_ISSUES_NAMED = 5;
 
-const isSchema = (value: unknown): value is PayloadSchema =>
+export const isSchema = (value: unknown): value is PayloadSchema =>
   typeof (value as PayloadSchema | undefined)?.['~standard']?.validate === 'function';
 
 export const checkSchema: Check<PayloadSchema> = (value, label) =>
   isSchema(value) ? value : refuse(label, 'a Standard Schema, such as one of Zod, Valibot or ArkType', value);
 
-/** A job class has it as a static, since a property of its instances would be data. What it leaves out is kept. */
-export function schemaOfJobClass(type: object): PayloadSchema | undefined {
-  const { schema } = type as { schema?: unknown };
-  if (!isSchema(schema)) return undefined;
+/** For a job class, which keeps the properties that its schema leaves out. */
+export function keepingOtherProperties(schema: PayloadSchema): PayloadSchema {
   const validate = (data: unknown): Verdict<unknown> | Promise<Verdict<unknown>> => {
     const merge = (verdict: Verdict<unknown>): Verdict<unknown> =>
       verdict.issues ? verdict : { value: { ...(data as object), ...(verdict.value as object) } };

@@ -21,11 +21,11 @@ function cannotIsolate(handler: string): InvalidInputException {
   );
 }
 
-/** For the boot of an app with a worker inside. A job class whose setting depends on its data shows only with a job. */
+/** For the boot of an app with a worker inside. A job class's `isolate` property shows only with a job. */
 export function refuseIsolatedHandlers(registry: Registry, { queues }: CheckedWorkerOptions): void {
-  for (const { name, config, isolatesByDefault } of registry.all) {
+  for (const { name, config } of registry.all) {
     const isServed = !queues || config.queue === undefined || queues.includes(config.queue);
-    if (isServed && (config.isolate ?? isolatesByDefault)) throw cannotIsolate(name);
+    if (isServed && config.isolate) throw cannotIsolate(name);
   }
 }
 

@@ -253,9 +253,9 @@ export class Planner {
     // Side by side, an older payload could be the last to finish.
     if (options.debounced) demands.push(exclusiveDemand('debounce', `${job.handler} ${job.uniqueKey}`));
     const { concurrencyLimit: limit } = plan;
-    // A job class may set its group for each job, so a job of that class without one is meant to be free.
-    const key =
-      plan.concurrencyGroup ?? (limit && !definition.settingsByName ? ownGroupOf(job.handler) : undefined);
+    // A job class may set its group for each job, so a limit that is only its property needs a group.
+    const hasOwnGroup = limit && (config.concurrencyLimit ?? !definition.settingsByName);
+    const key = plan.concurrencyGroup ?? (hasOwnGroup ? ownGroupOf(job.handler) : undefined);
     if (key !== undefined) {
       const group = keyFor(key, subject, 'concurrencyGroup');
       const budget = this.settings.groupBudgets.get(group);

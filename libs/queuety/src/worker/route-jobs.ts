@@ -28,7 +28,7 @@ async function queueOf(
   if (!settingsByName || state === State.Completed || state === State.Cancelled) return config.queue;
   const payload = await store.read((session) => readPayload(session, id));
   try {
-    return settingsByName(payload).queue;
+    return settingsByName(payload).queue ?? config.queue;
   } catch {
     // The job's attempt meets the same fault, and records it.
     return undefined;

@@ -5,13 +5,9 @@ import type { Repository } from 'typeorm';
 import { SupplierClient, supplierRateLimit } from '../supplier/supplier.client.js';
 import { Order } from './order.entity.js';
 
-@QueuetyJob('order_from_supplier')
+// The backoff is in seconds. A real shop would wait minutes.
+@QueuetyJob('order_from_supplier', { queue: 'supplier', maxAttempts: 3, backoff: [0.5, 1] })
 export class OrderFromSupplierJob extends Dispatchable(Job) {
-  queue = 'supplier';
-  tries = 3;
-  // Seconds. A real shop would wait minutes.
-  backoff = [0.5, 1];
-
   @Inject() private readonly supplier!: SupplierClient;
   @InjectRepository(Order) private readonly orders!: Repository<Order>;
 

@@ -5,11 +5,8 @@ import type { Repository } from 'typeorm';
 import { SupplierClient, supplierRateLimit } from '../supplier/supplier.client.js';
 import { Product } from './product.entity.js';
 
-@QueuetyJob('import_stock_page')
+@QueuetyJob('import_stock_page', { queue: 'supplier', timeout: '30s' })
 export class ImportStockPageJob extends Dispatchable(Job) {
-  queue = 'supplier';
-  timeout = '30s';
-
   @Inject() private readonly supplier!: SupplierClient;
   @InjectRepository(Product) private readonly products!: Repository<Product>;
 
