@@ -4,7 +4,12 @@ import { decide } from '../../libs/queuety/src/store/limits/decide.js';
 import { unusedRow } from '../../libs/queuety/src/store/limits/limit.js';
 
 const NOW = 1_000_000;
-const ROOMY = { freeSlots: 10, ahead: 0, costUnits: Infinity, isIdle: false };
+const roomWith = ({ freeSlots = 10, ahead = 0, ...rest } = {}) => ({
+  pools: new Map([['*', { freeSlots, ahead }]]),
+  costUnits: Infinity,
+  isIdle: false,
+  ...rest,
+});
 
 const group = (limitKey, max) => ({
   limitKey,
@@ -162,7 +167,7 @@ test.for([
     hasLiveWorker: ({ handler }) => handler !== unserved,
   };
 
-  const decision = decide(snapshot, jobs, { ...ROOMY, ...capacity }, { queues: ['default'], isStrict: true });
+  const decision = decide(snapshot, jobs, roomWith(capacity), { queues: ['default'], isStrict: true });
 
   expect(decision.admitted.map(({ candidate }) => candidate.id)).toEqual(starts);
   expect(decision.held.map(({ candidate }) => candidate.id)).toEqual(waits);

@@ -145,7 +145,10 @@ onEveryEngine('ordered jobs', (database) => {
     await database.query(
       `UPDATE queuety_jobs SET worker_id = 1, leased_until = ${Date.now() + 9500} WHERE id = ${first}`,
     );
-    await (await boot(database, { providers: [Step] })).queuety.flush();
+    const { queuety, advance } = await boot(database, { providers: [Step] });
+    expect(await queuety.flush()).toBe(0);
+    advance(10);
+    await queuety.flush();
 
     expect(ran).toEqual([1, 2]);
   });

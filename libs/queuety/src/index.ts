@@ -61,4 +61,6 @@ export type { ScheduleRecord } from './schedules/schedules.js';
 export type { QueueSummary } from './store/reports/queue-stats.js';
 export type { HandlerMetrics } from './telemetry/metrics.js';
 export type { ResultOptions } from './waiting/waiters.js';
-export type { WorkerOptions } from './worker/worker-options.js';
+export type { Concurrency } from './core/concurrency.js';
+export type { RunningWorker } from './nest/app-worker.js';
+export type { AppWorkerOptions, WorkerOptions } from './worker/worker-options.js';

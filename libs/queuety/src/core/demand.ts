@@ -55,9 +55,12 @@ export function isTakenAtAdmission(permit: Permit): boolean {
   return isOccupying(permit) || isMetered(permit) || permit.charge === 'attempt';
 }
 
-export function overspending({ label, units, max }: Demand): BudgetExceededException {
+/** Why a job is buried that would overspend a budget, or that can never fit under a limit. */
+export function exceeded({ kind, label, units, max }: Demand): BudgetExceededException {
   return new BudgetExceededException(
-    `Its cost of ${units} would overspend the ${max} cost units of ${label}.`,
+    kind === 'spending'
+      ? `Its cost of ${units} would overspend the ${max} cost units of ${label}.`
+      : `Its cost of ${units} can never fit in the limit of ${max} on ${label}.`,
   );
 }
 

@@ -30,16 +30,18 @@ export interface JobOptions {
   /** The schedule whose jobs run one at a time. */
   serialSchedule?: string;
   debounced?: true;
-  /** It may be a job class's, and was made without one at hand. The worker applies that class's settings. */
+  /** Only until the job is resolved: it was made without an instance, and its handler may turn out to be a job class. */
   byName?: true;
   /** The trace context of the code that dispatched the job. */
   trace?: Record<string, string>;
   /** Encoded as a payload is. */
   metadata?: string;
   isolate?: boolean;
-  /** Either key is empty if a key function gave the job none. `null` is a fair key that only a worker can work out. */
-  fairKey?: string | null;
+  /** Either key is empty if a key function gave the job none. */
+  fairKey?: string;
   orderKey?: string;
+  /** Only until the job is resolved: the order key that it had before a debounce gave it a new payload. */
+  formerOrderKey?: string;
   /** The order keys that its ancestors hold while they wait for it. */
   heldOrders?: string[];
   /** The limit keys that its ancestors keep while they are under way, as for `WithoutOverlapping`. */
@@ -48,17 +50,3 @@ export interface JobOptions {
   parentFairKey?: string;
   expiry?: Expiry;
 }
-
-/** The options that can give a job a limit. A job with none of them has only those of its handler. */
-export const LIMITING_OPTIONS = [
-  'rates',
-  'concurrencyGroup',
-  'concurrencyLimit',
-  'maxCostUnits',
-  'ownBudget',
-  'sharedBudgets',
-  'serialSchedule',
-  'debounced',
-  'byName',
-  'fairKey',
-] as const satisfies (keyof JobOptions)[];

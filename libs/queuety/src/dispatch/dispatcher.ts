@@ -11,6 +11,7 @@ import type { Settings } from '../core/settings.js';
 import type { Registry } from '../handlers/registry.js';
 import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/jobs/enqueue.js';
 import type { NewJob } from '../store/jobs/insert-jobs.js';
+import { orderOf } from '../store/jobs/stored-options.js';
 import { sendEvent } from '../store/steps/events.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { Transaction } from '../store/transaction.js';
@@ -240,7 +241,7 @@ export class Dispatcher {
     if (transaction) return this.storeAll([job], transaction).then(([id]) => id!);
     if (job.uniqueKey) return this.keyTurns.add(job.uniqueKey, job);
     if (!isPlain(job)) return this.dependent.add(job);
-    return (job.orderKey ? this.ordered : this.plain).add(job);
+    return (job.unresolved || orderOf(job) ? this.ordered : this.plain).add(job);
   }
 
   private storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<number[]> {

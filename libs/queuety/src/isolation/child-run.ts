@@ -16,6 +16,7 @@ import { applySchema } from '../handlers/apply-schema.js';
 import type { Run } from '../worker/attempt-context.js';
 import { encodeReport } from '../worker/encode-report.js';
 import { invoke } from '../worker/invoke.js';
+import { RUN } from '../worker/run/job-plan.js';
 import type { Runtime } from '../worker/runtime.js';
 import type { Assignment, ToWorker } from './messages.js';
 
@@ -120,7 +121,7 @@ export class ChildRun implements Run {
       );
     }
     const parsed = applySchema(definition, decodePayload(job.payload), job.firstPayload);
-    this.plan = { ...job, definition, ...parsed };
+    this.plan = { ...job, definition, action: RUN, ...parsed };
     return invoke({ settings, injector: registry.injector, tracing, dispatcher, stepWriter }, this);
   }
 

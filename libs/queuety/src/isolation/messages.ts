@@ -23,7 +23,6 @@ export interface Assignment {
   options: JobOptions;
   /** What the job's children inherit. */
   rank: number;
-  fairKey: string | undefined;
   heldKeys: string[] | undefined;
 }
 

@@ -13,6 +13,9 @@ export interface Subject {
   costUnits: number;
 }
 
+/** The method by which a middleware that is a limit gives its demands. */
+export const DEMAND = Symbol.for('queuety.demand');
+
 const KEY_SEPARATOR = ' / ';
 
 const limitKeyOf = (...parts: unknown[]): string => rememberedDigest(JSON.stringify(parts));

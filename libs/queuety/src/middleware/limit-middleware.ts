@@ -4,7 +4,14 @@ import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { UnrecoverableException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { JobMiddleware } from '../core/job-middleware.js';
-import { exclusiveDemand, failureDemand, keyFor, rateDemands, type Subject } from '../limits/demands.js';
+import {
+  DEMAND,
+  exclusiveDemand,
+  failureDemand,
+  keyFor,
+  rateDemands,
+  type Subject,
+} from '../limits/demands.js';
 import {
   type AnyPayload,
   checkKeyOrFunction,
@@ -13,8 +20,6 @@ import {
   type RateLimitOptions,
 } from '../limits/rate-limit.js';
 import { controlsOf } from './pipeline.js';
-
-export const DEMAND = Symbol.for('queuety.demand');
 
 /** A limit is applied when the job is claimed, so that a job that has to wait is never started at all. */
 export abstract class LimitMiddleware implements JobMiddleware {

@@ -10,6 +10,7 @@ import { JobAdmin } from '../admin/job-admin.js';
 import { LimitAdmin } from '../admin/limit-admin.js';
 import { endsWithin } from '../core/alarm.js';
 import { Clock } from '../core/clock.js';
+import { describeSlots, slotsOf } from '../core/concurrency.js';
 import type { Announcement, QueuetyEvent } from '../core/events.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
 import type { Log } from '../core/log.js';
@@ -35,7 +36,6 @@ import { Drains } from '../waiting/drains.js';
 import { Waiters } from '../waiting/waiters.js';
 import { refuseIsolatedHandlers } from '../worker/isolated-jobs.js';
 import type { Runtime } from '../worker/runtime.js';
-import { DEFAULT_CONCURRENCY } from '../worker/worker-options.js';
 import { Worker, type WorkerSetup } from '../worker/worker.js';
 import type { Configuration } from './queuety-options.js';
 import { OPTIONS } from './tokens.js';
@@ -145,7 +145,7 @@ export class Engine implements Runtime, App {
       const queues = setup.queues ? printable(setup.queues.join(', ')) : 'every queue';
       const { length } = this.registry.names;
       this.log.log(
-        `Working ${queues}, ${setup.concurrency ?? DEFAULT_CONCURRENCY} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}`,
+        `Working ${queues}, ${describeSlots(slotsOf(setup.concurrency, setup.queues))} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}`,
       );
     }
     // Its log lines and queries do not belong to the request that called `flush`.

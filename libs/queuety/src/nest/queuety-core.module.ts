@@ -10,8 +10,7 @@ import {
 } from '@nestjs/common';
 import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
 import { DataSource } from 'typeorm';
-import { summarize } from '../core/job-error.js';
-import { drainOnSignal } from './app-signals.js';
+import { startInApp } from './app-worker.js';
 import { Engine } from './engine.js';
 import { configure, type Overrides, type QueuetyOptions } from './queuety-options.js';
 import { QueuetyHealthIndicator } from './queuety.health.js';
@@ -39,17 +38,7 @@ class QueuetyLifecycleModule implements OnModuleInit, OnApplicationBootstrap, On
 
   onApplicationBootstrap(): void {
     const { engine } = this;
-    if (!engine.configuration.worker) return;
-    const worker = engine.startWorker(engine.configuration.worker);
-    const stopListening = drainOnSignal({
-      stop: () => void engine.stopWorker(worker),
-      hurry: () => void worker.stop(0),
-    });
-    // The events end when the engine has closed.
-    engine.events$.subscribe({ complete: stopListening });
-    worker.done.catch((error: unknown) => {
-      engine.log.error(`The worker has stopped. ${summarize(error)}`);
-    });
+    if (engine.configuration.worker) startInApp(engine, engine.configuration.worker);
   }
 
   onModuleDestroy(): Promise<void> {

@@ -11,7 +11,6 @@ import {
   shapeOf,
 } from '../core/checks.js';
 import { checkDuration, checkPositiveDuration, type Duration } from '../core/duration.js';
-import { InvalidInputException } from '../core/exceptions.js';
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { MetadataOptions } from '../core/metadata.js';
 import type { Settings } from '../core/settings.js';
@@ -20,9 +19,9 @@ import { checkMiddleware } from '../middleware/pipeline.js';
 import { checkDatabase, type DatabaseOption, type DatabaseTarget } from '../store/database-target.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import {
+  type AppWorkerOptions,
+  checkAppWorker,
   type CheckedWorkerOptions,
-  checkWorkerOptions,
-  type WorkerOptions,
 } from '../worker/worker-options.js';
 
 export interface QueuetyOptions {
@@ -40,7 +39,7 @@ export interface QueuetyOptions {
   /** The longest pause between polls of an idle queue. The default is 0.1 seconds. */
   sleep?: Duration;
   /** Runs jobs in this process too. */
-  worker?: boolean | Omit<WorkerOptions, 'workers' | 'isolatedProcesses'>;
+  worker?: boolean | AppWorkerOptions;
   /** Wraps every job. */
   middleware?: MiddlewareEntry[];
   /** Carries a tenant or a request's id from each dispatch to its job. */
@@ -71,11 +70,7 @@ export interface Configuration {
 
 const checkWorker: Check<CheckedWorkerOptions | undefined> = (value, label) => {
   if (typeof value === 'boolean') return value ? {} : undefined;
-  const options = checkWorkerOptions(value, label);
-  const starter = (['workers', 'isolatedProcesses'] as const).find((name) => options[name]);
-  if (starter)
-    throw new InvalidInputException(`${label}.${starter} starts processes, which only runWorker can do.`);
-  return options;
+  return checkAppWorker(value, label);
 };
 
 // Identifiers have 64 characters, and the longest index name takes 20.

@@ -33,7 +33,14 @@ import type { QueueSummary } from '../store/reports/queue-stats.js';
 import type { HandlerMetrics } from '../telemetry/metrics.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import type { ResultOptions } from '../waiting/waiters.js';
-import { WORKER_OPTIONS, type WorkerOptions } from '../worker/worker-options.js';
+import { refuseIsolatedHandlers } from '../worker/isolated-jobs.js';
+import {
+  type AppWorkerOptions,
+  checkAppWorker,
+  WORKER_OPTIONS,
+  type WorkerOptions,
+} from '../worker/worker-options.js';
+import { type RunningWorker, startInApp } from './app-worker.js';
 import type { Engine } from './engine.js';
 import { ENGINE } from './tokens.js';
 
@@ -178,6 +185,13 @@ export class Queuety {
 
   rateLimiter(): RateLimiter {
     return new RateLimiter(this.engine.store);
+  }
+
+  /** Starts a worker in this process, which runs until it is closed or the app is. */
+  work(options: AppWorkerOptions = {}): RunningWorker {
+    const checked = checkAppWorker(options, 'work');
+    refuseIsolatedHandlers(this.engine.registry, checked);
+    return startInApp(this.engine, checked);
   }
 
   /** Works in this process until nothing is due or running, and gives the number of attempts made. */

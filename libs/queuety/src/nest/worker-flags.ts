@@ -27,7 +27,7 @@ export function addQueueFlags(command: Command): Command {
     )
     .option(
       '--concurrency <count>',
-      'jobs to run at once (default: 10)',
+      'jobs to run at once, in all or by queue, as in video=2,email=50 (default: 10)',
       parser(WORKER_OPTIONS.concurrency, '--concurrency'),
     );
 }

@@ -3,8 +3,10 @@ import type { JobOptions } from '../core/job-options.js';
 import { stepLabel } from '../core/step-outcomes.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { setMetadata } from '../dispatch/job-draft.js';
+import { ANCESTORS_ORDER } from '../handlers/resolve-job.js';
 import { budgetsOf } from '../limits/demands.js';
 import type { NewJob } from '../store/jobs/insert-jobs.js';
+import { orderKeyOf } from '../store/jobs/stored-options.js';
 import { flipPriority } from '../store/schema/job-state.js';
 
 const MOST_CHILDREN = 100_000;
@@ -12,7 +14,7 @@ const MOST_CHILDREN = 100_000;
 /** What a job hands down to its children. */
 export interface Parent {
   job: { id: number; jobGroupId: number | null; rank: number };
-  plan: { options: JobOptions; fairKey?: string; heldKeys?: string[] };
+  plan: { options: JobOptions; heldKeys?: string[] };
 }
 
 /** Checks and encodes a step's children. The function that it returns completes them, which may need the database. */
@@ -23,7 +25,7 @@ export function draftChildren(
   kind: 'child' | 'children',
   items: unknown,
 ): () => Promise<NewJob[]> {
-  const { options, fairKey } = plan;
+  const { options } = plan;
   const label = stepLabel(name);
   const refuse = (reason: string): never => {
     throw new InvalidInputException(`In ${label}, ${reason}`);
@@ -41,7 +43,7 @@ export function draftChildren(
     if (draft.uniqueKey) refuse('a child cannot be unique: its parent needs a result from each.');
     setMetadata(draft, options.metadata);
     draft.priority ??= flipPriority(job.rank);
-    if (fairKey) draft.options.parentFairKey = fairKey;
+    if (options.fairKey) draft.options.parentFairKey = options.fairKey;
     if (heldKeys.length > 0) draft.options.heldKeys = heldKeys;
     if (heldOrders.length > 0) draft.options.heldOrders = heldOrders;
     if (sharedBudgets.length > 0) draft.options.sharedBudgets = sharedBudgets;
@@ -50,8 +52,7 @@ export function draftChildren(
     const complete = await dispatcher.completer();
     await dispatcher.drafts.validateAll(drafts, label);
     const jobs = drafts.map((draft) => complete(draft));
-    if (jobs.some(({ orderKey }) => heldOrders.includes(orderKey!)))
-      refuse("a child has an ancestor's order key, so each would wait for the other.");
+    if (jobs.some((child) => heldOrders.includes(orderKeyOf(child)!))) refuse(ANCESTORS_ORDER);
     return jobs;
   };
 }

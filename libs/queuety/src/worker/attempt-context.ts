@@ -8,7 +8,7 @@ import { type AttemptControls, CONTROLS } from '../middleware/pipeline.js';
 import type { HandleRun } from '../steps/handle-run.js';
 import type { ReportKind } from '../steps/reports.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
-import type { JobPlan } from './planner.js';
+import type { JobPlan } from './run/job-plan.js';
 
 /** An attempt, as the job's own code needs it. */
 export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progress'> {
@@ -28,15 +28,7 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   >;
   plan: Pick<
     JobPlan,
-    | 'definition'
-    | 'payload'
-    | 'parsing'
-    | 'fault'
-    | 'options'
-    | 'queue'
-    | 'maxAttempts'
-    | 'fairKey'
-    | 'heldKeys'
+    'definition' | 'payload' | 'parsing' | 'action' | 'options' | 'queue' | 'maxAttempts' | 'heldKeys'
   >;
   release(delay: Duration): void;
   throttle(delay: Duration): void;

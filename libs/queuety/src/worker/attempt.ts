@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { endsWithin } from '../core/alarm.js';
 import { backoffMs } from '../core/backoff.js';
-import { isMetered } from '../core/demand.js';
+import { exceeded, isMetered } from '../core/demand.js';
 import { checkDuration, type Duration, formatDuration, LONGEST_TIMER_MS } from '../core/duration.js';
 import { type AttemptTiming, identityOf, type QueuetyEvent } from '../core/events.js';
 import {
@@ -21,8 +21,7 @@ import type { ClaimedJob } from '../store/claim/fetched-job.js';
 import { isLastAttempt, type Outcome } from '../store/jobs/end-attempts.js';
 import type { Run } from './attempt-context.js';
 import { invoke, type Invoker } from './invoke.js';
-import { exceeded, type JobPlan } from './planner.js';
-import type { Claim } from './slots.js';
+import type { Claim, JobPlan } from './run/job-plan.js';
 
 /** What an attempt needs of the worker that runs it. */
 export interface Host extends Invoker {
@@ -176,15 +175,14 @@ export class Attempt implements Run {
 
   private async run(): Promise<void> {
     const { job, plan, host } = this;
-    const unaffordable = plan.oversize ?? this.claim.overspent;
-    if (unaffordable) {
-      const thrown = exceeded(unaffordable);
+    if (plan.action.kind === 'refuse') {
+      const thrown = exceeded(plan.action.demand);
       await Promise.resolve();
       return this.finish({ kind: 'refused', error: describeThrown(thrown) }, thrown);
     }
     if (plan.isolate && !(await this.bootChild())) return this.finish({ kind: 'unstarted' });
     // A job that was retried by hand is wanted, however late.
-    if (job.expiresAt !== null && !job.lastChance && host.serverNow() >= job.expiresAt) {
+    if (job.expiresAt !== null && !job.manualRetry && host.serverNow() >= job.expiresAt) {
       await Promise.resolve();
       return this.finish({ kind: 'expired' });
     }
@@ -210,7 +208,7 @@ export class Attempt implements Run {
   private invokeIn(child: Child): Promise<unknown> {
     const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
       this.job;
-    const { options, fairKey, heldKeys } = this.plan;
+    const { options, heldKeys } = this.plan;
     const { awaits, firstPayload } = this.job;
     const running = child.run(
       {
@@ -227,7 +225,6 @@ export class Attempt implements Run {
         payload: payload!,
         options,
         rank,
-        fairKey,
         heldKeys,
       },
       this,

@@ -1,9 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
-import type { Capacity } from '../store/limits/candidates.js';
+import type { Admission } from '../store/limits/admit.js';
+import type { Capacity, PoolRoom } from '../store/limits/candidates.js';
 import { ContainerMemory } from './container-memory.js';
+import type { PlannedJob } from './run/job-plan.js';
 import type { Slots } from './slots.js';
-import { type CheckedWorkerOptions, DEFAULT_CONCURRENCY } from './worker-options.js';
+import type { CheckedWorkerOptions } from './worker-options.js';
 
 export const MIB = 2 ** 20;
 
@@ -11,10 +13,7 @@ export const MIB = 2 ** 20;
 const AHEAD = { rounds: 3, leastMs: 20, mostMs: 75 };
 /** A job holds its permits while it waits for a slot. So less is claimed ahead for a while after a limit was full. */
 const AT_FULL_LIMIT = { mostMs: 30, forMs: 2000 };
-/** With a hundred slots, this still makes two statements of the completions. */
-const MOST_AHEAD = 1850;
-/** How quickly the count of recent endings fades. */
-const RECENT_MS = 100;
+const MOST_EXTRA = 2000;
 const NEAR_MEMORY = 0.9;
 const MEMORY_FRESH_MS = 20;
 
@@ -22,22 +21,21 @@ const MEMORY_FRESH_MS = 20;
 const PAYLOAD_BUDGET = getHeapStatistics().heap_size_limit / 16;
 
 export interface Room extends Omit<Capacity, 'mayRunAlone'> {
-  /** How many jobs to ask for. */
+  /** How many jobs the pools can take together. */
   wanted: number;
   payloadBytes: number;
 }
 
 /** Works out how much more a worker can take on. */
 export class CapacityGauge {
-  private readonly concurrency: number;
+  /** How many jobs to lease beyond the room, because about as many were turned away by their limits last time. */
+  extra = 0;
   private readonly memoryLimit: number;
   private readonly container = new ContainerMemory();
   private memory = { isShort: false, until: 0 };
-  /** Moving averages. */
-  private runMs: number | undefined;
+  /** A moving average. */
   private roundMs = 0;
   private limitWasFullAt = -Infinity;
-  private recent = { endings: 0, at: 0 };
   /** Of the last jobs that were taken: whether all could wait for a slot, and their mean size. */
   private last = { mayWait: true, payloadBytes: 0 };
 
@@ -45,7 +43,6 @@ export class CapacityGauge {
     private readonly slots: Slots,
     private readonly options: CheckedWorkerOptions,
   ) {
-    this.concurrency = options.concurrency ?? DEFAULT_CONCURRENCY;
     // Without a limit, Node returns 0 or a number near 2 ** 64.
     const constrained = process.constrainedMemory() || Infinity;
     this.memoryLimit = Math.min(
@@ -54,63 +51,48 @@ export class CapacityGauge {
     );
   }
 
-  noteEnding(runMs: number): void {
-    this.runMs = (this.runMs ?? runMs) * 0.95 + runMs * 0.05;
-    this.recent.endings++;
-  }
-
-  noteRound(milliseconds: number, turnedAway: number): void {
+  /** For a round that has claimed, with the room that it had and what the limits decided. */
+  noteRound(milliseconds: number, { wanted }: Room, admission: Admission | undefined): void {
+    const { turnedAway = 0, admitted = [] } = admission ?? {};
     if (turnedAway > 0) this.limitWasFullAt = performance.now();
     this.roundMs = this.roundMs * 0.8 + milliseconds * 0.2;
+    // While hardly any job gets past its limits, ever more are leased, to reach the jobs that do.
+    if (wanted > 0)
+      this.extra = Math.min(turnedAway * (admitted.length * 4 < turnedAway ? 3 : 1), MOST_EXTRA);
   }
 
-  noteTaken(mayWait: boolean, payloadBytes: number): void {
-    this.last = { mayWait, payloadBytes };
+  noteTaken(jobs: readonly PlannedJob[], mayWait: boolean): void {
+    const bytes = jobs.reduce((sum, { job }) => sum + job.payloadLength, 0);
+    if (jobs.length > 0) this.last = { mayWait, payloadBytes: bytes / jobs.length };
   }
 
-  /** For when jobs that were claimed ahead have found no slot. */
-  forgetTurnover(): void {
-    this.recent.endings = 0;
-  }
-
-  /** `allowance` is how many more attempts the worker may make in its life. */
+  /** `allowance` is how many more jobs the worker may take, whatever its slots. */
   room(allowance: number): Room {
-    const { running, waiting, costUnits: cost, payloadBytes: bytes } = this.slots;
+    const { slots } = this;
     const { maxCostUnits = Infinity, once } = this.options;
-    const isIdle = running.size === 0;
-    const payloadBytes = PAYLOAD_BUDGET - bytes;
-    const fitting = Math.min(
-      allowance - waiting.length,
-      Math.floor(payloadBytes / (this.last.payloadBytes + 1)),
-    );
-    const isShort = this.isShortOfMemory();
-    const open = isShort || cost >= maxCostUnits ? 0 : this.concurrency - running.size;
-    const freeSlots = Math.max(Math.min(open, fitting), isIdle && allowance > 0 ? 1 : 0);
-    const mayClaimAhead = !once && !isShort && maxCostUnits === Infinity && this.last.mayWait;
-    const ahead = mayClaimAhead
-      ? Math.max(0, Math.min(this.turnover() - waiting.length, fitting - freeSlots))
-      : 0;
-    return {
-      wanted: freeSlots + ahead,
-      freeSlots,
-      ahead,
-      costUnits: maxCostUnits - cost,
-      isIdle,
-      payloadBytes,
-    };
+    const { isIdle } = slots;
+    const costUnits = maxCostUnits - slots.costUnits;
+    const payloadBytes = PAYLOAD_BUDGET - slots.payloadBytes;
+    const isShort = this.isShortOfMemory() || costUnits <= 0;
+    const fitting = isShort ? 0 : Math.floor(payloadBytes / (this.last.payloadBytes + 1));
+    // An idle worker takes one job, whatever it costs.
+    const most = Math.max(0, Math.min(allowance, Math.max(fitting, isIdle ? 1 : 0)));
+    const mayClaimAhead = !once && maxCostUnits === Infinity && this.last.mayWait;
+    const pools = new Map<string, PoolRoom>();
+    let wanted = 0;
+    for (const [name, { size, freeSlots: open, waiting, turnover }] of slots.pools) {
+      const freeSlots = Math.min(open, most);
+      const soonFree = mayClaimAhead ? turnover.within(this.aheadMs, size) - waiting.length : 0;
+      const ahead = Math.max(0, Math.min(soonFree, most - freeSlots));
+      pools.set(name, { freeSlots, ahead });
+      wanted += freeSlots + ahead;
+    }
+    return { pools, wanted: Math.min(wanted, most), costUnits, isIdle, payloadBytes };
   }
 
-  /**
-   * The slots that will come free soon: 10 slots of 10 ms jobs free 20 in 20 ms, and slots of minute-long jobs none.
-   * It is also bounded by what has really ended of late, since slow jobs may have taken the slots meanwhile.
-   */
-  private turnover(): number {
-    const now = performance.now();
-    this.recent = { endings: this.recent.endings * Math.exp((this.recent.at - now) / RECENT_MS), at: now };
-    const { mostMs } = now - this.limitWasFullAt < AT_FULL_LIMIT.forMs ? AT_FULL_LIMIT : AHEAD;
-    const soonMs = Math.min(Math.max(AHEAD.rounds * this.roundMs, AHEAD.leastMs), mostMs);
-    const expected = (this.concurrency * soonMs) / (this.runMs ?? Infinity);
-    return Math.floor(Math.min(expected, this.recent.endings * 2, MOST_AHEAD));
+  private get aheadMs(): number {
+    const { mostMs } = performance.now() - this.limitWasFullAt < AT_FULL_LIMIT.forMs ? AT_FULL_LIMIT : AHEAD;
+    return Math.min(Math.max(AHEAD.rounds * this.roundMs, AHEAD.leastMs), mostMs);
   }
 
   private isShortOfMemory(): boolean {

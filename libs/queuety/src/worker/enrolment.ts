@@ -4,7 +4,7 @@ import type { Executor } from './executor.js';
 import { Membership } from './membership.js';
 import { publish } from './publish.js';
 import type { Runtime } from './runtime.js';
-import { type CheckedWorkerOptions, DEFAULT_CONCURRENCY } from './worker-options.js';
+import type { CheckedWorkerOptions } from './worker-options.js';
 
 export interface EnrolmentParts {
   runtime: Runtime;
@@ -20,6 +20,7 @@ export class Enrolment {
   handlers: ReadonlySet<string> = new Set();
   private membership: Membership;
   private catches: readonly string[] | undefined;
+  private concurrency = 0;
   private isEvicted = false;
 
   constructor(private readonly parts: EnrolmentParts) {
@@ -48,10 +49,12 @@ export class Enrolment {
     const workerId = this.membership.id;
     const catches = registry.catchClasses.names;
     const { current } = this;
+    const concurrency = executor.slots.size;
     if (
       current?.workerId === workerId &&
       current.scope.handlers === registry.names &&
-      this.catches === catches
+      this.catches === catches &&
+      this.concurrency === concurrency
     )
       return false;
 
@@ -60,7 +63,7 @@ export class Enrolment {
     await publish(runtime, scope.queues);
     await this.membership.enrol({
       ...scope,
-      concurrency: options.concurrency ?? DEFAULT_CONCURRENCY,
+      concurrency,
       catches,
       schedules: schedules.fingerprints,
       retentionMs: settings.retentionMs,
@@ -69,6 +72,7 @@ export class Enrolment {
     this.current = { workerId, scope };
     this.handlers = new Set(scope.handlers);
     this.catches = catches;
+    this.concurrency = concurrency;
     return true;
   }
 

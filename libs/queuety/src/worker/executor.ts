@@ -1,7 +1,9 @@
+import { type ByPool, OTHER_QUEUES, poolOf } from '../core/concurrency.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { WorkerLostException } from '../core/exceptions.js';
 import type { Origin } from '../core/origin.js';
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
+import type { Scope } from '../store/claim/scope.js';
 import { isLastAttempt, mayBury, type Outcome } from '../store/jobs/end-attempts.js';
 import type { RevocationRow } from '../store/schema/entities.js';
 import { Attempt, type Host } from './attempt.js';
@@ -10,19 +12,19 @@ import { encodeReport } from './encode-report.js';
 import type { HookRunner } from './hook-runner.js';
 import { IsolatedJobs, type Isolation } from './isolated-jobs.js';
 import { LogWriter } from './log-writer.js';
-import { mayWait } from './offers.js';
 import { Outbox } from './outbox.js';
-import type { PlannedJob } from './plan-jobs.js';
+import type { Claim } from './run/job-plan.js';
 import type { Runtime } from './runtime.js';
-import { type Claim, Slots } from './slots.js';
+import { Slots } from './slots.js';
 import { Suspects } from './suspects.js';
 import { Throttles } from './throttles.js';
 import type { Watchdog } from './watchdog.js';
-import { type CheckedWorkerOptions, DEFAULT_CONCURRENCY } from './worker-options.js';
+import type { CheckedWorkerOptions } from './worker-options.js';
 
 export interface ExecutorParts {
   runtime: Runtime;
   options: CheckedWorkerOptions;
+  slots: ByPool<number>;
   hooks: HookRunner;
   watchdog: Watchdog | undefined;
   isolation: Isolation;
@@ -47,15 +49,14 @@ export class Executor implements Host {
   hasAbandoned = false;
   /** The worker has been told to stop. */
   isDraining = false;
-  private readonly capacity: CapacityGauge;
+  readonly capacity: CapacityGauge;
   private readonly logWriter: LogWriter;
 
   constructor(private readonly parts: ExecutorParts) {
     this.slots = new Slots(
-      parts.options.concurrency ?? DEFAULT_CONCURRENCY,
+      parts.slots,
       (claim) => this.newAttempt(claim),
       (job) => this.handBack(job),
-      () => this.capacity.forgetTurnover(),
     );
     this.capacity = new CapacityGauge(this.slots, parts.options);
     this.suspects = new Suspects(parts.runtime.clock, this.slots.running);
@@ -104,26 +105,33 @@ export class Executor implements Host {
   }
 
   room(mayClaim: boolean): Room {
-    const allowance = (this.parts.options.maxJobs ?? Infinity) - this.attemptsMade;
+    const { maxJobs = Infinity } = this.parts.options;
+    const allowance =
+      maxJobs === Infinity ? maxJobs : maxJobs - this.attemptsMade - this.slots.waiting.length;
     return this.isolated.limit(this.capacity.room(mayClaim && !this.suspects.isHoldingBack ? allowance : 0));
   }
 
-  noteRound(milliseconds: number, turnedAway: number): void {
-    this.capacity.noteRound(milliseconds, turnedAway);
+  /** Leaves out the queues whose slots are full, and the isolated handlers while every child process is busy. */
+  scopeWithRoom(scope: Scope, { pools, wanted }: Room): Scope {
+    const { handlers, queues } = this.isolated.narrow(scope);
+    const hasRoom = (queue: string): boolean =>
+      poolOf(pools, queue).freeSlots + poolOf(pools, queue).ahead > 0;
+    if (wanted === 0 || pools.size === 1) return { handlers, queues };
+    const named = [...pools.keys()].filter((name) => name !== OTHER_QUEUES);
+    if (queues || !hasRoom(OTHER_QUEUES)) return { handlers, queues: (queues ?? named).filter(hasRoom) };
+    return { handlers, queues, except: named.filter((queue) => !hasRoom(queue)) };
   }
 
-  noteTaken(jobs: readonly PlannedJob[]): void {
-    const bytes = jobs.reduce((sum, { job }) => sum + job.payloadLength, 0);
-    this.capacity.noteTaken(jobs.every(mayWait), bytes / jobs.length);
-  }
-
-  /** Returns how many of the jobs will run. The others were claimed only to be sent on. */
+  /** Returns how many of the jobs will run. The others go back, or were claimed only to be sent on. */
   start(claims: readonly Claim[]): number {
-    for (const { job, plan } of claims) if (plan.diversion) this.settle(job, plan.diversion);
-    const running = this.isolated.select(
-      claims.filter(({ plan }) => !plan.diversion),
-      ({ job }) => this.handBack(job),
-    );
+    const wanted = claims.filter((claim) => {
+      const { action } = claim.plan;
+      if (action.kind === 'divert') this.settle(claim.job, action.outcome);
+      else if (this.throttles.covers(claim)) this.handBack(claim.job);
+      else return true;
+      return false;
+    });
+    const running = this.isolated.select(wanted, ({ job }) => this.handBack(job));
     if (running.length > 0) this.slots.add(running);
     return running.length;
   }
@@ -191,7 +199,7 @@ export class Executor implements Host {
 
   throttle({ job, plan }: Attempt, delayMs: number): void {
     this.throttles.add(job.handler, plan.demands, delayMs);
-    this.slots.handBackWaiting();
+    this.slots.handBackWaiting((claim) => this.throttles.covers(claim));
     this.parts.onChange();
   }
 
@@ -204,7 +212,7 @@ export class Executor implements Host {
     const { job } = attempt;
     this.hasAbandoned ||= attempt.isAbandoned;
     if (outcome.kind === 'unstarted' || outcome.kind === 'expired') this.attemptsMade--;
-    if ('timing' in outcome) this.capacity.noteEnding(attempt.runMs);
+    if ('timing' in outcome) this.slots.poolOf(job).turnover.noteEnding(attempt.runMs);
     if (mayBury(outcome)) {
       this.parts.hooks.remember(job.id, thrown);
       // A burial may cancel the rest of its batch, which must then not have started.

@@ -6,11 +6,11 @@ import { printable } from '../core/printable.js';
 import type { ChainCatch } from '../handlers/handler.js';
 import { JobScope, type Source, take } from '../handlers/injector.js';
 import { readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
+import { decodeOptions } from '../store/jobs/stored-options.js';
 import { readJobOptions, readJobRecords } from '../store/reports/job-records.js';
 import type { HookRow } from '../store/schema/entities.js';
 import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../store/workers/hooks.js';
 import { HookSlots } from './hook-slots.js';
-import { decodeOptions } from './planner.js';
 import type { Runtime } from './runtime.js';
 
 /** A hook that has been in this many crashes is probably their cause. */

@@ -47,7 +47,7 @@ async function throughMiddleware(
   const { plan } = run;
   const { type } = plan.definition;
   if (plan.parsing) context.payload = plan.payload = await plan.parsing;
-  if (plan.fault) throw plan.fault.thrown;
+  if (plan.action.kind === 'fail') throw plan.action.thrown;
   if (keeper) await keeper.keepParsed();
   const scope = new JobScope(context);
   const made = plan.definition.instantiate(plan, scope);

@@ -4,11 +4,11 @@ import type { Log } from '../core/log.js';
 import { printable } from '../core/printable.js';
 import type { Registry } from '../handlers/registry.js';
 import { ChildPool } from '../isolation/child-pool.js';
-import type { WorkerScope } from '../store/claim/scope.js';
+import type { Scope } from '../store/claim/scope.js';
 import { State } from '../store/schema/job-state.js';
 import type { Room } from './capacity.js';
-import type { PlannedJob } from './plan-jobs.js';
-import type { Claim, Slots } from './slots.js';
+import type { Claim, PlannedJob } from './run/job-plan.js';
+import type { Slots } from './slots.js';
 import type { CheckedWorkerOptions } from './worker-options.js';
 
 /** Where a worker runs the jobs that ask for isolation. */
@@ -60,16 +60,20 @@ export class IsolatedJobs {
     return this.pool.size - this.slots.isolated;
   }
 
-  narrow(worker: WorkerScope): WorkerScope {
-    if (!this.isFull) return worker;
-    const handlers = worker.scope.handlers.filter((name) => !this.handlers.has(name));
-    return { ...worker, scope: { ...worker.scope, handlers } };
+  narrow(scope: Scope): Scope {
+    return this.isFull
+      ? { ...scope, handlers: scope.handlers.filter((name) => !this.handlers.has(name)) }
+      : scope;
   }
 
   limit(room: Room): Room {
     if (!this.wasFull || this.isFull) return room;
-    const freeSlots = Math.min(room.freeSlots, this.freeChildren);
-    return { ...room, wanted: freeSlots, freeSlots, ahead: 0 };
+    const { freeChildren } = this;
+    const pools = [...room.pools].map(
+      ([name, { freeSlots }]) => [name, { freeSlots: Math.min(freeSlots, freeChildren), ahead: 0 }] as const,
+    );
+    const wanted = pools.reduce((sum, [, { freeSlots }]) => sum + freeSlots, 0);
+    return { ...room, pools: new Map(pools), wanted: Math.min(wanted, room.wanted) };
   }
 
   /**
@@ -90,8 +94,9 @@ export class IsolatedJobs {
     const kept = claims.filter((claim) => {
       const { job, plan } = claim;
       if (!plan.isolate) return true;
-      if (this.isolation === 'refused') plan.fault ??= { thrown: cannotIsolate(job.handler) };
-      plan.isolate = this.isolation === 'children' && !plan.fault;
+      if (this.isolation === 'refused' && plan.action.kind === 'run')
+        plan.action = { kind: 'fail', thrown: cannotIsolate(job.handler) };
+      plan.isolate = this.isolation === 'children' && plan.action.kind === 'run';
       if (!plan.isolate) return true;
       this.handlers.add(job.handler);
       if (--free < 0) handBack(claim);

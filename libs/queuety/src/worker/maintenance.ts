@@ -15,14 +15,12 @@ import { sweepSteps } from '../store/steps/delete-steps.js';
 import type { Observer } from '../store/workers/observer.js';
 import { recoverJobs, recoverJobsNow } from '../store/workers/recover.js';
 import { Outage } from './outage.js';
-import { routeJobs } from './route-jobs.js';
 import { Routine } from './routine.js';
 import type { Runtime } from './runtime.js';
 
 const RECOVERY_MS = 2000;
 const AFTER_FAILURE_MS = 3000;
 const LIMIT_SWEEP_MS = 5000;
-const ROUTING_MS = 1000;
 const CASCADE_MS = 1000;
 const PURGE_MS = 300_000;
 const SCHEDULE_POLL_MS = 1000;
@@ -46,9 +44,6 @@ export class Maintenance {
     let purgedAt = -Infinity;
     this.routines = [
       this.chore('Firing schedules', 0, () => this.fireSchedules()),
-      this.chore('Moving jobs to their queues', 0, (routine) =>
-        exhaust(routeJobs(runtime), () => routine.isStopped).then(() => ROUTING_MS),
-      ),
       this.chore('Cancelling or freeing jobs', CASCADE_MS, (routine) =>
         exhaust(finishCascades(store), () => routine.isStopped).then(() => CASCADE_MS),
       ),

@@ -1,12 +1,13 @@
 import type { ClaimedJob } from '../store/claim/fetched-job.js';
 import type { Reports, Settlement } from '../store/claim/settle.js';
 
-/** What a worker has yet to tell the database. It is kept through an outage, however long. */
+/** What a worker has yet to tell the database. A report stays here until it is stored, through any outage. */
 export class Outbox {
   private settlements: Settlement[] = [];
-  private progress = new Map<ClaimedJob, string>();
-  private starts = new Set<ClaimedJob>();
-  private nextSend: { sent: Promise<void>; resolve(): void } | undefined;
+  private readonly progress = new Map<ClaimedJob, string>();
+  private readonly starts = new Set<ClaimedJob>();
+  /** The handlers that wait for their progress to be stored: that which has not been sent, and that which has. */
+  private waiters: Record<'unsent' | 'sent', (() => void)[]> = { unsent: [], sent: [] };
   private isFailing = false;
 
   get isEmpty(): boolean {
@@ -19,7 +20,7 @@ export class Outbox {
 
   addSettlement(settlement: Settlement): void {
     this.settlements.push(settlement);
-    // Settling opens the windows too.
+    // Settling opens the job's rate windows too.
     this.starts.delete(settlement.job);
   }
 
@@ -30,50 +31,37 @@ export class Outbox {
   /** Resolves when the value has been stored, but keeps no handler waiting for a database that is away. */
   addProgress(job: ClaimedJob, progress: string): Promise<void> {
     this.progress.set(job, progress);
-    if (this.isFailing) return Promise.resolve();
-    if (!this.nextSend) {
-      let resolve!: () => void;
-      this.nextSend = { sent: new Promise((done) => (resolve = done)), resolve };
-    }
-    return this.nextSend.sent;
+    return new Promise((resolve) => (this.isFailing ? resolve() : this.waiters.unsent.push(resolve)));
   }
 
-  /** Hands everything to `send`, which empties each part as it is stored. What is left comes back. */
-  async sendWith<T>(send: (unsent: Reports) => Promise<T>): Promise<T> {
-    const { settlements, progress, starts, nextSend } = this;
-    const unsent = { settlements, progress, starts: [...starts] };
-    this.nextSend = undefined;
-    this.clear();
-    try {
-      const result = await send(unsent);
-      this.isFailing = false;
-      return result;
-    } catch (error) {
-      this.stopWaiting();
-      throw error;
-    } finally {
-      if (unsent.settlements.length > 0) this.settlements = [...unsent.settlements, ...this.settlements];
-      if (unsent.progress.size > 0) this.progress = new Map([...unsent.progress, ...this.progress]);
-      for (const job of unsent.starts) this.starts.add(job);
-      nextSend?.resolve();
-    }
+  /** Returns the reports to send now. */
+  peek(): Reports {
+    this.waiters.sent.push(...this.waiters.unsent.splice(0));
+    return { settlements: [...this.settlements], progress: new Map(this.progress), starts: [...this.starts] };
+  }
+
+  /** For reports that the database has stored. */
+  remove({ settlements, progress, starts }: Reports): void {
+    const stored = new Set(settlements);
+    this.settlements = this.settlements.filter((each) => !stored.has(each));
+    for (const [job, value] of progress) if (this.progress.get(job) === value) this.progress.delete(job);
+    for (const job of starts) this.starts.delete(job);
+    this.isFailing = false;
+    this.wake(this.progress.size === 0 ? 'all' : 'sent');
   }
 
   /** For when the database is known to be away. */
   stopWaiting(): void {
     this.isFailing = true;
-    this.wakeWaiters();
+    this.wake('all');
   }
 
   clear(): void {
-    this.settlements = [];
-    this.progress = new Map();
-    this.starts = new Set();
-    this.wakeWaiters();
+    this.remove(this.peek());
   }
 
-  private wakeWaiters(): void {
-    this.nextSend?.resolve();
-    this.nextSend = undefined;
+  private wake(which: 'sent' | 'all'): void {
+    const { sent, unsent } = this.waiters;
+    for (const resolve of [...sent.splice(0), ...(which === 'all' ? unsent.splice(0) : [])]) resolve();
   }
 }

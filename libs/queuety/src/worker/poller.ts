@@ -36,6 +36,8 @@ export class Poller {
   controls: Controls = UNREAD_CONTROLS;
   /** How many jobs a wait list had to offer when some were last read. */
   jobsPerList = 4;
+  /** Whether the last poll showed incoming jobs. */
+  seesIncoming = false;
   private readonly chores: PollChores;
   private readonly depth = new PollDepth();
   private readonly backlog = new DueBacklog();
@@ -110,7 +112,12 @@ export class Poller {
 
   prepare({ workerId, scope }: WorkerScope): PendingPoll {
     const { paused } = this.controls;
-    const search = { workerId, scope, excluded: [...paused, ...this.queues.names], afterId: this.afterId };
+    const search = {
+      workerId,
+      scope,
+      excluded: [...paused, ...(scope.except ?? []), ...this.queues.names],
+      afterId: this.afterId,
+    };
     this.timing.notePoll();
     return { search, statement: pollStatement(search, paused, this.hooks.targets) };
   }
@@ -136,7 +143,6 @@ export class Poller {
     if (hasGoneBack) await wakeAllLimits(store);
     this.lead = now - clock.now();
     if (revision === this.controls.revision) return (this.endThrottles(now), true);
-    this.onNewControls();
     // A queue that is resumed has old jobs.
     this.depth.pollFullyNext();
     const began = performance.now();
@@ -150,6 +156,7 @@ export class Poller {
     );
     if (isChanged && before !== UNREAD_CONTROLS) await wakeAllLimits(store);
     this.controls = controls;
+    this.onNewControls();
     return false;
   }
 
@@ -157,6 +164,7 @@ export class Poller {
   async take(poll: Poll, search: PollSearch): Promise<boolean> {
     const { store } = this.runtime;
     if (poll.queue !== null) await this.addQueues(poll.queue, search);
+    this.seesIncoming = poll.incomingId !== null;
     if (poll.hookId !== null) this.hooks.expect();
     this.limitOpensAt = poll.nextWakeAt ?? Infinity;
     const isDue = (poll.nextDueAt ?? Infinity) <= poll.now;

@@ -71,7 +71,13 @@ export class ReadyQueues {
   }
 
   /** Returns the reads for up to `count` jobs: of the first queue in strict order, or a share of those whose turn it is. */
-  nextReads(count: number, paused: ReadonlySet<string>, now: number, afterId?: number): QueueRead[] {
+  nextReads(
+    count: number,
+    paused: ReadonlySet<string>,
+    now: number,
+    afterId?: number,
+    isInPool = (_queue: string) => true,
+  ): QueueRead[] {
     for (const [queue, lowest] of this.noticed) {
       const { after } = this.add(queue, afterId);
       lowest.forEach((id, rank) => (after[rank] = Math.min(after[rank]!, id - 1)));
@@ -85,11 +91,11 @@ export class ReadyQueues {
       Math.max(least, Math.min(Math.floor(count / (this.jobsPerQueue + 1)), most)),
     );
     const queues =
-      this.strictOrder?.filter((queue) => this.cursors.has(queue)).slice(0, 1) ??
+      this.strictOrder?.filter((queue) => this.cursors.has(queue) && isInPool(queue)).slice(0, 1) ??
       distinct([...this.owed, ...this.names])
-        .filter((queue) => this.cursors.has(queue))
+        .filter((queue) => this.cursors.has(queue) && isInPool(queue))
         .slice(0, breadth);
-    this.owed.clear();
+    for (const queue of this.owed) if (isInPool(queue)) this.owed.delete(queue);
     return queues.map((queue, at) => {
       const { after, rewindAt } = this.cursors.get(queue)!;
       const share = Math.floor(count / queues.length) + (at < count % queues.length ? 1 : 0);

@@ -22,6 +22,8 @@ export interface Runtime extends Readonly<StepHost> {
   readonly clock: Clock;
   readonly log: Log;
   readonly schedules: Ticker;
+  /** Resolves when the app's handlers have been found and the database is open. */
+  open(): Promise<void>;
   /** Its lines are written with the job's metadata in place. */
   logAbout(job: { id: number; handler: string; options: string | null }): Log;
   emit(event: QueuetyEvent): void;

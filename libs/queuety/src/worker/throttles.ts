@@ -2,8 +2,9 @@ import { type Demand, isMetered } from '../core/demand.js';
 import { throttleDemand } from '../limits/demands.js';
 import { storeThrottles, type Throttle } from '../store/limits/throttles.js';
 import type { Store } from '../store/store.js';
+import type { PlannedJob } from './run/job-plan.js';
 
-/** The throttles that this worker's jobs have asked for, until they are stored. Meanwhile it starts no job. */
+/** The throttles that this worker's jobs have asked for, until they are stored. Meanwhile it starts no job that they cover. */
 export class Throttles {
   private readonly unsent: Throttle[] = [];
 
@@ -11,6 +12,14 @@ export class Throttles {
 
   get isEmpty(): boolean {
     return this.unsent.length === 0;
+  }
+
+  covers({ job, plan }: PlannedJob): boolean {
+    return this.unsent.some(
+      ({ handler, demands }) =>
+        handler === job.handler ||
+        demands.some((closed) => plan.demands.some(({ limitKey }) => limitKey === closed.limitKey)),
+    );
   }
 
   add(handler: string, demands: readonly Demand[], delayMs: number): void {

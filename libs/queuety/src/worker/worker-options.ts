@@ -1,12 +1,14 @@
-import { checkBoolean, checkCount, checkName, listOf, shapeOf } from '../core/checks.js';
+import { type Check, checkBoolean, checkCount, checkName, listOf, shapeOf } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
+import { checkConcurrency, type Concurrency } from '../core/concurrency.js';
 import { checkDuration, type Duration } from '../core/duration.js';
+import { InvalidInputException } from '../core/exceptions.js';
 
 export interface WorkerOptions {
   /** In strict order: the first is emptied first. The default is every queue, taking turns. */
   queues?: readonly string[];
-  /** How many jobs run at once. The default is 10. */
-  concurrency?: number;
+  /** How many jobs each process runs at once: a number, or a number for each queue. The default is 10. */
+  concurrency?: Concurrency;
   /** Claim once, run that, and stop. */
   once?: boolean;
   /** Run this many supervised child processes. */
@@ -25,7 +27,7 @@ export interface WorkerOptions {
 
 export const WORKER_OPTIONS = {
   queues: (value: unknown, label: string) => distinct(listOf(checkName)(value, label)),
-  concurrency: checkCount,
+  concurrency: checkConcurrency,
   once: checkBoolean,
   workers: checkCount,
   shutdownTimeout: checkDuration,
@@ -35,10 +37,20 @@ export const WORKER_OPTIONS = {
   isolatedProcesses: checkCount,
 };
 
-export const checkWorkerOptions = shapeOf(WORKER_OPTIONS);
+const checkWorkerOptions = shapeOf(WORKER_OPTIONS);
 
 /** `shutdownTimeout` is in milliseconds here. */
 export type CheckedWorkerOptions = ReturnType<typeof checkWorkerOptions>;
 
-export const DEFAULT_CONCURRENCY = 10;
+/** The options of a worker inside the app, which starts no processes. */
+export type AppWorkerOptions = Omit<WorkerOptions, 'workers' | 'isolatedProcesses'>;
+
+export const checkAppWorker: Check<CheckedWorkerOptions> = (value, label) => {
+  const options = checkWorkerOptions(value, label);
+  const starter = (['workers', 'isolatedProcesses'] as const).find((name) => options[name]);
+  if (starter)
+    throw new InvalidInputException(`${label}.${starter} starts processes, which only runWorker can do.`);
+  return options;
+};
+
 export const DEFAULT_SHUTDOWN_MS = 25_000;

@@ -1,5 +1,4 @@
 import { groupBy } from '../../core/collections.js';
-import { LIMITING_OPTIONS } from '../../core/job-options.js';
 import type { ClaimStatements, QueueRead } from '../driver.js';
 import { repeatOnConflict } from '../repeat-on-conflict.js';
 import { WORKERS } from '../schema/entities.js';
@@ -11,12 +10,10 @@ import { FETCHED_COLUMNS, type Fence, type FetchedJob, ownedBy } from './fetched
 import { isNotLeased, leaseChanges } from './leases.js';
 import { type Completion, completionStatements } from './settle.js';
 
-/** The jobs that can be claimed without a look at them, because nothing about them can be a limit. */
+/** The jobs that have no limits, and so can be claimed without a look at them. `limits/job-limits.ts` has the rules. */
 export interface PlainJobs {
+  /** The handlers that give their jobs no limit. */
   handlers: readonly string[];
-  /** Their jobs must have an order key, or a deadline, on their rows. */
-  ordered: readonly string[];
-  expiring: readonly string[];
   /** The queues that have a budget. */
   exceptQueues: readonly string[];
   /** Some of them will wait for a slot, where a crash would cost them an attempt. */
@@ -80,7 +77,7 @@ export async function completeAndClaim(store: Store, request: ClaimRequest): Pro
 }
 
 /** Returns whether the completions' statements have matched every row, and only then emits their events. */
-export function announceIfAll(
+function announceIfAll(
   store: Store,
   completions: readonly Completion[],
   changed: readonly number[],
@@ -111,18 +108,11 @@ function attemptsAllowed(byHandler: ReadonlyMap<string, number>): Sql {
     : sql`CASE WHEN attempts_pinned = 1 THEN max_attempts ${join(cases, ' ')} ELSE max_attempts END`;
 }
 
-const HAS_NO_LIMITING_OPTION = allOf(
-  ...LIMITING_OPTIONS.map((name) => sql`options NOT LIKE ${`%"${name}"%`}`),
-);
-
-function plainCondition(plain: PlainJobs, maxAttempts: Sql): Sql {
-  const { handlers, ordered, expiring, exceptQueues, needSpareAttempt } = plain;
+function plainCondition({ handlers, exceptQueues, needSpareAttempt }: PlainJobs, maxAttempts: Sql): Sql {
   return allOf(
-    sql`handler IN (${handlers}) AND queue_guessed + losses + plan_losses + leased_until = 0`,
-    sql`(options IS NULL OR ${HAS_NO_LIMITING_OPTION})`,
-    ordered.length > 0 && sql`(handler NOT IN (${ordered}) OR options LIKE ${'%"orderKey"%'})`,
-    expiring.length > 0 && sql`(handler NOT IN (${expiring}) OR expires_at IS NOT NULL)`,
+    // A job that may have killed a worker is leased too, so that the worker can make room to run it alone.
+    sql`handler IN (${handlers}) AND has_limits + losses + plan_losses + leased_until = 0`,
     exceptQueues.length > 0 && sql`queue NOT IN (${exceptQueues})`,
-    needSpareAttempt && sql`last_chance = 0 AND attempts + 1 < ${maxAttempts}`,
+    needSpareAttempt && sql`manual_retry = 0 AND attempts + 1 < ${maxAttempts}`,
   );
 }

@@ -96,7 +96,7 @@ export async function leaseHeld(
 }
 
 /** How far back in ids a job can be that another worker has picked up at about the same time. */
-export const NEARBY_IDS = 100_000;
+const NEARBY_IDS = 100_000;
 
 export interface EarlierSearch {
   jobs: readonly (Place & { queue: string })[];
@@ -106,7 +106,7 @@ export interface EarlierSearch {
   workerId: number;
 }
 
-export function lastOfEachRank(jobs: EarlierSearch['jobs']): EarlierSearch['jobs'] {
+function lastOfEachRank(jobs: EarlierSearch['jobs']): EarlierSearch['jobs'] {
   return [...groupBy(jobs, ({ queue, rank }) => `${rank}${queue}`).values()].map((group) =>
     group.reduce((a, b) => (a.id > b.id ? a : b)),
   );
@@ -124,7 +124,7 @@ export async function findEarlier(
     return session.all<{ id: number; isLeased: number }>(sql`
       SELECT id, leased_until > 0 AS is_leased FROM ${JOBS.by('state')}
       WHERE state = ${State.Ready} AND queue = ${queue} AND priority_rank = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
-        AND ${handlerIn(handlers)} AND (handler IN (${limitedHandlers}) OR options LIKE ${'%"concurrencyGroup"%'})
+        AND ${handlerIn(handlers)} AND (handler IN (${limitedHandlers}) OR has_limits = 1)
         AND worker_id <> ${workerId}
         AND (leased_until > ${NOW} + ${LEASE_MS - ORDER_MS} OR leased_until = 0 AND losses = 0 AND unique_key IS NULL)
       ORDER BY ${BY_ID_IN_STATE} LIMIT 1`);

@@ -6,6 +6,7 @@ import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
 import { NOW, Sql, sql } from '../sql.js';
 import { type HookTargets, unownedHooks } from '../workers/hooks.js';
 import { isStill } from './fetched-job.js';
+import { anyIncoming } from './incoming.js';
 import { isNotLeased } from './leases.js';
 import { inScope, ofHandlers, ofQueues, type Scope } from './scope.js';
 
@@ -23,6 +24,7 @@ export interface Poll extends ServerState {
   nextDueAt: number | null;
   nextWakeAt: number | null;
   hookId: number | null;
+  incomingId: number | null;
   arrivalId: number | null;
   nextExpiryAt: number | null;
 }
@@ -60,6 +62,7 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
         AS next_due_at,
       ${nextWakeAt(inScope(search.scope, paused))} AS next_wake_at,
       (${unownedHooks(hooks, 1)}) AS hook_id,
+      (${anyIncoming(search.scope.handlers)}) AS incoming_id,
       (SELECT id FROM ${ARRIVALS.by()} ORDER BY id LIMIT 1) AS arrival_id,
       (SELECT due_at FROM ${EXPIRIES.by('due')} ORDER BY due_at LIMIT 1) AS next_expiry_at`;
 }

@@ -5,14 +5,19 @@ export interface Scope {
   handlers: readonly string[];
   /** In strict order. Without a list: every queue, taking turns. */
   queues: readonly string[] | null;
+  /** Queues that are left out for now, because their slots are full. */
+  except?: readonly string[];
 }
 
 export function serves(scope: Scope, job: { queue: string; handler: string }): boolean {
   return (scope.queues?.includes(job.queue) ?? true) && scope.handlers.includes(job.handler);
 }
 
-export function ofQueues({ queues }: Pick<Scope, 'queues'>, excluded: Iterable<string>): Sql {
-  const others = [...excluded];
+export function ofQueues(
+  { queues, except = [] }: Pick<Scope, 'queues' | 'except'>,
+  excluded: Iterable<string>,
+): Sql {
+  const others = [...except, ...excluded];
   return allOf(
     queues !== null && sql`queue IN (${queues})`,
     others.length > 0 && sql`queue NOT IN (${others})`,

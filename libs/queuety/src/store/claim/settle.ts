@@ -6,7 +6,7 @@ import type { Session } from '../driver.js';
 import { endAttempts, type EndedAttempt, type Outcome, VERDICTS } from '../jobs/end-attempts.js';
 import { followEndings } from '../jobs/end-jobs.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
-import { hasOrderKey } from '../jobs/stored-options.js';
+import { orderOf } from '../jobs/stored-options.js';
 import { meterPermits, returnPermits } from '../limits/permits.js';
 import { updateRows, updateStatements } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
@@ -31,6 +31,11 @@ export interface Reports {
   /** Running jobs whose rate windows have yet to be opened. */
   starts: readonly ClaimedJob[];
 }
+
+export const NO_REPORTS: Reports = { settlements: [], progress: new Map(), starts: [] };
+
+export const hasReports = ({ settlements, progress, starts }: Reports): boolean =>
+  settlements.length + progress.size + starts.length > 0;
 
 /** The rows were not as the worker knew them. The transaction is undone, and repeated with a look at each. */
 export class WrongGuess extends Error {}
@@ -71,12 +76,9 @@ export async function meterStarts(tx: Transaction, jobs: readonly ClaimedJob[]):
 export const isCompletion = (each: Settlement): each is Completion =>
   each.outcome.kind === 'completed' && !each.job.hasDependents;
 
-/** Whether the job has no permit, batch or unique key. It may have an order to pass on. */
-export const standsAlone = ({ job }: Completion): boolean =>
-  (job.permits ?? job.jobGroupId ?? job.uniqueKey) === null;
-
 /** Whether the completion changes nothing but its own row. */
-export const hasNoEffects = (each: Completion): boolean => standsAlone(each) && !hasOrderKey(each.job);
+export const hasNoEffects = ({ job }: Completion): boolean =>
+  (job.permits ?? job.jobGroupId ?? job.uniqueKey ?? orderOf(job)) === undefined;
 
 /** They match only the jobs that are still this worker's, and that nothing waits on. */
 export function completionStatements(completions: readonly Completion[]): Sql[] {

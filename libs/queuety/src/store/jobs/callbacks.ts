@@ -1,6 +1,6 @@
 import { checkCount, checkName } from '../../core/checks.js';
 import { decodePayload, encodePayload } from '../../core/payload.js';
-import { flipPriority, RANKS } from '../schema/job-state.js';
+import { flipPriority, RANKS, Unresolved } from '../schema/job-state.js';
 import type { NewJob } from './insert-jobs.js';
 import { fieldsOf, parseStored } from './stored-json.js';
 
@@ -33,7 +33,10 @@ function toJob(stored: Record<string, unknown>, batchId: number): NewJob | undef
     return {
       handler: checkName(stored.handler, 'handler'),
       queue: checkName(stored.queue, 'queue'),
-      queueGuessed: Boolean(stored.queueGuessed),
+      // The payload is only complete now, so a worker works out the keys. Schema version 2 stored `queueGuessed`.
+      unresolved:
+        stored.unresolved === Unresolved.All || stored.queueGuessed ? Unresolved.All : Unresolved.AllButQueue,
+      hasLimits: true,
       priority,
       payload: encodePayload({ ...fieldsOf(decodePayload(String(stored.payload))), batchId }, Infinity),
       maxAttempts: checkCount(stored.maxAttempts, 'maxAttempts'),

@@ -2,13 +2,14 @@ import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
 import type { Suspension } from '../../core/steps.js';
 import { keepPermits, returnPermits, splitPermits, type Verdict } from '../limits/permits.js';
+import { ManualRetry, Unresolved } from '../schema/job-state.js';
 import { findAdvanced, findWithCalls } from '../steps/read-steps.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
 import { type Ending, endJobs, expired } from './end-jobs.js';
 import type { JobFacts } from './job-facts.js';
 import { endReplaced } from './replacements.js';
-import { type Returning, returnToPending, rightQueueOf } from './return-to-pending.js';
+import { type Returning, returnToPending } from './return-to-pending.js';
 import { isUnderWay } from './under-way.js';
 
 export type Outcome = { hasSteps?: boolean } & (
@@ -19,8 +20,8 @@ export type Outcome = { hasSteps?: boolean } & (
   | { kind: 'released'; delayMs: number }
   /** The same, until what it waits for has come. */
   | { kind: 'suspended'; suspension: Suspension }
-  /** It never started, and goes back as it was, or to its right `queue`. */
-  | { kind: 'unstarted'; queue?: string }
+  /** It never started, and goes back. `needs` says that it must first pass its limits, or have its settings worked out. */
+  | { kind: 'unstarted'; needs?: 'admission' | 'resolving' }
   /** It never started, because a job with a newer payload has taken its debounce key. */
   | { kind: 'replaced'; successorId: number }
   /** It never started, because its deadline had passed. */
@@ -48,8 +49,8 @@ export const VERDICTS: Record<Outcome['kind'], Verdict> = {
   lost: 'ran',
 };
 
-export function isLastAttempt(job: Pick<JobFacts, 'attempts' | 'maxAttempts' | 'lastChance'>): boolean {
-  return job.attempts >= job.maxAttempts || job.lastChance === 1;
+export function isLastAttempt(job: Pick<JobFacts, 'attempts' | 'maxAttempts' | 'manualRetry'>): boolean {
+  return job.attempts >= job.maxAttempts || job.manualRetry === ManualRetry.LastAttempt;
 }
 
 /** Takes processing jobs to wherever their outcomes lead. The rows must be locked. */
@@ -92,7 +93,9 @@ async function withProgress(tx: Transaction, attempts: readonly EndedAttempt[]):
     outcome: withSteps.has(job.id) ? { ...outcome, hasSteps: true } : outcome,
   }));
   const matters = ({ job, outcome }: EndedAttempt): boolean =>
-    job.attempts > 1 || job.lastChance === 1 || (outcome.kind === 'released' && job.permits !== null);
+    job.attempts > 1 ||
+    job.manualRetry === ManualRetry.LastAttempt ||
+    (outcome.kind === 'released' && job.permits !== null);
   const advanced = await findAdvanced(
     tx.session,
     known.filter((each) => each.outcome.hasSteps && matters(each)).map(({ job }) => job),
@@ -129,16 +132,17 @@ async function settlePermits(
 function restartCount({ job, outcome, hasAdvanced }: Progress): EndedAttempt {
   if (!hasAdvanced) return { job, outcome };
   return {
-    job: { ...job, attempts: 1, losses: 0, lastChance: job.lastChance && 2 },
+    job: { ...job, attempts: 1, losses: 0, manualRetry: job.manualRetry && ManualRetry.WithAttemptsLeft },
     outcome: outcome.kind === 'failed' ? { ...outcome, retryInMs: outcome.firstRetryInMs } : outcome,
   };
 }
 
 function recount(job: JobFacts, outcome: Outcome): JobFacts {
   const isUsed = outcome.kind === 'completed' || outcome.kind === 'failed' || outcome.kind === 'lost';
+  const needsResolving = outcome.kind === 'unstarted' && outcome.needs === 'resolving';
   return {
     ...job,
-    queue: rightQueueOf(outcome) ?? job.queue,
+    unresolved: job.unresolved || (needsResolving ? Unresolved.AllButQueue : Unresolved.Nothing),
     attempts: isUsed ? job.attempts : job.attempts - 1,
     losses: lossesAfter(job, outcome),
   };

@@ -27,7 +27,7 @@ export async function expireJobs(tx: Transaction): Promise<number> {
   if ([...states.values()].includes(State.Held)) tx.lockAllLimits();
   const pending = (await lockJobs(tx, unfinished, SKIP_LOCKED)).filter(({ state }) => isPending(state));
   // A job that was retried by hand is wanted, however late.
-  await endJobs(tx, pending.filter(({ lastChance }) => !lastChance).map(expired));
+  await endJobs(tx, pending.filter(({ manualRetry }) => !manualRetry).map(expired));
 
   const later = new Set(unfinished);
   for (const { id } of pending) later.delete(id);

@@ -16,7 +16,8 @@ const FACTS = [
   'rank',
   'attempts',
   'maxAttempts',
-  'lastChance',
+  'manualRetry',
+  'unresolved',
   'losses',
   'hasDependents',
   'afterId',
@@ -45,12 +46,19 @@ export type LightFacts = Omit<JobFacts, 'errors'>;
 
 export const LIGHT_FACT_COLUMNS = columns(FACTS.filter((fact) => fact !== 'errors'));
 
+/** Goes with a change to a pending job, which a worker may have leased as it was. */
+export const NO_LEASE = { workerId: 0, claim: 0, leasedUntil: 0 };
+
 export type StoredError = JobError & { attempt: number; at: number };
 
 const ERRORS_KEPT = 25;
 
 /** In id order, so that two transactions do not wait for each other. */
-export function lockJobs(tx: Transaction, ids: readonly number[], lock = FOR_UPDATE): Promise<JobFacts[]> {
+export function lockJobs(
+  tx: Pick<Transaction, 'session'>,
+  ids: readonly number[],
+  lock = FOR_UPDATE,
+): Promise<JobFacts[]> {
   return selectEach<JobFacts>(
     tx.session,
     ascending(ids),

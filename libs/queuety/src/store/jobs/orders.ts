@@ -2,12 +2,12 @@ import { ascending, distinct, indexBy } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import { deleteRows, selectEach, updateRows, upsertRows } from '../rows.js';
 import { JOBS, type OrderRow, ORDERS, REVOCATIONS } from '../schema/entities.js';
-import { State } from '../schema/job-state.js';
+import { State, Unresolved } from '../schema/job-state.js';
 import { columns, FOR_UPDATE, idIn, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import type { JobFacts } from './job-facts.js';
-import { makePending } from './make-pending.js';
+import { asIncoming, move, place } from './place.js';
 import { orderOf } from './stored-options.js';
 
 // Of the unfinished jobs with one order key, one is the holder, and is scheduled, claimed and retried like any job. The
@@ -16,19 +16,23 @@ import { orderOf } from './stored-options.js';
 //
 // Example: jobs 1, 2 and 3 share a key. Job 1 fails, and stays the holder while it waits for its retry. When it ends,
 // the same transaction makes job 2 the holder. If job 1 was buried and is retried by hand, it runs between 2 and 3.
+//
+// An incoming job may turn out to have any order key. So while an earlier job is incoming, a new holder is made incoming
+// too. Workers resolve incoming jobs by id, and the holder then joins its order again, behind the earlier job.
 
 const CHECKED_AT_ONCE = 1000;
+const FEW_INCOMING = 50;
 
 /** With the list's name first, every engine reads just one entry of the index. */
 export const firstOn = (list: Sql): Sql => sql`
   (SELECT id FROM ${JOBS.by('wait', 'AS waiter')} WHERE waiter.wait_list = ${list}
     ORDER BY waiter.wait_list, waiter.wait_order, waiter.id LIMIT 1)`;
 
-/** Puts locked jobs on their keys' wait lists. */
-export async function joinOrders(
+/** Puts locked jobs on their keys' wait lists, and returns those lists. */
+export function enterOrders(
   tx: Transaction,
   jobs: readonly Pick<JobFacts, 'id' | 'options' | 'availableAt'>[],
-): Promise<void> {
+): string[] {
   updateRows(tx.session, JOBS, jobs, {
     state: State.Blocked,
     waitList: orderOf,
@@ -36,24 +40,32 @@ export async function joinOrders(
     afterId: null,
     availableAt: (job) => job.availableAt,
   });
-  await openOrders(
-    tx,
-    jobs.map((job) => orderOf(job)!),
-  );
+  return jobs.map((job) => orderOf(job)!);
 }
 
 /** For wait lists that have gained jobs: gives each a holder, unless it has one. */
 export function openOrders(tx: Transaction, lists: readonly string[]): Promise<void> {
-  // A missing row cannot be locked, so one is made.
+  return passOrders(tx, vacantOrders(tx, lists));
+}
+
+/** A missing row cannot be locked, so a row is made, with no holder. */
+export function vacantOrders(tx: Transaction, lists: readonly string[]): OrderRow[] {
   const rows = distinct(lists)
     .toSorted()
     .map((digest) => ({ digest, jobId: 0 }));
   upsertRows(tx.session, ORDERS, rows, []);
-  return passOrders(tx, rows);
+  return rows;
 }
 
-/** Lets the next job of each key go, if the given job is its holder. */
-export async function passOrders(tx: Transaction, ended: readonly OrderRow[]): Promise<void> {
+/**
+ * Lets the next job of each key go, if the given job is its holder. `resolvedUpTo` is given by a worker that has just
+ * resolved its incoming jobs up to that id, and cannot wait for those of other services.
+ */
+export async function passOrders(
+  tx: Transaction,
+  ended: readonly OrderRow[],
+  resolvedUpTo = 0,
+): Promise<void> {
   if (ended.length === 0) return;
   const { session } = tx;
   const lists = distinct(ended.map(({ digest }) => digest)).toSorted();
@@ -61,15 +73,26 @@ export async function passOrders(tx: Transaction, ended: readonly OrderRow[]): P
   const [rows, firsts] = await Promise.all([lockOrders(session, lists), readFirsts(session, lists)]);
   const free = new Set(rows.flatMap(({ digest, jobId }) => (endedIds.has(jobId) ? digest : [])));
   for (let next = firsts.filter(({ digest }) => free.has(digest)); next.length > 0;) {
-    const locked = await lockWaiters(
-      session,
-      next.flatMap(({ jobId }) => jobId ?? []),
-    );
+    const ids = next.flatMap(({ jobId }) => jobId ?? []);
+    const [locked, firstUnresolved] = await Promise.all([
+      lockWaiters(session, ids),
+      ids.some((id) => id > resolvedUpTo) ? readFirstUnresolved(session) : Infinity,
+    ]);
     const holders = indexBy(
       locked.filter(({ waitList }) => free.has(waitList!)),
       ({ waitList }) => waitList,
     );
-    await makePending(tx, [...holders.values()], { availableAt: () => undefined });
+    const mayPass = ({ id }: Waiter): boolean => id > Math.max(firstUnresolved, resolvedUpTo);
+    const waiters = [...holders.values()];
+    move(
+      tx,
+      waiters.filter(mayPass).map((job) => ({ ...job, ...asIncoming(job) })),
+    );
+    await place(
+      tx,
+      waiters.filter((job) => !mayPass(job)),
+      { availableAt: () => undefined },
+    );
     upsertRows(
       session,
       ORDERS,
@@ -86,13 +109,30 @@ export async function passOrders(tx: Transaction, ended: readonly OrderRow[]): P
   }
 }
 
-const WAITER = ['id', 'handler', 'queue', 'rank', 'waitList', 'availableAt', 'options'] as const;
+const WAITER = [
+  'id',
+  'handler',
+  'queue',
+  'rank',
+  'waitList',
+  'availableAt',
+  'options',
+  'unresolved',
+] as const;
+
+type Waiter = Pick<JobFacts, (typeof WAITER)[number]>;
+
+/** No index has the incoming jobs by id. With more than a few of them, any job may have an earlier one. */
+async function readFirstUnresolved(session: Session): Promise<number> {
+  const [found] = await session.all<{ count: number; id: number | null }>(sql`
+    SELECT COUNT(*) AS count, MIN(id) AS id FROM (
+      SELECT id FROM ${JOBS.by('state')} WHERE state = ${State.Incoming} AND unresolved <> ${Unresolved.Nothing} LIMIT ${FEW_INCOMING}
+    ) AS incoming`);
+  return found!.count < FEW_INCOMING ? (found!.id ?? Infinity) : 0;
+}
 
 /** Every ending of an ordered job comes here, so it reads no more than it needs. */
-function lockWaiters(
-  session: Session,
-  ids: readonly number[],
-): Promise<Pick<JobFacts, (typeof WAITER)[number]>[]> {
+function lockWaiters(session: Session, ids: readonly number[]): Promise<Waiter[]> {
   return selectEach(
     session,
     ascending(ids),

@@ -8,7 +8,7 @@ import type { Transaction } from '../transaction.js';
 import type { DueBacklog } from './due-backlog.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, lockJobs, readStates } from './job-facts.js';
 import { linkDependents } from './link-dependents.js';
-import { makeReady } from './make-pending.js';
+import { placeDue } from './place.js';
 
 const CHUNK = 1000;
 /** The due time of a job that waits only to be linked to its prerequisite. */
@@ -64,7 +64,7 @@ async function promote(tx: Transaction, jobs: readonly LightFacts[], until: numb
   // COALESCE keeps PostgreSQL's planner off the wait index.
   const stillDue = sql`
     AND ${isStill(State.Scheduled)} AND COALESCE(wait_list, '') <> ${WAITS_FOR_STEP} AND wait_order <= ${until}`;
-  makeReady(tx, due, {}, stillDue);
+  placeDue(tx, due, {}, stillDue);
   const linkable = await linkableAmong(
     tx,
     jobs.filter((job) => job.state === State.Linking),

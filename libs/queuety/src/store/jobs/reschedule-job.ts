@@ -2,13 +2,13 @@ import { JobNotFoundException, JobStatusException } from '../../core/exceptions.
 import { wakeWaitLists } from '../limits/wake-limits.js';
 import { updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
-import { flipPriority, isPending, State, statusOf, WAITS_FOR_STEP } from '../schema/job-state.js';
+import { flipPriority, isPending, State, statusOf, Unresolved, WAITS_FOR_STEP } from '../schema/job-state.js';
 import { moveWaits } from '../steps/move-waits.js';
 import { isSuspended } from '../steps/suspensions.js';
 import type { Store } from '../store.js';
 import type { NewJob } from './insert-jobs.js';
-import { type JobFacts, lockJobs } from './job-facts.js';
-import { makePending } from './make-pending.js';
+import { type JobFacts, lockJobs, NO_LEASE } from './job-facts.js';
+import { place } from './place.js';
 
 export type Rescheduling = Partial<Pick<NewJob, 'queue' | 'priority' | 'delayMs' | 'dueAt'>>;
 
@@ -43,20 +43,19 @@ export function rescheduleJob(
       queue: queue ?? before.queue,
       rank: priority === undefined ? before.rank : flipPriority(priority),
       availableAt: due ?? before.availableAt,
+      unresolved: before.unresolved && (queue === undefined ? before.unresolved : Unresolved.AllButQueue),
     };
     updateRows(tx.session, JOBS, [job], {
       queue: job.queue,
-      queueGuessed: queue === undefined ? undefined : 0,
+      unresolved: job.unresolved,
       rank: job.rank,
       availableAt: job.availableAt,
-      // A worker may have leased it as it was.
-      claim: 0,
-      leasedUntil: 0,
+      ...NO_LEASE,
     });
     // These go on waiting for another job or an event, and the changes hold from then on.
     if (state === State.Linking || state === State.Blocked) return;
     if (waitList === WAITS_FOR_STEP && due === undefined) return;
-    await makePending(tx, [job]);
+    await place(tx, [job]);
     if (state === State.Held) await wakeWaitLists(tx, [waitList!]);
   });
 }

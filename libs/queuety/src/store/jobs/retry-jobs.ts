@@ -2,7 +2,7 @@ import { idsOf } from '../../core/collections.js';
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import { selectEach, updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
-import { State, statusOf } from '../schema/job-state.js';
+import { ManualRetry, State, statusOf } from '../schema/job-state.js';
 import { sql } from '../sql.js';
 import { readChildGroups, unstopChildren } from '../steps/families.js';
 import { reopenEscaped } from '../steps/reopen-escaped.js';
@@ -140,7 +140,8 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
   );
   const dependents = jobs.filter((job) => prerequisites.has(job.afterId!));
   updateRows(tx.session, JOBS, jobs, {
-    lastChance: ({ state }) => (state === State.Buried ? 1 : 2),
+    manualRetry: ({ state }) =>
+      state === State.Buried ? ManualRetry.LastAttempt : ManualRetry.WithAttemptsLeft,
     finishedAt: 0,
     workerId: 0,
     availableAt: now,

@@ -8,14 +8,11 @@ import type { Outcome } from './end-attempts.js';
 import { cancelled, endJobs } from './end-jobs.js';
 import { appendError, type JobFacts } from './job-facts.js';
 import { lockJobGroups } from './job-group-counts.js';
-import { makePending } from './make-pending.js';
+import { place } from './place.js';
 import { isUnderWay } from './under-way.js';
 
 /** A job as it will be stored, with the outcome that sends it back. */
 export type Returning = JobFacts & { outcome: Outcome };
-
-export const rightQueueOf = (outcome: Outcome): string | undefined =>
-  outcome.kind === 'unstarted' ? outcome.queue : undefined;
 
 /** The rows must be locked, and have only the permits that they keep. A job whose job group has been stopped is cancelled instead. */
 export async function returnToPending(
@@ -32,7 +29,7 @@ export async function returnToPending(
   ]);
   // A job that was retried by hand is wanted, whatever became of its batch.
   const isUnwanted = (job: Returning): boolean =>
-    jobGroups.get(job.jobGroupId!)?.stopped === 1 && !job.lastChance;
+    jobGroups.get(job.jobGroupId!)?.stopped === 1 && !job.manualRetry;
   const errorsOf = ({ outcome, ...job }: Returning): string | undefined =>
     'error' in outcome ? appendError(job, outcome.error, now) : undefined;
   const isNeverDue = ({ id, outcome }: Returning): boolean =>
@@ -44,17 +41,18 @@ export async function returnToPending(
   const changes: Changes<JobRow, Returning> = {
     workerId: 0,
     permits: (job) => job.permits,
-    queue: ({ outcome }) => rightQueueOf(outcome),
-    queueGuessed: ({ outcome }) => (rightQueueOf(outcome) === undefined ? undefined : 0),
+    unresolved: (job) => job.unresolved || undefined,
+    hasLimits: ({ outcome }) =>
+      outcome.kind === 'unstarted' && outcome.needs === 'admission' ? 1 : undefined,
     attempts: (job) => job.attempts,
     losses: (job) => job.losses,
-    lastChance: (job) => job.lastChance || undefined,
+    manualRetry: (job) => job.manualRetry || undefined,
     startedAt: (job) =>
       job.outcome.kind === 'unstarted' && job.attempts === 0 && !isUnderWay(job) ? 0 : undefined,
     errors: errorsOf,
     awaits: awaitsOf,
   };
-  await makePending(
+  await place(
     tx,
     wanted.filter((job) => !isNeverDue(job)),
     changes,

@@ -12,7 +12,7 @@ import { roomFor, takeMembers } from './job-group-counts.js';
  * It must start none of them, except one that was retried by hand.
  */
 export const IS_STOPPED = sql`
-  CASE WHEN job_group_id IS NOT NULL AND last_chance = 0 THEN (SELECT stopped FROM ${JOB_GROUPS} WHERE id = job_group_id) END`;
+  CASE WHEN job_group_id IS NOT NULL AND manual_retry = 0 THEN (SELECT stopped FROM ${JOB_GROUPS} WHERE id = job_group_id) END`;
 
 /**
  * Locks and returns the pending jobs among the next members of stopped batches, and stores the cascades that have more.
@@ -32,5 +32,5 @@ export async function lockUnstarted(tx: Transaction, cascades: readonly Cascade[
 
 /** A job that was retried by hand after the stop is wanted. A retry sets `availableAt`. */
 function isRetriedSince(job: JobFacts, { beganAt = Infinity }: Cascade): boolean {
-  return job.lastChance > 0 && job.availableAt > beganAt;
+  return job.manualRetry > 0 && job.availableAt > beganAt;
 }

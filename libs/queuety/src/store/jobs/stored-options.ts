@@ -1,4 +1,5 @@
 import { rememberedDigest } from '../../core/digest.js';
+import { UnrecoverableException } from '../../core/exceptions.js';
 import type { Expiry } from '../../core/expiry.js';
 import type { JobOptions } from '../../core/job-options.js';
 import type { JobRow } from '../schema/entities.js';
@@ -6,34 +7,43 @@ import { fieldsOf, parseStored } from './stored-json.js';
 
 type Job = Pick<JobRow, 'options'>;
 
+export const NO_OPTIONS: JobOptions = Object.freeze({});
+
+export function decodeOptions(text: string | null): JobOptions {
+  try {
+    return text === null ? NO_OPTIONS : (fieldsOf(JSON.parse(text)) as JobOptions);
+  } catch {
+    throw new UnrecoverableException(
+      "The job's stored settings cannot be read back: they are not valid JSON.",
+    );
+  }
+}
+
 /** Most jobs lack the option, and their text is not parsed. */
-const optionOf = ({ options }: Job, name: string): unknown =>
+const optionOf = ({ options }: Job, name: keyof JobOptions): unknown =>
   options?.includes(`"${name}"`) ? fieldsOf(parseStored(options))[name] : undefined;
 
-/** The wait list of the jobs that are ordered by this key. */
-export const orderListOf = (key: string): string => rememberedDigest(`order ${key}`);
+function keyOf(job: Job, name: keyof JobOptions): string | undefined {
+  const key = optionOf(job, name);
+  return typeof key === 'string' ? key : undefined;
+}
 
-export const hasOrderKey = ({ options }: Job): boolean =>
-  options !== null && /"orderKey":"[^"]/.test(options);
+export const fairKeyOf = (job: Job): string | undefined => keyOf(job, 'fairKey');
 
+export const orderKeyOf = (job: Job): string | undefined =>
+  keyOf(job, 'orderKey') ?? keyOf(job, 'formerOrderKey');
+
+/** The wait list of the jobs that share this job's order key, if it has such a key. */
 export function orderOf(job: Job): string | undefined {
-  const key = optionOf(job, 'orderKey');
-  return typeof key === 'string' && key !== '' ? orderListOf(key) : undefined;
+  const key = orderKeyOf(job);
+  return key ? rememberedDigest(`order ${key}`) : undefined;
 }
 
-export function fairKeyOf(job: Job): JobOptions['fairKey'] {
-  const key = optionOf(job, 'fairKey');
-  return typeof key === 'string' || key === null ? key : undefined;
+export function expiryOf(job: Job): Expiry | undefined {
+  const { afterMs, at } = fieldsOf(optionOf(job, 'expiry'));
+  if (typeof afterMs === 'number') return { afterMs };
+  return typeof at === 'number' ? { at } : undefined;
 }
 
-/** Only one that is counted from when the job is first due. */
-export function lifetimeOf(job: Job): Expiry | undefined {
-  const { afterMs } = fieldsOf(optionOf(job, 'expiry'));
-  return typeof afterMs === 'number' ? { afterMs } : undefined;
-}
-
-/** Returns the options with the order key that the job has now. */
-export function withOrderOf(job: Job, options: string | null): string | null {
-  const orderKey = orderOf(job) && optionOf(job, 'orderKey');
-  return orderKey ? JSON.stringify({ ...fieldsOf(parseStored(options)), orderKey }) : options;
-}
+export const withOptions = ({ options }: Job, added: JobOptions): string =>
+  JSON.stringify({ ...fieldsOf(parseStored(options)), ...added });

@@ -2,9 +2,9 @@ import { deadlineOf } from '../../core/expiry.js';
 import type { Transaction } from '../transaction.js';
 import { setDeadlines } from './deadlines.js';
 import type { LightFacts } from './job-facts.js';
-import { makePending } from './make-pending.js';
-import { joinOrders } from './orders.js';
-import { lifetimeOf, orderOf } from './stored-options.js';
+import { place } from './place.js';
+import { enterOrders, openOrders } from './orders.js';
+import { expiryOf, orderOf } from './stored-options.js';
 
 /**
  * For locked jobs whose prerequisite has completed, or that are retried by hand. They could not have run before, so they
@@ -17,14 +17,14 @@ export async function unblock(tx: Transaction, jobs: readonly LightFacts[]): Pro
   setDeadlines(
     tx,
     due.flatMap((job) => {
-      const lifetime = job.expiresAt === null && lifetimeOf(job);
-      return lifetime ? { id: job.id, expiresAt: deadlineOf(lifetime, job.availableAt) } : [];
+      const expiry = job.expiresAt === null && expiryOf(job);
+      return expiry ? { id: job.id, expiresAt: deadlineOf(expiry, job.availableAt) } : [];
     }),
   );
-  await makePending(
+  await place(
     tx,
     due.filter((job) => !orderOf(job)),
     { afterId: null },
   );
-  await joinOrders(tx, due.filter(orderOf));
+  await openOrders(tx, enterOrders(tx, due.filter(orderOf)));
 }

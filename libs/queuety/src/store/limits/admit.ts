@@ -10,7 +10,7 @@ import { State } from '../schema/job-state.js';
 import { FOR_UPDATE, idIn, NOW, SKIP_LOCKED, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { type Snapshot } from './allocation.js';
-import { type Candidate, type Capacity, lacksTurn, type QueueOrder } from './candidates.js';
+import { type Candidate, type Capacity, type QueueOrder } from './candidates.js';
 import { decide, type Decision } from './decide.js';
 import { lockLimits, saveLimits } from './limit-rows.js';
 import { loadSnapshot, readReservations, type SnapshotRequest } from './load-snapshot.js';
@@ -49,8 +49,6 @@ export interface Admission {
   heldIds: number[];
   /** How many jobs were put on wait lists, and how many limits were woken for nothing. */
   turnedAway: number;
-  /** How many of those jobs only had to join their key's turns. */
-  sorted: number;
   listsMoved: boolean;
   isSuspectNext: boolean;
   nextWakeAt: number;
@@ -127,7 +125,6 @@ export async function admit(
     admitted,
     heldIds: idsOf(held),
     turnedAway: held.length + decision.falseAlarms,
-    sorted: candidates.filter(lacksTurn).length,
     listsMoved: decision.lists.length > 0,
     isSuspectNext: decision.isSuspectNext,
     nextWakeAt: decision.nextWakeAt,

@@ -1,4 +1,5 @@
 import { groupBy } from '../../core/collections.js';
+import type { ByPool } from '../../core/concurrency.js';
 import type { Demand } from '../../core/demand.js';
 import { rememberedDigest } from '../../core/digest.js';
 import { comparePlaces, type Place } from '../schema/job-state.js';
@@ -11,8 +12,6 @@ export interface Candidate extends Route, Place {
   demands: readonly Demand[];
   /** Set if it takes turns. It is empty for a job that has no key. */
   fairKey?: string;
-  /** It is on the wait list of jobs whose fair keys were not known. */
-  isUnsorted?: boolean;
   costUnits: number;
   /** Whether it may be claimed ahead of a free slot. */
   mayWait: boolean;
@@ -20,11 +19,16 @@ export interface Candidate extends Route, Place {
   mustRunAlone: boolean;
 }
 
+/** What one of a worker's slot pools can take on. */
+export interface PoolRoom {
+  freeSlots: number;
+  /** How many more jobs may wait for a slot. */
+  ahead: number;
+}
+
 /** What a worker can take on. */
 export interface Capacity {
-  freeSlots: number;
-  /** How many more may wait for a slot. */
-  ahead: number;
+  pools: ByPool<PoolRoom>;
   costUnits: number;
   /** An idle worker takes one job, whatever it costs. */
   isIdle: boolean;
@@ -72,5 +76,5 @@ export function inQueueOrder<Job extends Place & { queue: string }>(
 }
 
 /** A job that takes turns starts only from its key's wait list, or a key with many old jobs would hide those behind it. */
-export const lacksTurn = ({ fairKey, waitList, isUnsorted = false }: Candidate): boolean =>
-  fairKey !== undefined && (waitList === null || isUnsorted);
+export const lacksTurn = ({ fairKey, waitList }: Candidate): boolean =>
+  fairKey !== undefined && waitList === null;

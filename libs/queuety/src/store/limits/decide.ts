@@ -1,4 +1,5 @@
 import { groupBy } from '../../core/collections.js';
+import { poolOf } from '../../core/concurrency.js';
 import type { Demand } from '../../core/demand.js';
 import { comparePlaces } from '../schema/job-state.js';
 import { Allocation, comparePrecedence, type LimitChanges, type Snapshot } from './allocation.js';
@@ -37,17 +38,21 @@ export function decide<C extends Candidate>(
   const allocation = new Allocation(snapshot);
   const admitted: Decision<C>['admitted'] = [];
   const held: Decision<C>['held'] = [];
-  let { freeSlots, ahead, costUnits, isIdle } = capacity;
+  let { costUnits, isIdle } = capacity;
+  const pools = new Map([...capacity.pools].map(([name, room]) => [name, { ...room, isFull: false }]));
   let isSuspectNext = false;
   const contenders = candidates.filter((candidate) => !lacksTurn(candidate));
   for (const { candidate, key } of inTurns(contenders, allocation.lists, order)) {
+    const pool = poolOf(pools, candidate.queue);
+    if (pool.isFull) continue;
     const overspent = allocation.overspent(candidate);
     if (key !== null && !overspent && allocation.hold(candidate, key)) {
       if (key !== candidate.waitList) held.push({ candidate, waitList: key });
       continue;
     }
+    pool.isFull = pool.freeSlots-- <= 0 && (!candidate.mayWait || pool.ahead-- <= 0);
+    if (pool.isFull) continue;
     if ((costUnits -= candidate.costUnits) < 0 && !isIdle) break;
-    if (freeSlots-- <= 0 && (!candidate.mayWait || ahead-- <= 0)) break;
     isSuspectNext = candidate.mustRunAlone && (!capacity.mayRunAlone || admitted.length > 0);
     if (isSuspectNext) break;
     isIdle = false;

@@ -1,4 +1,4 @@
-import { type Demand, overspending } from '../../core/demand.js';
+import { type Demand, exceeded } from '../../core/demand.js';
 import { asUnrecoverable } from '../../core/exceptions.js';
 import { type Fence, stillClaimedBy } from '../claim/fetched-job.js';
 import { updateRows } from '../rows.js';
@@ -38,7 +38,7 @@ export async function spendOnNewWork(
       rows.find(({ digest }) => digest === permit.limitKey)!,
       now,
     );
-    if (limit.usage + permit.units > permit.max) throw asUnrecoverable(overspending(permit));
+    if (limit.usage + permit.units > permit.max) throw asUnrecoverable(exceeded(permit));
     limit.describe({ ...permit, kind: 'spending' });
     limit.used += permit.units;
     saveLimits(tx, [limit.toRow()]);

@@ -30,9 +30,9 @@ export function turnDemand(queue: string): Demand {
   return demand;
 }
 
-/** The wait list of a fair job whose other limits are not known yet. With `null`, nor is its key. */
-export function turnListOf({ queue, handler }: Route, fairKey: string | null): string {
-  return waitListOf({ queue, handler, fairKey: fairKey ?? undefined, demands: [turnDemand(queue)] })!;
+/** The wait list of a fair job whose other limits are not known yet. */
+export function turnListOf({ queue, handler }: Route, fairKey: string): string {
+  return waitListOf({ queue, handler, fairKey, demands: [turnDemand(queue)] })!;
 }
 
 /** Has the wait lists that jobs have arrived on stand at their queues' turns, if they do not already. */

@@ -62,7 +62,7 @@ export async function readWaitingKeys(session: Session): Promise<{ keys: Waiting
     const keys = jobs.map(({ id, queue, handler, options }): WaitingKey => {
       const { waitList, count, holderId } = lists.find((list) => list.id === id)!;
       const { [`${kind}Key`]: key = '' } = fieldsOf(parseStored(options));
-      return { kind, key: key === null ? null : String(key), waitList, count, holderId, queue, handler };
+      return { kind, key: String(key ?? ''), waitList, count, holderId, queue, handler };
     });
     return { keys, isPartial: lists.length > MOST_KEYS || (await isPartial(session, state)) };
   };

@@ -18,6 +18,7 @@ const STEPS: Step[] = [
   addWorkerPulse,
   mergeControls,
   narrowWakeUps,
+  addIncomingJobs,
   dropVersionsTable,
 ];
 
@@ -123,6 +124,26 @@ function narrowWakeUps(change: SchemaChanges): string[] {
     change.addColumn('wait_lists', 'is_sample', 'flag', 'NOT NULL DEFAULT 0'),
     change.addIndex('wait_lists', 'handler', 'handler, kind, ceiling'),
     change.addColumn('handlers', 'limit_terms', 'key', 'NULL'),
+  ];
+}
+
+/**
+ * Earlier releases stored a job whose settings were not known as ready, and did not always mark it. So every job that has
+ * yet to start is resolved anew. No worker has published yet whether its handler has an order key.
+ */
+function addIncomingJobs(change: SchemaChanges): string[] {
+  const jobs = change.table('jobs');
+  const isUnresolved = `(unresolved = 1 OR options LIKE '%"byName"%' OR options LIKE '%"fairKey":null%')`;
+  return [
+    change.dropIndex('jobs', 'guess'),
+    ...change.renameColumns('jobs', { queue_guessed: 'unresolved', last_chance: 'manual_retry' }),
+    change.addColumn('jobs', 'has_limits', 'flag', 'NOT NULL DEFAULT 0'),
+    // A buried job may be retried. If it has a limit after all, the worker that claims it finds out and hands it back.
+    `UPDATE ${jobs} SET has_limits = 1 WHERE state <= 5 AND options IS NOT NULL`,
+    `UPDATE ${jobs} SET state = -1, wait_list = 'incoming', wait_order = 0, worker_id = 0, leased_until = 0, unresolved = 2 - unresolved ` +
+      `WHERE (state IN (1, 4) OR state = 3 AND ${isUnresolved}) AND started_at = 0`,
+    change.addColumn('handlers', 'is_ordered', 'flag', 'NOT NULL DEFAULT 0'),
+    `UPDATE ${change.table('handlers')} SET is_ordered = 1`,
   ];
 }
 

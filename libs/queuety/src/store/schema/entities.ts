@@ -2,7 +2,7 @@ import type { DemandKind } from '../../core/demand.js';
 import type { Priority } from '../../core/priority.js';
 import type { StepKind } from '../../core/steps.js';
 import { raw, type Sql, sql } from '../sql.js';
-import type { State } from './job-state.js';
+import type { ManualRetry, State, Unresolved } from './job-state.js';
 import { Table } from './table.js';
 
 // Times are epoch milliseconds by the database's clock. Structured values are JSON text.
@@ -19,10 +19,10 @@ export interface JobRow {
   maxAttempts: number;
   /** `maxAttempts` was chosen for this job, so the worker's config does not replace it. */
   attemptsPinned: Flag;
-  /** 1: retried by hand, so the next failure buries it. 2: retried by hand with attempts left, as after a finished step. */
-  lastChance: 0 | 1 | 2;
-  /** The dispatcher did not know the handler's queue. A worker that has the handler settles it. */
-  queueGuessed: Flag;
+  manualRetry: ManualRetry;
+  unresolved: Unresolved;
+  /** The job's own options give it a limit, so a claim only leases it. See `limits/job-limits.ts`. */
+  hasLimits: Flag;
   /** Attempts that ended with a lost worker. */
   losses: number;
   hasDependents: Flag;
@@ -73,8 +73,8 @@ export const JOBS = new Table<JobRow>('jobs', {
     attempts: 'int=0',
     maxAttempts: 'int',
     attemptsPinned: 'flag=0',
-    lastChance: 'flag=0',
-    queueGuessed: 'flag=0',
+    manualRetry: 'flag=0',
+    unresolved: 'flag=0',
     losses: 'int=0',
     hasDependents: 'flag=0',
     afterId: 'bigint?',
@@ -101,12 +101,12 @@ export const JOBS = new Table<JobRow>('jobs', {
     planLosses: 'int=0',
     expiresAt: 'bigint?',
     awaits: 'text?',
+    hasLimits: 'flag=0',
   },
   indexes: {
     // `handler` comes along so that claims, counts and lists can filter without reading rows.
     state: ['state', 'queue', 'rank', 'id', 'handler'],
     wait: ['waitList', 'waitOrder', 'id'],
-    guess: ['queueGuessed', 'handler'],
   },
 });
 
@@ -535,8 +535,9 @@ export interface HandlerRow {
   retentionMs: number;
   /** Its settings depend on the payload, so only a process with the class knows them. */
   isJobClass: Flag;
-  /** Its config has `fairBy`. */
+  /** Its config has `fairBy`, or `orderedBy`. */
   isFair: Flag;
+  isOrdered: Flag;
   expiry: string | null;
   /** The limits that its config and its app declare. */
   limits: string | null;
@@ -557,6 +558,7 @@ export const HANDLERS = new Table<HandlerRow>('handlers', {
     expiry: 'text?',
     limits: 'text?',
     limitTerms: 'key?',
+    isOrdered: 'flag=0',
   },
 });
 

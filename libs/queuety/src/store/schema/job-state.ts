@@ -3,6 +3,8 @@ import { Priority } from '../../core/priority.js';
 
 /** Finer than the public status, so that a claim reads only rows that can run. The numbers are stored. */
 export enum State {
+  /** Waits for a worker that has its handler to work out its settings. No claim reads it. */
+  Incoming = -1,
   /** Has a prerequisite that has not been looked at under a lock yet. */
   Linking = 0,
   Scheduled = 1,
@@ -18,7 +20,7 @@ export enum State {
 }
 
 export const STATES_OF: Record<JobStatus, State[]> = {
-  pending: [State.Linking, State.Scheduled, State.Blocked, State.Held, State.Ready],
+  pending: [State.Incoming, State.Linking, State.Scheduled, State.Blocked, State.Held, State.Ready],
   processing: [State.Processing],
   completed: [State.Completed],
   buried: [State.Buried],
@@ -27,6 +29,8 @@ export const STATES_OF: Record<JobStatus, State[]> = {
 };
 
 export const isPending = (state: State): boolean => state <= State.Ready;
+/** Completed or cancelled. A buried job has ended too, but a retry can bring it back. */
+export const isOver = (state: State): boolean => state === State.Completed || state === State.Cancelled;
 export const hasEnded = (state: State): boolean => state >= State.Completed;
 
 export function statusOf(state: State): keyof QueueStats {
@@ -34,6 +38,23 @@ export function statusOf(state: State): keyof QueueStats {
   if (state === State.Processing) return 'processing';
   if (state === State.Completed) return 'completed';
   return state === State.Buried ? 'buried' : 'cancelled';
+}
+
+/** Which of a job's settings its dispatcher could not know. The numbers are stored. */
+export enum Unresolved {
+  Nothing = 0,
+  All = 1,
+  /** The dispatch, or an operator, has chosen the queue. */
+  AllButQueue = 2,
+}
+
+/** Whether an operator has retried the job. Such a job runs, however late and whatever became of its batch. */
+export enum ManualRetry {
+  None = 0,
+  /** The next failure buries the job. */
+  LastAttempt = 1,
+  /** The job has finished a step since, or was cancelled before, so its usual number of attempts applies. */
+  WithAttemptsLeft = 2,
 }
 
 /** The `waitList` of scheduled and of blocked jobs. A held or ordered job's is the key of its wait list. */

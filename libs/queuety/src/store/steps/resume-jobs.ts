@@ -1,6 +1,6 @@
 import { distinct } from '../../core/collections.js';
 import { lockJobs } from '../jobs/job-facts.js';
-import { makeReady } from '../jobs/make-pending.js';
+import { placeDue } from '../jobs/place.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
 import { findAnswered, parseAwaits } from './suspensions.js';
@@ -10,10 +10,10 @@ export async function resumeJobs(tx: Transaction, ids: readonly number[]): Promi
   if (ids.length === 0) return;
   const [locked, now] = await Promise.all([lockJobs(tx, distinct(ids)), tx.now()]);
   const suspended = locked
-    .filter(({ state }) => state === State.Scheduled)
+    .filter(({ state }) => state === State.Scheduled || state === State.Incoming)
     .map((job) => ({ ...job, ...parseAwaits(job.awaits) }));
   const answered = await findAnswered(tx, suspended);
-  makeReady(
+  placeDue(
     tx,
     suspended.filter(({ id }) => answered.has(id)),
     { availableAt: now },

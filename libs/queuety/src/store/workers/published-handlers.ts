@@ -21,6 +21,7 @@ export async function publishHandlers(store: Store, handlers: readonly HandlerRo
         row.retentionMs,
         row.isJobClass,
         row.isFair,
+        row.isOrdered,
         row.expiry,
         row.limits,
       ],

@@ -1,16 +1,14 @@
-import { DatabaseException, RowRefusedException } from '../core/exceptions.js';
-import { describeThrown, summarize } from '../core/job-error.js';
-import { printable } from '../core/printable.js';
-import { settleAndAdmit } from '../store/claim/settle-and-admit.js';
-import { buryUnread, type Reports, type Settlement } from '../store/claim/settle.js';
-import { droppedBecause, isDropped } from '../store/jobs/dropped-result.js';
-import type { HookOwner } from '../store/workers/hooks.js';
-import { Evicted } from '../store/workers/roster.js';
-import type { Runtime } from './runtime.js';
+import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
+import { describeThrown, summarize } from '../../core/job-error.js';
+import { printable } from '../../core/printable.js';
+import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
+import { buryUnread, NO_REPORTS, type Reports, type Settlement } from '../../store/claim/settle.js';
+import { droppedBecause, isDropped } from '../../store/jobs/dropped-result.js';
+import type { HookOwner } from '../../store/workers/hooks.js';
+import { Evicted } from '../../store/workers/roster.js';
+import type { Runtime } from '../runtime.js';
 
 const REFUSED = droppedBecause("The database refused it. The worker's log has the database's error.");
-
-export const NO_REPORTS: Reports = { settlements: [], progress: new Map(), starts: [] };
 
 /** Whether the cause may lie in one job's row or outcome, so that the same reports would fail for ever. */
 export function mayBlameOneReport(error: unknown): boolean {

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type EarlierSearch, findEarlier, ORDER_MS } from '../store/claim/leases.js';
-import type { Store } from '../store/store.js';
+import { type EarlierSearch, findEarlier, ORDER_MS } from '../../store/claim/leases.js';
+import type { Store } from '../../store/store.js';
 
 /** Jobs under a mutex start in order, so an earlier one must get its limits first, whichever worker has picked it up. */
 export class LookBack {

@@ -1,0 +1,61 @@
+import { type Check, checkCount, checkName, mapOf, refuse } from './checks.js';
+import { InvalidInputException } from './exceptions.js';
+import { printable } from './printable.js';
+
+/**
+ * How many jobs one process runs at once: a number for all queues together, or a number for each named queue, as in
+ * `{ video: 2, email: 50, '*': 10 }`. The queues that are not named share `'*'`, which is 10 by default.
+ */
+export type Concurrency = number | Readonly<Record<string, number>>;
+
+/** Something for each slot pool of a worker. A pool is named by its queue, and the last is `OTHER_QUEUES`. */
+export type ByPool<T> = ReadonlyMap<string, T>;
+
+export const OTHER_QUEUES = '*';
+const DEFAULT_SLOTS = 10;
+
+export const poolOf = <T>(pools: ByPool<T>, queue: string): T => pools.get(queue) ?? pools.get(OTHER_QUEUES)!;
+
+export const checkConcurrency: Check<Concurrency> = (value, label) => {
+  const given = typeof value === 'string' && value.includes('=') ? parsePairs(value, label) : value;
+  if (typeof given !== 'object' || given === null) return checkCount(given, label);
+  return Object.fromEntries(mapOf(checkCount)(given, label));
+};
+
+/** Reads `video=2,email=50`. A bare number among the pairs is for the other queues. */
+function parsePairs(text: string, label: string): Record<string, string> {
+  const pairs = new Map<string, string>();
+  for (const pair of text.split(',').filter((each) => each.trim() !== '')) {
+    const at = pair.lastIndexOf('=');
+    const queue = at < 0 ? OTHER_QUEUES : checkName(pair.slice(0, at).trim(), `A queue in ${label}`);
+    if (pairs.has(queue)) refuse(label, `a list that names ${printable(queue)} once`, text);
+    pairs.set(queue, pair.slice(at + 1).trim());
+  }
+  return Object.fromEntries(pairs);
+}
+
+/** Returns the size of each slot pool. A worker that names its `queues` has no slots that those cannot use. */
+export function slotsOf(
+  concurrency: Concurrency = DEFAULT_SLOTS,
+  queues?: readonly string[],
+): ByPool<number> {
+  const { [OTHER_QUEUES]: shared = DEFAULT_SLOTS, ...named } =
+    typeof concurrency === 'number' ? { [OTHER_QUEUES]: concurrency } : concurrency;
+  const slots = new Map(Object.entries<number>(named));
+  const stray = [...slots.keys()].find((queue) => queues?.includes(queue) === false);
+  if (stray !== undefined) {
+    throw new InvalidInputException(
+      `concurrency names the queue "${printable(stray)}", which is not among the worker's queues. Add it there, or leave it out.`,
+    );
+  }
+  return slots.set(OTHER_QUEUES, queues?.every((queue) => slots.has(queue)) ? 0 : shared);
+}
+
+/** For a log line, as in "2 of video and 10 of the other queues". */
+export function describeSlots(slots: ByPool<number>): string {
+  if (slots.size === 1) return String(slots.get(OTHER_QUEUES));
+  const parts = [...slots]
+    .filter(([, count]) => count > 0)
+    .map(([queue, count]) => `${count} of ${queue === OTHER_QUEUES ? 'the other queues' : printable(queue)}`);
+  return new Intl.ListFormat('en-GB').format(parts);
+}

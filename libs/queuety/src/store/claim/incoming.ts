@@ -1,0 +1,178 @@
+import { chunks, distinct, idsOf, indexBy } from '../../core/collections.js';
+import { deadlineOf } from '../../core/expiry.js';
+import type { Session } from '../driver.js';
+import { setDeadlines } from '../jobs/deadlines.js';
+import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
+import { enterOrders, passOrders, vacantOrders } from '../jobs/orders.js';
+import { incomingListOf, place } from '../jobs/place.js';
+import { expiryOf, orderOf } from '../jobs/stored-options.js';
+import { isUnderWay } from '../jobs/under-way.js';
+import { selectEach, updateRows } from '../rows.js';
+import { HANDLERS, type JobRow, JOBS } from '../schema/entities.js';
+import { State, Unresolved } from '../schema/job-state.js';
+import { FOR_UPDATE, idIn, join, SKIP_LOCKED, type Sql, sql } from '../sql.js';
+import type { Store } from '../store.js';
+import type { Transaction } from '../transaction.js';
+import { FETCHED_COLUMNS, type Fence, type FetchedJob, isStill, ownedBy } from './fetched-job.js';
+import { isNotLeased, leaseChanges } from './leases.js';
+
+// A job whose settings its dispatcher could not know is incoming. A worker with the handler leases it, works out the
+// settings outside any transaction, and places it.
+//
+// Invariant: a handler's incoming jobs are placed in the order of their ids, so they join their orders in that order too.
+// Every worker leases from the front, and stops at a job that another worker has leased. Example: worker A has leased
+// jobs 1 to 1,000, and worker B finds job 1 leased. B takes nothing, and A goes on with 1,001 when it has placed its own.
+
+const AT_ONCE = 1000;
+/** SQLite takes up to 500. */
+const LISTS_PER_STATEMENT = 200;
+/** A migration cannot work out a digest, so the jobs that it makes incoming share this list. */
+const MIGRATED = 'incoming';
+
+/** What a worker has worked out for an incoming job. */
+export type Resolution = Pick<
+  JobRow,
+  'id' | 'queue' | 'maxAttempts' | 'attemptsPinned' | 'options' | 'hasLimits'
+>;
+
+type Found = Pick<JobRow, 'id' | 'handler'>;
+
+const listsOf = (handlers: readonly string[]): string[] => [MIGRATED, ...handlers.map(incomingListOf)];
+
+const firstOnLists = (
+  lists: readonly string[],
+  handlers: readonly string[],
+  limit = AT_ONCE,
+  columns = sql`id, handler`,
+): Sql => sql`
+  SELECT ${columns} FROM ${JOBS.by('wait')} WHERE wait_list IN (${lists}) AND handler IN (${handlers})
+  ORDER BY wait_list, wait_order, id LIMIT ${limit}`;
+
+/** Selects the id of some incoming job of these handlers. */
+export const anyIncoming = (handlers: readonly string[]): Sql =>
+  firstOnLists(listsOf(handlers), handlers, 1, sql`id`);
+
+async function findEarliest(session: Session, handlers: readonly string[]): Promise<Found[]> {
+  const lists = listsOf(handlers);
+  let found = await session.all<Found>(firstOnLists(lists, handlers));
+  if (found.length === AT_ONCE) {
+    // One long list must not hide the earlier jobs of another.
+    const selects = lists.map((list, at) =>
+      session.dialect.unionPart(firstOnLists([list], list === MIGRATED ? handlers : [handlers[at - 1]!])),
+    );
+    const parts = chunks(selects, LISTS_PER_STATEMENT).map((part) =>
+      session.all<Found>(join(part, ' UNION ALL ')),
+    );
+    found = (await Promise.all(parts)).flat();
+  }
+  return found.toSorted((a, b) => a.id - b.id).slice(0, AT_ONCE);
+}
+
+/**
+ * The lock on their handlers' rows keeps other workers off the jobs. A job that is locked even so is being debounced in
+ * a transaction that may stay open for long, and is left out.
+ */
+function lockIncoming<Row>(session: Session, jobs: readonly Found[], columns: Sql): Promise<Row[]> {
+  const handlers = distinct(jobs.map(({ handler }) => handler));
+  session.defer(
+    sql`SELECT name FROM ${HANDLERS.by()} WHERE name IN (${handlers}) ORDER BY name ${FOR_UPDATE}`,
+  );
+  return selectEach<Row, number>(
+    session,
+    idsOf(jobs),
+    (slice) => sql`
+      SELECT ${columns} FROM ${JOBS.by()} WHERE ${idIn(slice)} AND ${isStill(State.Incoming)} ORDER BY id ${SKIP_LOCKED}`,
+  );
+}
+
+/** Leases and returns the earliest incoming jobs of these handlers. */
+export async function leaseIncoming(
+  store: Store,
+  handlers: readonly string[],
+  fence: Fence,
+): Promise<FetchedJob[]> {
+  const found = await store.read((session) => findEarliest(session, handlers));
+  if (found.length === 0) return [];
+  return store.transact(async ({ session }) => {
+    const jobs = await lockIncoming<{ id: number; isFree: number }>(
+      session,
+      found,
+      sql`id, ${isNotLeased(fence.workerId)} AS is_free`,
+    );
+    const taken = jobs.findIndex(({ isFree }) => !isFree);
+    return selectEach<FetchedJob, number>(
+      session,
+      idsOf(taken < 0 ? jobs : jobs.slice(0, taken)),
+      (slice) => {
+        session.defer(sql`UPDATE ${JOBS.by()} SET ${leaseChanges(fence)} WHERE ${idIn(slice)}`);
+        return sql`SELECT ${FETCHED_COLUMNS} FROM ${JOBS.by()} WHERE ${idIn(slice)} ORDER BY id`;
+      },
+    );
+  });
+}
+
+/** Stores the settings of the first of the leased jobs and places them. The leases on the others end. */
+export async function placeIncoming(
+  tx: Transaction,
+  leased: readonly FetchedJob[],
+  resolutions: readonly Resolution[],
+  fence: Fence,
+): Promise<void> {
+  const { session } = tx;
+  const resolved = indexBy(resolutions, ({ id }) => id);
+  const [locked] = await Promise.all([
+    lockIncoming<LightFacts & { isOwn: number }>(
+      session,
+      leased,
+      sql`${LIGHT_FACT_COLUMNS}, (${ownedBy(fence)}) AS is_own`,
+    ),
+    tx.now(),
+  ]);
+  const own = locked.filter(({ isOwn }) => isOwn);
+  const jobs = own
+    .filter(({ id }) => resolved.has(id))
+    .map((job) => ({
+      ...job,
+      ...resolved.get(job.id)!,
+      unresolved: Unresolved.Nothing,
+      formerOrder: orderOf(job),
+    }));
+  updateRows(
+    session,
+    JOBS,
+    own.filter(({ id }) => !resolved.has(id)),
+    NO_LEASE,
+  );
+  updateRows(session, JOBS, jobs, {
+    queue: (job) => job.queue,
+    maxAttempts: (job) => job.maxAttempts,
+    attemptsPinned: (job) => job.attemptsPinned,
+    options: (job) => job.options,
+    hasLimits: (job) => job.hasLimits,
+    unresolved: Unresolved.Nothing,
+    ...NO_LEASE,
+  });
+  setDeadlines(
+    tx,
+    jobs.flatMap((job) => {
+      const expiry = job.expiresAt === null && expiryOf(job);
+      return expiry
+        ? { id: job.id, expiresAt: deadlineOf(expiry, Math.max(job.availableAt, job.createdAt)) }
+        : [];
+    }),
+  );
+
+  // A holder that has already run keeps its order. Any other job gives up the order that it may hold, and joins its own.
+  const keepsOrder = (job: (typeof jobs)[number]): boolean =>
+    job.formerOrder === orderOf(job) && (job.attempts > 0 || isUnderWay(job));
+  const entering = new Set(jobs.filter((job) => orderOf(job) && !keepsOrder(job)));
+  await place(
+    tx,
+    jobs.filter((job) => !entering.has(job)),
+    { availableAt: () => undefined },
+  );
+  const left = jobs.flatMap((job) =>
+    job.formerOrder && !keepsOrder(job) ? { digest: job.formerOrder, jobId: job.id } : [],
+  );
+  await passOrders(tx, [...vacantOrders(tx, enterOrders(tx, [...entering])), ...left], jobs.at(-1)?.id);
+}

@@ -1,0 +1,73 @@
+import { performance } from 'node:perf_hooks';
+import { idsOf } from '../../core/collections.js';
+import type { Fence, FetchedJob } from '../../store/claim/fetched-job.js';
+import { leaseHeld, markHeldSuspects, setPlanLosses } from '../../store/claim/leases.js';
+import { State } from '../../store/schema/job-state.js';
+import type { Runtime } from '../runtime.js';
+
+/** After this long the other jobs are left out, so that a slow key function holds up one step and no more. */
+const PATIENCE_MS = 200;
+
+export interface GuardedWork<T> {
+  /** Runs the user's key functions for one job. */
+  run(job: FetchedJob): T;
+  isDeadly(job: FetchedJob): boolean;
+  /** Takes the place of `run` for a deadly job. */
+  giveUp(job: FetchedJob): T;
+}
+
+/**
+ * Runs the user's key functions for jobs that have used no attempt yet, and finds the job whose key function kills workers.
+ *
+ * A lease that runs out makes suspects of all its jobs. A suspect's count of losses is raised before its key function
+ * runs and cleared after, so the next crash counts against that job alone. A held job has no lease, but a worker that
+ * starts after the crash meets it first. So a worker makes suspects of its first held jobs until it has got through them.
+ */
+export class KeyGuard {
+  private hasSurvivedHeld = false;
+
+  constructor(private readonly runtime: Runtime) {}
+
+  /** Returns a result for each job that it has got to. No transaction may be open. */
+  async each<T>(jobs: readonly FetchedJob[], fence: Fence, work: GuardedWork<T>): Promise<T[]> {
+    const held = this.hasSurvivedHeld
+      ? []
+      : jobs.filter((job) => job.state === State.Held && job.planLosses === 0);
+    if (held.length === 0) return this.runEach(jobs, fence, work);
+    await markHeldSuspects(this.runtime.store, idsOf(held), true);
+    const results = await this.runEach(jobs, fence, work);
+    await markHeldSuspects(this.runtime.store, idsOf(held), false);
+    this.hasSurvivedHeld = true;
+    return results;
+  }
+
+  private async runEach<T>(jobs: readonly FetchedJob[], fence: Fence, work: GuardedWork<T>): Promise<T[]> {
+    const { runtime } = this;
+    const run = (job: FetchedJob): T =>
+      runtime.enter(() => work.run(job), { id: job.id, handler: job.handler });
+    const count = (job: FetchedJob, losses: number): Promise<void> =>
+      runtime.store.read((session) => setPlanLosses(session, job, losses, fence));
+
+    const results: T[] = [];
+    const until = performance.now() + PATIENCE_MS;
+    for (const job of jobs) {
+      if (job.state === State.Processing) {
+        // It was claimed because it has no key function.
+        results.push(work.run(job));
+      } else if (results.length > 0 && performance.now() > until) {
+        continue;
+      } else if (job.planLosses === 0) {
+        results.push(run(job));
+      } else if (job.state === State.Held && !(await leaseHeld(runtime.store, job, fence))) {
+        continue;
+      } else if (work.isDeadly(job)) {
+        results.push(work.giveUp(job));
+      } else {
+        await count(job, job.planLosses + 1);
+        results.push(run(job));
+        await count(job, 0);
+      }
+    }
+    return results;
+  }
+}

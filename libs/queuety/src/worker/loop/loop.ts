@@ -1,0 +1,258 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers/promises';
+import { Alarm } from '../../core/alarm.js';
+import { idsOf } from '../../core/collections.js';
+import type { Fence } from '../../store/claim/fetched-job.js';
+import { type Scope, type WorkerScope } from '../../store/claim/scope.js';
+import { hasReports, isCompletion, NO_REPORTS, type Reports } from '../../store/claim/settle.js';
+import { orderOf } from '../../store/jobs/stored-options.js';
+import type { Admission } from '../../store/limits/admit.js';
+import { State } from '../../store/schema/job-state.js';
+import type { AfterCommit } from '../../store/transaction.js';
+import { Evicted } from '../../store/workers/roster.js';
+import type { Enrolment } from '../enrolment.js';
+import { Outage } from '../outage.js';
+import type { PlannedJob } from '../run/job-plan.js';
+import { Admissions } from './admission.js';
+import { claimJobs, type ClaimTerms, type Taken } from './claim-jobs.js';
+import { mayWait } from './offers.js';
+import type { Parts } from './parts.js';
+import { planJobs } from './plan-jobs.js';
+import { Reporter } from './reporter.js';
+import { resolveIncoming } from './resolve-incoming.js';
+import { Starter } from './starter.js';
+
+/** What one pass through the loop has done. */
+export interface Round {
+  /** How many jobs it has started. */
+  started: number;
+  /** Something has moved, so another round is worthwhile at once. */
+  hasProgressed: boolean;
+  /** It has polled, and the poll has shown nothing to do. */
+  sawNothing: boolean;
+  /** It has had an answer from the database. */
+  hasAsked: boolean;
+}
+
+/** What differs between a worker that runs until it is stopped, and a flush. */
+export interface Shift {
+  /** Whether the worker takes more jobs. Afterwards the loop goes on until all that was started has been reported. */
+  isClaiming(): boolean;
+  isAbandoned(): boolean;
+  /** `hasEnrolled` says that the worker has just joined, or has changed its handlers. */
+  beforeRound(hasEnrolled: boolean): Promise<void> | void;
+  /** Returns how long to wait if the worker is idle, unless the poller is to decide that. */
+  afterRound(round: Round): Promise<number | undefined> | undefined;
+  /** Whether to fail instead of waiting any longer for the database. */
+  givesUp(outageMs: number): boolean;
+}
+
+/** A worker's loop. Only one round is under way at a time, while the jobs that it has started run beside it. */
+export class Loop {
+  readonly starter: Starter;
+  private readonly reporter: Reporter;
+  private readonly admissions: Admissions;
+  private readonly outage: Outage;
+  private lastToken = 0;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly enrolment: Enrolment,
+    /** Rung when a job ends, when there is news of a job, and at a shutdown. */
+    private readonly alarm: Alarm,
+    private readonly strictOrder: readonly string[] | null,
+  ) {
+    this.starter = new Starter(parts, strictOrder);
+    this.reporter = new Reporter(parts);
+    this.admissions = new Admissions(parts);
+    this.outage = new Outage(parts.runtime.log, 'Working the queue');
+  }
+
+  /** Whether the database knows the outcome of every job that the worker has claimed. */
+  get isSettled(): boolean {
+    return this.reporter.isSettled;
+  }
+
+  get isDrained(): boolean {
+    return this.isSettled && this.parts.hooks.isIdle;
+  }
+
+  async run(shift: Shift): Promise<void> {
+    while (!shift.isAbandoned() && (shift.isClaiming() || !this.isDrained)) {
+      // Lets every job that can finish at once do so, so that one statement stores all their outcomes.
+      await setImmediate();
+      try {
+        await shift.beforeRound(await this.enrolment.update());
+        const round = await this.round(this.enrolment.current!, shift);
+        await this.wait(round, await shift.afterRound(round), shift);
+      } catch (error) {
+        await this.backOff(error, shift);
+      }
+    }
+  }
+
+  private async round({ workerId, scope }: WorkerScope, shift: Shift): Promise<Round> {
+    const round: Round = { started: 0, hasProgressed: false, sawNothing: false, hasAsked: false };
+    // Every claim and lease of this round has this token, and every later write to those jobs must match it.
+    const fence = { workerId, claim: ++this.lastToken };
+
+    await this.reporter.repair(fence);
+    if (shift.isClaiming()) await this.poll(round, fence, scope);
+    if (shift.isClaiming()) await this.placeIncoming(round, fence);
+    try {
+      const completions = await this.settle(round, fence);
+      const terms = this.measureRoom(fence, scope, shift);
+      const began = performance.now();
+      const taken = await this.claim(round, terms, completions);
+      const planned = await this.plan(round, terms, taken);
+      const admission = await this.admit(round, terms, scope, taken, planned);
+      if (taken.now > 0)
+        this.parts.executor.capacity.noteRound(performance.now() - began, terms.room, admission);
+      round.started = this.starter.start(terms, taken, planned, admission, shift.isClaiming());
+    } catch (error) {
+      this.noteFailure(error);
+      throw error;
+    }
+    await this.callHooks(fence, shift);
+    this.parts.poller.timing.noteRound(round.hasProgressed, this.parts.poller.seesWork);
+    return round;
+  }
+
+  /** Asks the database what there is to do, if a poll is due. A poll also makes delayed jobs ready. */
+  private async poll(round: Round, { workerId }: Fence, scope: Scope): Promise<void> {
+    const { executor, poller } = this.parts;
+    const room = executor.room(true);
+    if (!poller.isDue(room.wanted > 0)) return;
+    round.hasAsked = true;
+    round.hasProgressed = await poller.poll({ workerId, scope: executor.scopeWithRoom(scope, room) });
+    round.sawNothing = !round.hasProgressed && !poller.seesWork && !poller.seesIncoming;
+  }
+
+  /** Works out the settings of jobs whose dispatcher lacked the handler. This needs no slot. */
+  private async placeIncoming(round: Round, fence: Fence): Promise<void> {
+    const { poller } = this.parts;
+    if (!poller.seesIncoming) return;
+    poller.seesIncoming = await resolveIncoming(this.parts, fence);
+    round.hasProgressed ||= poller.seesIncoming;
+  }
+
+  /**
+   * Stores the outcomes that change what should be claimed next: a failure, a hand-back, or an end that frees another job.
+   * If there are none, it returns the completions, which travel with the claim or the admission.
+   */
+  private async settle(round: Round, fence: Fence): Promise<Reports> {
+    const { outbox, throttles } = this.parts.executor;
+    await throttles.store();
+    const reports = outbox.peek();
+    if (
+      reports.progress.size === 0 &&
+      reports.settlements.every((each) => isCompletion(each) && !orderOf(each.job))
+    )
+      return reports;
+    await this.reporter.settle(fence, reports);
+    round.hasAsked = round.hasProgressed = true;
+    return NO_REPORTS;
+  }
+
+  private measureRoom(fence: Fence, scope: Scope, shift: Shift): ClaimTerms {
+    const { executor } = this.parts;
+    const room = executor.room(shift.isClaiming());
+    const { extra } = executor.capacity;
+    return { fence, scope: executor.scopeWithRoom(scope, room), strictOrder: this.strictOrder, room, extra };
+  }
+
+  /** Claims the ready jobs that can have no limit, leases the other ready jobs, and reads the held jobs that may fit now. */
+  private async claim(round: Round, terms: ClaimTerms, completions: Reports): Promise<Taken> {
+    this.starter.beforeClaim();
+    const taken = await claimJobs(this.parts, terms, completions);
+    round.hasAsked ||= taken.now > 0;
+    return taken;
+  }
+
+  /** Works out how to run each job, and what it demands of its limits. */
+  private async plan(round: Round, terms: ClaimTerms, taken: Taken): Promise<PlannedJob[]> {
+    const count = taken.jobs.length + taken.fronts.jobs.length;
+    if (count === 0) return [];
+    const planned = await planJobs(this.parts, terms, taken);
+    this.parts.executor.capacity.noteTaken(planned, planned.every(mayWait));
+    // Jobs that were claimed will start, and those that were left unplanned are for the next round.
+    round.hasProgressed ||=
+      planned.length > 0 &&
+      (planned.length < count || taken.jobs.some(({ state }) => state === State.Processing));
+    return planned;
+  }
+
+  /**
+   * Has the limits decide on the leased and held jobs: each is claimed with its permits, or put on a wait list. The same
+   * transaction first stores the remaining completions, so the permits that those free go straight to the next jobs.
+   */
+  private async admit(
+    round: Round,
+    terms: ClaimTerms,
+    scope: Scope,
+    taken: Taken,
+    planned: readonly PlannedJob[],
+  ): Promise<Admission | undefined> {
+    const { executor, poller } = this.parts;
+    const request = await this.admissions.request(terms, scope, taken, planned);
+    const isNeeded = request !== undefined || hasReports(taken.unsent);
+    const admission = isNeeded ? await this.reporter.settle(terms.fence, taken.unsent, request) : undefined;
+    round.hasAsked ||= isNeeded;
+    if (terms.room.wanted > 0) executor.suspects.noteRound(admission?.isSuspectNext ?? false);
+    if (!admission) return undefined;
+    poller.noteNextWake(admission.nextWakeAt, taken.fronts.opened.length > 0);
+    round.hasProgressed ||=
+      admission.admitted.length + admission.turnedAway > 0 ||
+      admission.listsMoved ||
+      this.admissions.isEarlierReady;
+    return admission;
+  }
+
+  /** Makes the `failed` and `catch` calls that burials owe. */
+  private async callHooks({ workerId }: Fence, shift: Shift): Promise<void> {
+    const { executor, hooks } = this.parts;
+    if (hooks.needsTurn) await hooks.takeTurn(workerId, !shift.isClaiming(), () => idsOf(executor.holding));
+  }
+
+  /** Sleeps until the next poll is due or the alarm rings. */
+  private async wait(round: Round, idleMs: number | undefined, shift: Shift): Promise<void> {
+    const { executor, hooks, poller } = this.parts;
+    if (round.hasAsked) this.outage.end();
+    else this.outage.resetBackoff();
+    if (round.hasProgressed || !executor.outbox.isEmpty || hooks.needsTurn) return;
+    if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
+    const pollMs = Math.min(poller.msUntilDue(executor.room(shift.isClaiming()).wanted > 0), 1000);
+    await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
+  }
+
+  /** The reply may be all that was lost, so the next round checks which jobs the database has given this worker. */
+  private noteFailure(error: unknown): void {
+    const { poller } = this.parts;
+    this.reporter.noteFailure(error);
+    poller.queues.rewind();
+    poller.timing.pollNow();
+  }
+
+  private async backOff(error: unknown, shift: Shift): Promise<void> {
+    if (error instanceof Evicted) return this.enrolment.noteEviction();
+    if (shift.givesUp(this.outage.durationMs)) throw error;
+    this.parts.executor.outbox.stopWaiting();
+    await new Alarm().sleep(this.outage.note(error));
+  }
+
+  /** Takes in what this process has committed, or has been told by another. That saves waiting for the next poll. */
+  hear({ ready, shouldPoll, hasOpenedTurns }: AfterCommit): void {
+    const { poller } = this.parts;
+    const { handlers } = this.enrolment;
+    const own = ready.filter(
+      ({ handler, queue }) => handlers.has(handler) && (this.strictOrder?.includes(queue) ?? true),
+    );
+    if (shouldPoll) poller.timing.pollNow();
+    if (hasOpenedTurns) poller.noteNextWake(0, false);
+    for (const job of own) {
+      poller.queues.notice(job);
+      this.starter.hear(job);
+    }
+    if (shouldPoll || own.length > 0) this.alarm.ring();
+  }
+}

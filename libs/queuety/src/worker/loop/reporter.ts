@@ -1,0 +1,74 @@
+import type { Fence } from '../../store/claim/fetched-job.js';
+import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
+import type { Reports } from '../../store/claim/settle.js';
+import { checkClaims, returnUnknownClaims } from '../../store/claim/unknown-claims.js';
+import { mayBury } from '../../store/jobs/end-attempts.js';
+import type { Admission, AdmissionRequest } from '../../store/limits/admit.js';
+import type { Parts } from './parts.js';
+import { mayBlameOneReport, sendApart } from './send-apart.js';
+
+/** A failover or a restore may have undone recent work, so the check is frequent only for a while after a job. */
+const CHECK_CLAIMS = { busyMs: 5000, idleMs: 60_000 };
+
+/** Stores a worker's reports, and makes the database agree with the worker again after a failure. */
+export class Reporter {
+  /** What the last failure has left open: whether its transaction committed, or which report caused it. */
+  private doubt: 'none' | 'claims' | 'reports' = 'none';
+  private checkedAt: number;
+  private busyAt = -Infinity;
+
+  constructor(private readonly parts: Parts) {
+    this.checkedAt = parts.runtime.clock.now();
+  }
+
+  /** Whether the database knows all that this worker does. */
+  get isSettled(): boolean {
+    return this.parts.executor.isIdle && this.doubt === 'none';
+  }
+
+  /** Stores the reports in one transaction. With a request, the same transaction decides which jobs may start. */
+  async settle(
+    { workerId }: Fence,
+    reports: Reports,
+    request?: AdmissionRequest,
+  ): Promise<Admission | undefined> {
+    const { runtime, executor, hooks } = this.parts;
+    const admission = await settleAndAdmit(runtime.store, hooks.ownerFor(workerId), reports, request);
+    if (reports.settlements.some(({ outcome }) => mayBury(outcome))) hooks.expect();
+    executor.outbox.remove(reports);
+    return admission;
+  }
+
+  /** For a failure of a step that stores reports or takes jobs. */
+  noteFailure(error: unknown): void {
+    this.doubt = mayBlameOneReport(error) ? 'reports' : 'claims';
+  }
+
+  /** Runs while no claim is under way, when the jobs that the worker holds are known exactly. */
+  async repair({ workerId }: Fence): Promise<void> {
+    const { runtime, executor, hooks } = this.parts;
+    if (this.doubt === 'reports') {
+      const reports = executor.outbox.peek();
+      await sendApart(runtime, hooks.ownerFor(workerId), reports);
+      executor.outbox.remove(reports);
+      hooks.expect();
+      this.doubt = 'claims';
+    }
+    if (this.doubt === 'none' && !this.isCheckDue()) return;
+    const held = executor.holding;
+    const { hasUnknown, hasHooks } = await checkClaims(runtime.store, workerId, held);
+    // A commit that was cut off may still be under way, and only the transaction waits for that.
+    if (hasUnknown || this.doubt === 'claims') await returnUnknownClaims(runtime.store, workerId, held);
+    if (hasHooks) hooks.expect();
+    this.doubt = 'none';
+    this.checkedAt = runtime.clock.now();
+  }
+
+  private isCheckDue(): boolean {
+    const now = this.parts.runtime.clock.now();
+    if (!this.parts.executor.isIdle) this.busyAt = now;
+    const { busyMs, idleMs } = CHECK_CLAIMS;
+    // The clock may have gone either way.
+    return Math.abs(now - this.checkedAt) >= (now - this.busyAt < idleMs ? busyMs : idleMs);
+  }
+}

@@ -1,0 +1,29 @@
+import type { Fence } from '../../store/claim/fetched-job.js';
+import { leaseIncoming, placeIncoming } from '../../store/claim/incoming.js';
+import { withPayloads } from './load-payloads.js';
+import type { Parts } from './parts.js';
+import { leaveUnresolved, resolveStored } from './resolve-stored.js';
+
+/** Works out the settings of the earliest incoming jobs of this app's handlers, and places them. Returns whether there were any. */
+export async function resolveIncoming(
+  { runtime, executor, planner, keyGuard }: Parts,
+  fence: Fence,
+): Promise<boolean> {
+  const { store, registry, settings } = runtime;
+  const leased = await leaseIncoming(store, registry.names, fence);
+  if (leased.length === 0) return false;
+  const loaded = await withPayloads(runtime, leased, executor.room(false).payloadBytes);
+  const resolutions = await keyGuard.each(loaded, fence, {
+    run(job) {
+      try {
+        return resolveStored(job, registry.get(job.handler)!, settings);
+      } catch {
+        return leaveUnresolved(job, registry.get(job.handler)!);
+      }
+    },
+    isDeadly: (job) => planner.isDeadly(job),
+    giveUp: (job) => leaveUnresolved(job, registry.get(job.handler)!),
+  });
+  await store.transact((tx) => placeIncoming(tx, leased, resolutions, fence));
+  return true;
+}
