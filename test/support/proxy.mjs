@@ -50,6 +50,7 @@ export async function startProxy(target) {
   let trap;
   const clients = { open: 0, most: 0 };
   let edit = (statement) => statement;
+  let editReply = (bytes) => bytes;
 
   const cross = (action) => (held ? held.push(action) : action());
 
@@ -75,7 +76,7 @@ export async function startProxy(target) {
     track(client).on('data', (bytes) => cross(() => send(bytes)));
     // A server carries out all that it was sent before it sees the end, and hangs up. A pooler hangs up at once,
     // so the end waits until the reply has begun.
-    server.on('data', (bytes) => cross(() => (sprung ? server.end() : client.write(bytes))));
+    server.on('data', (bytes) => cross(() => (sprung ? server.end() : client.write(editReply(bytes)))));
     client.on('close', () => cross(() => server.end()));
     server.on('close', () => cross(() => (client.end(sprung?.falseReply), sprung?.resolve?.())));
   }
@@ -112,6 +113,8 @@ export async function startProxy(target) {
       void (trap = { pattern, falseReply: errorPacket(errno, message) }),
     /** Passes the text of every short statement through `change`, to imitate another kind of server. */
     editStatements: (change) => void (edit = change),
+    /** The same for the bytes that the server sends. */
+    editReplies: (change) => void (editReply = change),
     async close() {
       cut();
       await new Promise((resolve) => listener.close(resolve));

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Values } from './rows.js';
 import type { KeyRow } from './schema/entities.js';
 import type { Table } from './schema/table.js';
@@ -124,9 +125,24 @@ export interface ClaimOutput<Row> {
 
 /** Shows other processes that this one is alive, even while its event loop is blocked. */
 export interface Presence {
+  /** Whether the last `use` found a pooler or a server that keeps no locks. The worker then needs a `Pulse`. */
+  isLockless?(): boolean;
   /** Runs `work` on a connection that nothing else can tie up. `held` is false where the server has no locks. */
   use<T>(work: (session: Session, held: boolean) => Promise<T>): Promise<T>;
   release(): Promise<void>;
+}
+
+/** As much of a `net.Socket` as a driver needs. */
+export interface RelaySocket extends Duplex {
+  connect(portOrPath: number | string, host?: string): this;
+}
+
+/** A connection outside the pool, for one statement. It ends when its socket is destroyed. */
+export interface Relay {
+  /** Where the driver writes its bytes, before TLS encrypts them. */
+  writer: { write(bytes: Buffer): unknown };
+  /** Sends the statement, in bytes that are valid however often they are repeated. */
+  run(): Promise<unknown>;
 }
 
 /** Carries short messages between processes. One may be lost, or come from anybody with access to the database. */
@@ -164,6 +180,8 @@ export interface Driver {
   /** Missing where the engine has no way to wake other processes. */
   readonly channel?: Channel;
   presence(workerId: number): Presence;
+  /** Connects through a socket from `newSocket`. Missing where a presence is never lockless. */
+  relay?(statement: Sql, newSocket: () => RelaySocket): Promise<Relay>;
   /** Those of the workers whose presence is gone. */
   absent(workerIds: number[]): Promise<number[]>;
   close(): Promise<void>;

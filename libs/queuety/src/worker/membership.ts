@@ -1,11 +1,12 @@
 import { randomInt } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Presence } from '../store/driver.js';
+import type { Presence, Session } from '../store/driver.js';
 import type { RevocationRow } from '../store/schema/entities.js';
 import { Observer } from '../store/workers/observer.js';
 import { retire } from '../store/workers/recover.js';
 import { readRevocations } from '../store/workers/revocations.js';
 import { beat, enrol, HEARTBEAT_MS, type WorkerProfile } from '../store/workers/roster.js';
+import { PulseKeeper } from './pulse-keeper.js';
 import { Routine } from './routine.js';
 import type { Runtime } from './runtime.js';
 import { reportWorker } from './supervisor.js';
@@ -28,6 +29,7 @@ export class Membership {
   /** Its heartbeats are the writes that show it to be connected. */
   readonly observer: Observer;
   private readonly pauseMs: number;
+  private readonly pulse: PulseKeeper;
   private presence: Presence | undefined;
   private heartbeat: Routine | undefined;
   private lastBeatAt = 0;
@@ -37,6 +39,7 @@ export class Membership {
     private readonly member: Member,
   ) {
     this.pauseMs = Math.min(HEARTBEAT_MS, runtime.settings.staleMs / 4);
+    this.pulse = new PulseKeeper(runtime, this.id);
     this.observer = new Observer(runtime.clock, this.pauseMs);
   }
 
@@ -45,10 +48,11 @@ export class Membership {
     const { store, settings, clock } = this.runtime;
     if (!this.presence) reportWorker(this.id);
     this.presence ??= (await store.driver()).presence(this.id);
-    // The lock comes before the row, so that the row is never seen without it.
+    // The lock or the pulse comes before the row, so that the row is never seen without it.
     const hasPresence = (await this.presence.use(async (_session, held) => held)) ? 1 : 0;
+    if (this.presence.isLockless?.()) await this.pulse.keepOpen();
     const worker = { id: this.id, host: hostname(), pid: process.pid, profile, staleMs: settings.staleMs };
-    await enrol(store, { ...worker, hasPresence }, !this.heartbeat);
+    await enrol(store, { ...worker, hasPresence, pulse: this.pulse.isReady ? 0 : null }, !this.heartbeat);
     if (this.heartbeat) return;
     this.lastBeatAt = clock.now();
     this.heartbeat = new Routine(Math.min(this.pauseMs, REVOCATIONS_MS), () => this.tick());
@@ -64,6 +68,7 @@ export class Membership {
     try {
       if (isSettled && this.heartbeat) await retire(this.runtime.store, this.id);
     } finally {
+      await this.pulse.close();
       await this.presence?.release();
     }
   }
@@ -77,11 +82,7 @@ export class Membership {
     try {
       if (isDue || running > 0) {
         await this.presence!.use(async (session, held) => {
-          if (isDue) {
-            if (!(await beat(session, this.id, { running, held }))) this.member.onEvicted();
-            this.observer.noteWrite();
-            this.lastBeatAt = clock.now();
-          }
+          if (isDue) await this.beat(session, running, held);
           if (running > 0) this.member.onRevoked(await readRevocations(session, this.id));
         });
       }
@@ -89,8 +90,26 @@ export class Membership {
     } catch {
       // The worker's main loop meets the same fault, and logs it.
       this.observer.noteFailure();
+      this.pulse.doubt();
       this.lastBeatAt = -Infinity;
       return RECONNECT_MS;
     }
+  }
+
+  private async beat(session: Session, running: number, held: boolean): Promise<void> {
+    const hasPulse = !held && this.pulse.isReady;
+    if (!(await beat(session, this.id, { running, held, hasPulse }))) this.member.onEvicted();
+    this.observer.noteWrite();
+    this.lastBeatAt = this.runtime.clock.now();
+    if (held) void this.pulse.close();
+    else if (this.presence!.isLockless?.()) void this.keepPulse(hasPulse);
+  }
+
+  private async keepPulse(isOnRoster: boolean): Promise<void> {
+    await this.pulse.keepOpen();
+    if (isOnRoster || !this.pulse.isReady) return;
+    // Observers go by a new pulse only once a heartbeat has announced it.
+    this.lastBeatAt = -Infinity;
+    this.heartbeat?.hurry();
   }
 }

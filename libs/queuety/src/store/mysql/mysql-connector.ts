@@ -1,14 +1,15 @@
-import { connect, isIP } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import type * as Mysql from 'mysql2';
 import { DataSource, type DataSourceOptions, type QueryRunner } from 'typeorm';
 import type { DatabaseException } from '../../core/exceptions.js';
+import type { Relay, RelaySocket } from '../driver.js';
 import { TABLES } from '../schema/entities.js';
-import { CONNECT_TIMEOUT_MS, type Connector, KEEP_ALIVE_MS } from '../server/connection.js';
+import { checkRelayable, CONNECT_TIMEOUT_MS, type Connector, KEEP_ALIVE_MS } from '../server/connection.js';
 import { explainMissing } from '../server/load-package.js';
 import { OpenSockets } from '../server/open-sockets.js';
 import type { DriverOptions, ServerOptions } from '../server/server-options.js';
 import { resolveTls, type TlsOptions } from '../server/tls-options.js';
-import { queryUntraced } from './mysql-connection.js';
+import { queryUntraced, send } from './mysql-connection.js';
 import { mysqlDialect } from './mysql-dialect.js';
 import { fromMysqlError } from './mysql-errors.js';
 import { OwnConnection } from './own-connection.js';
@@ -50,6 +51,7 @@ export class MysqlConnector implements Connector<OwnConnection> {
   private constructor(
     private readonly dataSource: DataSource,
     private readonly where: string,
+    private readonly connectThrough: (newSocket: () => RelaySocket) => Mysql.Connection,
   ) {}
 
   static async open({ driver, tls }: ServerOptions, prefix: string): Promise<MysqlConnector> {
@@ -63,14 +65,19 @@ export class MysqlConnector implements Connector<OwnConnection> {
   ): Promise<MysqlConnector> {
     const { default: mysql } = await import('mysql2').catch(explainMissing('mysql2', 'MySQL or MariaDB'));
     const address = driver.socketPath ?? `${driver.host ?? 'localhost'}:${driver.port ?? 3306}`;
-    const createPool = (): Mysql.Pool =>
-      mysql
-        .createPool({
-          ...driver,
-          ...FIXED_OPTIONS,
-          ...(tls && secure(mysql, driver, tls)),
-        } as Mysql.PoolOptions)
-        .on('connection', takeOver);
+    const options = {
+      ...driver,
+      ...FIXED_OPTIONS,
+      ...(tls && secure(mysql, driver, tls)),
+    } as Mysql.PoolOptions;
+    const createPool = (): Mysql.Pool => mysql.createPool(options).on('connection', takeOver);
+    const connectThrough = (newSocket: () => RelaySocket): Mysql.Connection => {
+      checkRelayable(driver);
+      const { socketPath, port = 3306, host = 'localhost' } = driver;
+      // `_host` is explained in `secure`.
+      const stream = Object.assign(newSocket().connect(socketPath ?? Number(port), host), { _host: host });
+      return mysql.createConnection({ ...options, stream, compress: false }).on('error', () => {});
+    };
     const dataSource = new DataSource({
       type: 'mysql',
       connectorPackage: 'mysql2',
@@ -78,7 +85,7 @@ export class MysqlConnector implements Connector<OwnConnection> {
       database: driver.database,
       entities: TABLES.map((table) => table.toEntity(mysqlDialect, prefix)),
     } as DataSourceOptions);
-    const connector = new MysqlConnector(dataSource, `${address}/${driver.database}`);
+    const connector = new MysqlConnector(dataSource, `${address}/${driver.database}`, connectThrough);
     try {
       await dataSource.initialize();
       return connector;
@@ -111,6 +118,15 @@ export class MysqlConnector implements Connector<OwnConnection> {
       connection.destroy();
       throw error;
     }
+  }
+
+  async relay(statement: string, newSocket: () => RelaySocket): Promise<Relay> {
+    const raw = this.connectThrough(newSocket) as Mysql.PoolConnection & Relay['writer'];
+    this.sockets.add((raw as unknown as { stream: Socket }).stream);
+    const run = (statements: string[]): Promise<unknown> =>
+      send(raw, statements).catch((error: unknown) => Promise.reject(this.translate(error)));
+    await run([...SESSION_SETUP, 'SET SESSION wait_timeout = 3600']);
+    return { writer: raw, run: () => run([statement]) };
   }
 
   close(): Promise<void> {

@@ -5,6 +5,8 @@ import type {
   ClaimStatements,
   Driver,
   Presence,
+  Relay,
+  RelaySocket,
   ServerLink,
   TransactionOptions,
   Work,
@@ -12,7 +14,7 @@ import type {
 import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
-import { raw, type Spelling, spellingOf, sql } from '../sql.js';
+import { raw, type Spelling, spellingOf, type Sql, sql } from '../sql.js';
 import { changeSchema } from './change-schema.js';
 import { mysqlClaim } from './mysql-claim.js';
 import { MysqlConnector } from './mysql-connector.js';
@@ -32,6 +34,7 @@ export class MysqlDriver implements Driver {
   private readonly presences: Presences<OwnConnection>;
 
   private constructor(
+    private readonly connector: MysqlConnector,
     private readonly pool: Pool<OwnConnection>,
     server: ServerFacts,
     private readonly prefix: string,
@@ -51,7 +54,7 @@ export class MysqlDriver implements Driver {
     try {
       const server = await connector.meetServer();
       const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
-      return new MysqlDriver(pool, server, prefix, clock);
+      return new MysqlDriver(connector, pool, server, prefix, clock);
     } catch (error) {
       await connector.close();
       throw error;
@@ -101,6 +104,10 @@ export class MysqlDriver implements Driver {
 
   presence(workerId: number): Presence {
     return this.presences.of(workerId);
+  }
+
+  relay(statement: Sql, newSocket: () => RelaySocket): Promise<Relay> {
+    return this.connector.relay(statement.spell(this.linkBasics().spelling), newSocket);
   }
 
   absent(workerIds: number[]): Promise<number[]> {

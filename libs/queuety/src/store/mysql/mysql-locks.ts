@@ -25,15 +25,25 @@ export function namedLocks(
     workOn,
 
     async lock(connection, workerId) {
+      if (!connection.keepsLocks) return false;
+      const name = lockName(workerId);
       try {
-        const [row] = await workOn(connection, (session) => {
+        const [[lock], [check]] = await workOn(connection, (session) => {
           session.defer(sql`SET SESSION wait_timeout = ${DAY_SECONDS}`);
-          return session.all<{ got: number }>(sql`SELECT GET_LOCK(${lockName(workerId)}, 0) AS got`);
+          // A proxy that shares the server's sessions makes up an id, and there the lock could outlive the worker.
+          const isDirect = sql`CONNECTION_ID() % ${2 ** 32} = ${connection.announcedId}`;
+          return Promise.all([
+            session.all<{ got: number }>(sql`SELECT GET_LOCK(${name}, 0) AS got FROM DUAL WHERE ${isDirect}`),
+            session.all<{ free: number }>(sql`SELECT IS_FREE_LOCK(${name}) AS free`),
+          ]);
         });
-        return row!.got === 1;
+        // Another proxy may say that it has taken the lock, and take none.
+        connection.keepsLocks = lock !== undefined && check?.free === 0;
+        return connection.keepsLocks && lock!.got === 1;
       } catch (error) {
         // Galera and other clusters refuse with various errors, the catch-all 1105 among them. All leave the connection open.
         if (!connection.isOpen) throw error;
+        connection.keepsLocks = false;
         return false;
       }
     },

@@ -26,6 +26,11 @@ export class OwnConnection extends Connection {
     this.greeting = _handshakePacket?.serverVersion ?? '';
   }
 
+  /** The id that the server, or a proxy before it, announced for this connection. It has 32 bits. */
+  get announcedId(): number {
+    return this.raw.threadId;
+  }
+
   send(statements: string[]): Promise<MysqlReply[]> {
     return this.watch(send(this.raw, statements));
   }

@@ -1,7 +1,9 @@
 import type { Socket } from 'node:net';
 import type Pg from 'pg';
 import type { DatabaseException } from '../../core/exceptions.js';
+import type { RelaySocket } from '../driver.js';
 import {
+  checkRelayable,
   CONNECT_TIMEOUT_MS,
   Connection,
   type Connector,
@@ -49,7 +51,8 @@ export class PostgresConnection extends Connection {
   async checkForPooler(): Promise<void> {
     const [reply] = await this.send([{ text: 'SELECT pg_backend_pid() AS pid', values: [] }]);
     const { processID } = this.client as Pg.Client & { processID: number };
-    if ((reply!.rows[0] as { pid: number }).pid === processID) this.prepared = new PreparedStatements();
+    this.keepsLocks = (reply!.rows[0] as { pid: number }).pid === processID;
+    if (this.keepsLocks) this.prepared = new PreparedStatements();
   }
 
   send(statements: readonly Statement[]): Promise<Reply[]> {
@@ -93,10 +96,11 @@ export class PostgresConnector implements Connector<PostgresConnection> {
     return fromPostgresError(error, `The database at ${this.where}`);
   }
 
-  connect(): Promise<PostgresConnection> {
+  connect(newSocket?: () => RelaySocket): Promise<PostgresConnection> {
+    if (newSocket) checkRelayable(this.options);
     const { ssl, isOptional } = this.tls;
-    return this.connectWith(ssl).catch((error: Error) =>
-      isOptional && lacksTls(error) ? this.connectWith(false) : Promise.reject(error),
+    return this.connectWith(ssl, newSocket).catch((error: Error) =>
+      isOptional && lacksTls(error) ? this.connectWith(false, newSocket) : Promise.reject(error),
     );
   }
 
@@ -104,17 +108,21 @@ export class PostgresConnector implements Connector<PostgresConnection> {
     return this.sockets.close(() => this.connections.forEach((connection) => connection.end()));
   }
 
-  private newClient(ssl: Pg.ClientConfig['ssl']): Pg.Client {
+  private newClient(ssl: Pg.ClientConfig['ssl'], newSocket?: () => RelaySocket): Pg.Client {
     return new this.Client({
       fallback_application_name: 'queuety',
       ...this.options,
       ...FIXED_OPTIONS,
+      ...(newSocket && { stream: newSocket }),
       ssl,
     });
   }
 
-  private async connectWith(ssl: Pg.ClientConfig['ssl']): Promise<PostgresConnection> {
-    const client = this.newClient(ssl);
+  private async connectWith(
+    ssl: Pg.ClientConfig['ssl'],
+    newSocket?: () => RelaySocket,
+  ): Promise<PostgresConnection> {
+    const client = this.newClient(ssl, newSocket);
     const { stream } = client.connection;
     // A statement gets its error through its callback. After any other, the connection is of no more use.
     client.on('error', () => stream.destroy());

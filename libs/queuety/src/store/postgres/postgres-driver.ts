@@ -9,6 +9,8 @@ import type {
   Dialect,
   Driver,
   Presence,
+  Relay,
+  RelaySocket,
   ServerLink,
   TransactionOptions,
   Work,
@@ -16,7 +18,7 @@ import type {
 import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
-import { raw, spellingOf, sql } from '../sql.js';
+import { raw, spellingOf, type Sql, sql } from '../sql.js';
 import { LOCAL_SETTINGS, localSettings } from './local-settings.js';
 import type { Statement } from './pipeline.js';
 import { postgresClaim } from './postgres-claim.js';
@@ -40,6 +42,7 @@ export class PostgresDriver implements Driver {
   private readonly presences: Presences<PostgresConnection>;
 
   private constructor(
+    private readonly connector: PostgresConnector,
     private readonly pool: Pool<PostgresConnection>,
     server: ServerFacts,
     private readonly prefix: string,
@@ -76,7 +79,7 @@ export class PostgresDriver implements Driver {
       const server = await readServerFacts(connection, connector.where, options.schema);
       const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
       pool.adopt(connection);
-      return new PostgresDriver(pool, server, prefix, clock);
+      return new PostgresDriver(connector, pool, server, prefix, clock);
     } catch (error) {
       await connector.close();
       throw error;
@@ -121,6 +124,14 @@ export class PostgresDriver implements Driver {
 
   presence(workerId: number): Presence {
     return this.presences.of(workerId);
+  }
+
+  async relay(statement: Sql, newSocket: () => RelaySocket): Promise<Relay> {
+    const connection = await this.connector.connect(newSocket);
+    return {
+      writer: connection.socket,
+      run: () => this.workOn(connection, (session) => session.run(statement), []),
+    };
   }
 
   absent(workerIds: number[]): Promise<number[]> {

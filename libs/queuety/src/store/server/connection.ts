@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { clearTimeout, setTimeout } from 'node:timers';
-import type { DatabaseException } from '../../core/exceptions.js';
+import { type DatabaseException, InvalidInputException } from '../../core/exceptions.js';
 
 export const CONNECT_TIMEOUT_MS = 10_000;
 export const KEEP_ALIVE_MS = 10_000;
@@ -16,6 +16,9 @@ export function afterSilence(milliseconds: number, giveUp: () => void): () => vo
 
 /** One of Queuety's own connections. It gives up on a silent server, which the drivers do not. */
 export abstract class Connection {
+  /** False once it is known that a lock would not last exactly as long as this connection. */
+  keepsLocks = true;
+
   constructor(
     readonly socket: Socket,
     protected readonly translate: (error: unknown) => DatabaseException,
@@ -45,6 +48,11 @@ export abstract class Connection {
       );
     });
   }
+}
+
+/** An app's own `stream` option makes the socket in the main thread, where no other thread can write to it. */
+export function checkRelayable({ stream }: { [option: string]: unknown }): void {
+  if (stream) throw new InvalidInputException("That connection cannot use the driver's `stream` option.");
 }
 
 export interface Connector<C extends Connection> {

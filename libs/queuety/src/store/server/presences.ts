@@ -39,6 +39,7 @@ export class Presences<C extends Connection> {
     this.workers.add(workerId);
     return {
       use: (work) => this.turns.runExclusive(() => this.use(workerId, work)),
+      isLockless: () => this.connection?.keepsLocks === false,
       release: () => this.turns.runExclusive(() => this.release(workerId)),
     };
   }

@@ -1,6 +1,9 @@
 /** A live worker whose connection has closed is back within 2 or 3 seconds. */
 const RECONNECT_WITHIN_MS = 8000;
 
+/** Long enough for a worker to give up on a connection that does not answer, and to open another. */
+const PULSE_WITHIN_MS = 20_000;
+
 /** What one observer knows of one worker's silence. */
 export interface Silence {
   /** The worker's own `staleTimeout`. */
@@ -24,4 +27,12 @@ export interface Silence {
 export function isLost({ staleMs, observedMs, unlockedMs, earlierMs }: Silence): boolean {
   const creditMs = Math.max(0, Math.min(earlierMs, staleMs - RECONNECT_WITHIN_MS));
   return unlockedMs >= RECONNECT_WITHIN_MS || observedMs + creditMs >= staleMs;
+}
+
+/**
+ * A worker without a lock has a thread that sends a pulse while its event loop is blocked. It is taken for killed after
+ * 20 seconds with neither a heartbeat nor a pulse, which are counted in the same way as `staleTimeout`.
+ */
+export function hasPulseStopped(silence: Pick<Silence, 'observedMs' | 'earlierMs'>): boolean {
+  return isLost({ ...silence, staleMs: PULSE_WITHIN_MS, unlockedMs: 0 });
 }

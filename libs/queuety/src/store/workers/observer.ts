@@ -1,27 +1,34 @@
 import type { Clock } from '../../core/clock.js';
 import { idsOf } from '../../core/collections.js';
 import type { Store } from '../store.js';
-import { isLost } from './is-lost.js';
-import { readMissingWorkers, readWorkers, type WorkerInfo } from './roster.js';
+import { hasPulseStopped, isLost } from './is-lost.js';
+import { PULSE_MS, QUIET_MS, readMissingWorkers, readWorkers, type WorkerInfo } from './roster.js';
 
 /** A worker that an observer has not heard from since it last polled, or sees for the first time. */
 export interface SilentWorker {
   id: number;
   /** Missing if jobs, hooks or revocations name a worker that has no row. */
   row?: WorkerInfo & { silentMs: number };
-  isLockFree: boolean;
+  /** Its lock is free or its pulse has stopped. Otherwise it may be frozen or blocked. */
+  seemsDead: boolean;
   /** Whether it is worth waiting for `isLost`. */
   looksLost: boolean;
   isLost: boolean;
 }
 
-/** The last signs of life of one worker. `heardAt` and `unlockedAt` are readings of the stopwatch. */
-interface Signs {
-  heartbeatAt: number | undefined;
-  heardAt: number;
-  /** Missing while the lock is held. */
-  unlockedAt?: number;
+/** A heartbeat or a pulse. `seenAt` is a reading of the stopwatch, and `earlierMs` is the sign's age by then. */
+interface Sign {
+  value: number | null | undefined;
+  seenAt: number;
   earlierMs: number;
+}
+
+/** The last signs of life of one worker. */
+interface Signs {
+  heartbeat: Sign;
+  pulse: Sign;
+  /** A reading of the stopwatch. Missing while the lock is held. */
+  unlockedAt?: number;
 }
 
 /** Leaves room for the write itself, and for a timer that fires late. */
@@ -75,7 +82,7 @@ export class Observer {
       ...missing.map((id) => ({ id })),
     ];
     const silent = workers.filter(
-      ({ id, row }) => !this.signs.has(id) || this.signs.get(id)!.heartbeatAt === row?.heartbeatAt,
+      ({ id, row }) => !this.signs.has(id) || this.signs.get(id)!.heartbeat.value === row?.heartbeatAt,
     );
     const lockers = idsOf(silent.filter(({ row }) => row?.hasPresence));
     const free = new Set(lockers.length > 0 ? await (await store.driver()).absent(lockers) : []);
@@ -92,13 +99,20 @@ export class Observer {
       const headStartMs = Math.max(0, Math.min(HEAD_START_MS, unwatchedMs, row?.silentMs ?? 0));
       signs.unlockedAt = isLockFree ? (signs.unlockedAt ?? now - headStartMs) : undefined;
       const silence = {
+        ...this.silenceSince(signs.heartbeat),
         staleMs: row?.staleMs ?? Infinity,
-        observedMs: this.connectedMs - signs.heardAt,
         unlockedMs: this.connectedMs - Math.max(signs.unlockedAt ?? now, this.reconnectedAt),
-        earlierMs: signs.earlierMs,
       };
-      const looksLost = isLockFree || row.silentMs >= row.staleMs;
-      return { id, row, isLockFree, looksLost, isLost: isLost(silence) };
+      const pulse = row?.pulse == null ? undefined : this.silenceSince(signs.pulse);
+      const isPulseGone = pulse !== undefined && hasPulseStopped(pulse);
+      const isPulseLate = pulse !== undefined && pulse.earlierMs + pulse.observedMs >= QUIET_MS;
+      return {
+        id,
+        row,
+        seemsDead: isLockFree || isPulseGone,
+        looksLost: isLockFree || isPulseLate || row.silentMs >= row.staleMs,
+        isLost: isPulseGone || isLost(silence),
+      };
     });
   }
 
@@ -108,11 +122,22 @@ export class Observer {
     return this.connectedMs + Math.max(0, Math.min(gapMs, this.writesEveryMs * LATENESS));
   }
 
+  private silenceSince({ seenAt, earlierMs }: Sign): { observedMs: number; earlierMs: number } {
+    return { observedMs: this.connectedMs - seenAt, earlierMs };
+  }
+
   private signsOf(id: number, row: SilentWorker['row'], unwatchedMs: number): Signs {
     const known = this.signs.get(id);
-    if (known && known.heartbeatAt === row?.heartbeatAt) return known;
-    // A heartbeat that is new since the last poll is no older than that poll, whatever the database's clock says.
-    const earlierMs = Math.min(row?.silentMs ?? 0, known ? unwatchedMs : Infinity);
-    return { heartbeatAt: row?.heartbeatAt, heardAt: this.polledAt, earlierMs };
+    // A sign that is new since the last poll is no older than that poll, whatever the database's clock says.
+    const sign = (value: Sign['value'], ageMs: number): Sign => ({
+      value,
+      seenAt: this.polledAt,
+      earlierMs: Math.min(ageMs, known ? unwatchedMs : Infinity),
+    });
+    const silentMs = row?.silentMs ?? 0;
+    const pulse = sign(row?.pulse, silentMs - (row?.pulse ?? 0) * PULSE_MS);
+    if (!known || known.heartbeat.value !== row?.heartbeatAt)
+      return { heartbeat: sign(row?.heartbeatAt, silentMs), pulse };
+    return known.pulse.value === pulse.value ? known : { ...known, pulse };
   }
 }

@@ -49,7 +49,7 @@ export async function recoverJobsNow(store: Store): Promise<number> {
 /** For workers whose process is known to have ended, so that there is no silence to wait for. */
 export async function recoverDeadWorkers(store: Store, ids: readonly number[]): Promise<void> {
   for (const row of (await store.read(readWorkers)).filter(({ id }) => ids.includes(id)))
-    await dismissNow(store, row.id, lossOf({ row, isLockFree: true }));
+    await dismissNow(store, row.id, lossOf({ row, seemsDead: true }));
 }
 
 async function recoverLost(store: Store, workers: readonly SilentWorker[]): Promise<number> {
@@ -65,14 +65,14 @@ async function recoverLost(store: Store, workers: readonly SilentWorker[]): Prom
 
 /** A worker whose row is locked is in the middle of a claim or a heartbeat. */
 async function isStillSilent({ session }: Transaction, { id, row }: SilentWorker): Promise<boolean> {
-  const [current] = await session.all<{ heartbeatAt: number }>(
-    sql`SELECT heartbeat_at FROM ${WORKERS} WHERE id = ${id} ${row ? SKIP_LOCKED : FOR_UPDATE}`,
+  const [current] = await session.all<{ heartbeatAt: number; pulse: number | null }>(
+    sql`SELECT heartbeat_at, pulse FROM ${WORKERS} WHERE id = ${id} ${row ? SKIP_LOCKED : FOR_UPDATE}`,
   );
-  return current?.heartbeatAt === row?.heartbeatAt;
+  return current?.heartbeatAt === row?.heartbeatAt && current?.pulse === row?.pulse;
 }
 
-function lossOf({ row, isLockFree }: Pick<SilentWorker, 'row' | 'isLockFree'>): Outcome {
-  const fate = isLockFree ? 'died' : 'stayed silent for longer than staleTimeout';
+function lossOf({ row, seemsDead }: Pick<SilentWorker, 'row' | 'seemsDead'>): Outcome {
+  const fate = seemsDead ? 'died' : 'stayed silent for longer than staleTimeout';
   const message = row
     ? `Its worker (process ${row.pid} on ${row.host}) ${fate}.`
     : 'The database has no record of its worker.';

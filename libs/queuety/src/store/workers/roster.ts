@@ -5,7 +5,7 @@ import { wakeLimits } from '../limits/wake-limits.js';
 import { upsertRows } from '../rows.js';
 import { HOOKS, JOBS, REVOCATIONS, type WorkerRow, WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { FOR_UPDATE, NOTHING, NOW, sql, variable } from '../sql.js';
+import { FOR_UPDATE, NOTHING, NOW, type Sql, sql, variable } from '../sql.js';
 import type { Store } from '../store.js';
 
 export interface WorkerProfile extends Scope {
@@ -23,12 +23,20 @@ const NO_PROFILE: WorkerProfile = { handlers: [], queues: null, concurrency: 0, 
 
 export type WorkerInfo = Omit<WorkerRow, 'profile'> & { profile: WorkerProfile };
 
-export type NewWorker = Pick<WorkerInfo, 'id' | 'host' | 'pid' | 'profile' | 'hasPresence' | 'staleMs'>;
+export type NewWorker = Pick<
+  WorkerInfo,
+  'id' | 'host' | 'pid' | 'profile' | 'hasPresence' | 'pulse' | 'staleMs'
+>;
 
 /** The worker was given up for lost, and its jobs have gone to others. */
 export class Evicted extends Error {}
 
 export const HEARTBEAT_MS = 2000;
+
+/** How often a worker without a lock sends a `Pulse` while it misses its heartbeats. */
+export const PULSE_MS = 3000;
+/** Ten minutes of them. A worker that is blocked for longer goes by its `staleTimeout` alone. */
+export const MOST_PULSES = 200;
 
 /** Two missed heartbeats. Such a worker may keep its jobs, but nobody waits for it to take more. */
 export const QUIET_MS = 5000;
@@ -57,13 +65,19 @@ export async function lockOwnRow(session: Session, id: number): Promise<void> {
 export async function beat(
   session: Session,
   id: number,
-  { running, held }: { running: number; held: boolean },
+  { running, held, hasPulse }: { running: number; held: boolean; hasPulse: boolean },
 ): Promise<boolean> {
+  // A worker with neither may only be waiting for a stalled connection of its own to give up the lock.
+  const presence = held || hasPulse ? sql`, has_presence = ${held}` : NOTHING;
   const { changed } = await session.run(sql`
-    UPDATE ${WORKERS} SET heartbeat_at = ${NOW}, running = ${variable(running)}
-      ${held ? sql`, has_presence = 1` : NOTHING}
+    UPDATE ${WORKERS} SET heartbeat_at = ${NOW}, running = ${variable(running)}, pulse = ${hasPulse ? 0 : null} ${presence}
     WHERE id = ${id}`);
   return changed > 0;
+}
+
+/** It leaves the heartbeat alone, so that nobody waits for a blocked worker, and `staleTimeout` still applies. */
+export function pulseStatement(id: number): Sql {
+  return sql`UPDATE ${WORKERS} SET pulse = NULLIF(pulse + 1, ${MOST_PULSES}) WHERE id = ${id}`;
 }
 
 /** Changes nothing, but fails or waits where a heartbeat would, as on a read-only server. */
