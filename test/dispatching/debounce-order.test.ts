@@ -56,14 +56,6 @@ onEveryEngine('an older debounced payload', (database) => {
     expect(ran).toEqual(['v1', 'v2', 'dependent']);
   });
 
-  it('is not retried after a newer one that 0.1.0 stored', async () => {
-    const { ran, send, flushAfter } = await setUp({ maxAttempts: 3, backoff: ['1h'] });
-    await send('v2');
-    await database.query('DELETE FROM queuety_replacements');
-    expect([await flushAfter(1), await flushAfter('1h')]).toEqual([1, 0]);
-    expect(ran).toEqual(['v1', 'v2']);
-  });
-
   it('is retried while it is the latest', async () => {
     const { queuety, ran, failing, first, flushAfter } = await setUp({ maxAttempts: 2, backoff: [60] });
     await flushAfter(60);

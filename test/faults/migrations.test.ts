@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { boot, handler } from '../support/app.js';
-import { createDatabase, serverEngines } from '../support/engines.js';
+import { createDatabase, mysqlEngines, serverEngines } from '../support/engines.js';
 import { Test } from '@nestjs/testing';
 import { QueuetyModule } from 'queuety';
 import { startWorker } from './faulty-worker.js';
@@ -29,21 +29,22 @@ describe.each(['sqlite', ...serverEngines])('migrations on %s', (engine) => {
     await expectWorking(database);
   });
 
-  it.each([1, 8, -2, -1])('are finished by the next boot, when cut off at statement %i', async (cut) => {
-    const database = await emptyDatabase();
-    const module = await Test.createTestingModule({
-      imports: [QueuetyModule.forRoot({ database: database.url })],
-    }).compile();
-    const statements = await module.get(ENGINE).store.pendingMigrations();
-    await module.close();
-    const script = statements.slice(0, cut);
-    // On PostgreSQL and SQLite they are one transaction, which a crash rolls back.
-    if (script[0].startsWith('BEGIN')) script.push('ROLLBACK');
-    for (const part of engine === 'postgres' ? [script.join(';')] : script) await database.query(part);
+  // On PostgreSQL and SQLite a migration is one transaction. test/upgrades cuts off the upgrade of a database with jobs.
+  it.runIf(mysqlEngines.includes(engine)).each([8, -1])(
+    'are finished by the next boot, when cut off at statement %i',
+    async (cut) => {
+      const database = await emptyDatabase();
+      const module = await Test.createTestingModule({
+        imports: [QueuetyModule.forRoot({ database: database.url })],
+      }).compile();
+      const statements = await module.get(ENGINE).store.pendingMigrations();
+      await module.close();
+      await database.query(statements.slice(0, cut).join(';'));
 
-    await expect(boot(database, { migrate: false })).rejects.toThrow('Run "queuety migrate"');
-    await expectWorking(database);
-  });
+      await expect(boot(database, { migrate: false })).rejects.toThrow('Run "queuety migrate"');
+      await expectWorking(database);
+    },
+  );
 
   it('stop code that is older than the schema', async () => {
     const database = await emptyDatabase();

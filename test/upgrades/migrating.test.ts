@@ -1,53 +1,61 @@
-import { Test } from '@nestjs/testing';
 import { createConnection } from 'mysql2/promise';
-import { QueuetyModule } from 'queuety';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { boot, eventually, handler } from '../support/app.js';
-import { mysqlEngines } from '../support/engines.js';
+import { mysqlEngines, tablesOf } from '../support/engines.js';
 import { start } from '../support/processes.js';
-import { allEngines, emptyDatabase, FIXTURES, loadFixture } from './support.js';
+import { allEngines, FIXTURES, loadFixture, unopenedStore } from './support.js';
 
 const migrate = ({ url }) => start('dist/esm/cli/main.js', { args: ['migrate', '--database', url] });
 
-/** Returns every row that the fixture had, with the columns that it had. */
-async function readRows({ rows, query }) {
-  const tables = Object.keys(rows).filter(
-    (table) => rows[table].length > 0 && !/migrations|versions/.test(table),
-  );
+/** What schema version 3 calls the tables and columns of the fixtures. */
+const NEW_NAMES = {
+  queuety_runs: 'queuety_job_groups',
+  queuety_gates: 'queuety_limits',
+  queuety_lines: 'queuety_wait_lists',
+  tier: 'priority_rank',
+  head_tier: 'head_rank',
+  run_id: 'job_group_id',
+  gate: 'limit_key',
+  has_lines: 'has_wait_lists',
+  last_chance: 'manual_retry',
+  queue_guessed: 'unresolved',
+};
+const DROPPED = /migrations|versions|pauses|rates|overrides|throttles|^kept_|^outage_/;
+/** The migration has a worker place each job that has not started. The other tests here show that such jobs then run. */
+const PLACE = /^(state|wait_list|wait_order|worker_id|leased_until|queue_guessed)$/;
+
+/** Returns every row of the fixture's tables, with the columns that they had. */
+async function readRows({ rows, query }, names = {}) {
+  const tables = Object.keys(rows).filter((table) => rows[table].length > 0 && !DROPPED.test(table));
   const asText = (table, row) =>
     Object.keys(rows[table][0])
-      .map((column) => String(row[column]))
+      .filter((column) => !DROPPED.test(column) && !(Number(row.started_at) === 0 && PLACE.test(column)))
+      .map((column) => String(row[names[column] ?? column]))
       .join();
-  const read = async (table) => [
-    table,
-    (await query(`SELECT * FROM ${table} ${table === 'queuety_jobs' ? "WHERE handler <> 'debounced'" : ''}`))
-      .map((row) => asText(table, row))
-      .toSorted(),
-  ];
+  const read = async (table) => {
+    // The migration replays debounced workflows, which additions.test.ts checks.
+    const kept = table === 'queuety_jobs' ? "WHERE handler <> 'debounced'" : '';
+    const stored = await query(`SELECT * FROM ${names[table] ?? table} ${kept}`);
+    return [table, stored.map((row) => asText(table, row)).toSorted()];
+  };
   return Object.fromEntries(await Promise.all(tables.map(read)));
 }
 
 async function expectMigrated(database, before) {
-  // Apart from debounced workflows, the kind of a spent budget is the only stored value that a migration changes.
-  const queuety_gates = before.queuety_gates.map((row) =>
-    row.replace(/^((?:job|run):\d+),budget,/, '$1,spending,'),
-  );
-  expect(await readRows(database)).toEqual({ ...before, queuety_gates });
-  const versions = await database.query('SELECT * FROM queuety_versions ORDER BY version');
-  expect(versions.map((row) => [row.version, String(row.oldest_release)])).toEqual([
-    [2, '0.1.0'],
-    [3, '0.3.0'],
-  ]);
-  // An earlier release refuses to start if this table has a version that it does not know.
-  expect(await database.query('SELECT version FROM queuety_migrations ORDER BY version')).toEqual([
-    { version: 1 },
-    { version: 3 },
-  ]);
+  const queuety_jobs = before.queuety_jobs.map((row) => row.replaceAll('{"gate":', '{"limitKey":'));
+  const limits = before.queuety_gates.map((row) => row.replace(/^((?:job|run):\d+),budget,/, '$1,spending,'));
+  // A rate that 0.1.0 counted under a key of its own gains a row.
+  const queuety_gates = expect.arrayContaining(limits);
+  expect(await readRows(database, NEW_NAMES)).toEqual({ ...before, queuety_jobs, queuety_gates });
+  const versions = await database.query('SELECT version FROM queuety_migrations ORDER BY version');
+  expect(versions.at(-1)).toEqual({ version: 3 });
+  expect(
+    (await tablesOf(database)).filter((name) => /progress|versions|gates|lines|runs/.test(name)),
+  ).toEqual([]);
 }
 
 describe.each(FIXTURES)('the migration from %s on %s', (version, engine) => {
-  it('keeps every row and records each version, when it is run three times at once', async () => {
+  it('keeps every row, when it is run three times at once', async () => {
     const database = await loadFixture(version, engine);
     const before = await readRows(database);
     await expect(boot(database, { migrate: false })).rejects.toThrow(/out of date.*queuety migrate/);
@@ -64,51 +72,59 @@ describe.each(FIXTURES)('the migration from %s on %s', (version, engine) => {
   });
 });
 
-describe.each(allEngines)('the migration from 0.2.0 on %s', (engine) => {
-  it('can be repeated, whichever statement it was cut off after', async () => {
+describe.each(mysqlEngines)('a migration that is cut off on %s', (engine) => {
+  it('goes on from there, whichever statement it was', async () => {
     const database = await loadFixture('0.2.0', engine);
     const before = await readRows(database);
-    const module = await Test.createTestingModule({
-      imports: [QueuetyModule.forRoot({ database: database.url })],
-    }).compile();
-    onTestFinished(() => module.close());
-    const statements = await module.get(ENGINE).store.pendingMigrations();
-    // A second queue in the same database lends its connections, so that nothing migrates the first one yet.
-    const driver = await (await boot(database, { tablePrefix: 'other_' })).app.get(ENGINE).store.driver();
+    const store = await unopenedStore(database);
+    const driver = await store.connect();
+    onTestFinished(() => driver.close());
 
-    // Each round repeats the statements of the one before, as a boot after a crash does.
-    for (let cut = 1; cut < statements.length; cut++) {
-      const script = statements.slice(0, cut);
-      // PostgreSQL's are one transaction, which ends with its connection.
-      await (engine === 'postgres' ? database.query(script.join(';')) : driver.changeSchema(script));
-      await expect(boot(database, { migrate: false })).rejects.toThrow(/out of date.*queuety migrate/);
+    // Each round is cut off after one more change and before that change is counted, so the next round repeats it.
+    const isCount = (statement) => statement.startsWith('INSERT INTO `queuety_migration_progress`');
+    for (let statements; (statements = await store.pendingMigrations()).length > 0;) {
+      const cut = statements.flatMap((statement, at) => (isCount(statement) ? at + 2 : []))[1];
+      await driver.changeSchema(async () => statements.slice(0, cut));
     }
-    await driver.changeSchema(statements);
-    await driver.changeSchema(statements);
     await expectMigrated(database, before);
     await boot(database, { migrate: false });
   });
-});
 
-describe.each(allEngines)('the schema version on %s', (engine) => {
-  it.each([true, false])('may be later, if it only adds (migrate: %s)', async (mayMigrate) => {
-    const database = await emptyDatabase(engine);
-    await boot(database);
-    await database.query('ALTER TABLE queuety_jobs ADD COLUMN mood text');
-    await database.query("INSERT INTO queuety_versions VALUES (99, '0.3.0')");
-    const { queuety } = await boot(database, { migrate: mayMigrate, providers: [handler('mail')] });
-    await queuety.dispatch('mail');
-    expect(await queuety.flush()).toBe(1);
-  });
+  it('has changed nothing if the account may not drop tables', async () => {
+    const database = await loadFixture('0.2.0', engine);
+    const [before, tables] = [await readRows(database), await tablesOf(database)];
+    const name = new URL(database.url).pathname.slice(1);
+    await database.query(
+      `CREATE USER ${name}; GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, INDEX ON ${name}.* TO ${name}`,
+    );
+    onTestFinished(() => database.query(`DROP USER ${name}`));
+    const url = Object.assign(new URL(database.url), { username: name }).href;
 
-  it('names the release to upgrade to, if it does more', async () => {
-    const database = await emptyDatabase(engine);
-    await boot(database);
-    await database.query('INSERT INTO queuety_migrations VALUES (99)');
-    await database.query("INSERT INTO queuety_versions VALUES (99, '7.1.0')");
-    await expect(boot(database)).rejects.toThrow('Upgrade the queuety package to 7.1.0 or later');
+    await expect(boot({ ...database, url })).rejects.toThrow('DROP command denied');
+    expect([await readRows(database), await tablesOf(database)]).toEqual([before, tables]);
+    await database.query(`GRANT DROP ON ${name}.* TO ${name}`);
+    await boot({ ...database, url });
   });
 });
+
+describe.each(allEngines.filter((engine) => !mysqlEngines.includes(engine)))(
+  'a migration on %s',
+  (engine) => {
+    it('has changed nothing if it is cut off at its last statement', async () => {
+      const database = await loadFixture('0.2.0', engine);
+      const before = await readRows(database);
+      const store = await unopenedStore(database);
+      const statements = (await store.pendingMigrations()).toSpliced(-1, 0, 'SELECT no_such_column');
+      const driver = await store.connect();
+      onTestFinished(() => driver.close());
+
+      await expect(driver.changeSchema(async () => statements)).rejects.toThrow('no_such_column');
+      expect(await readRows(database)).toEqual(before);
+      await boot(database);
+      await expectMigrated(database, before);
+    });
+  },
+);
 
 describe.each(mysqlEngines)('a migration on %s', (engine) => {
   const INSERT = `

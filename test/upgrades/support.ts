@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
+import { Test } from '@nestjs/testing';
 import * as current from 'queuety';
 import { expect, onTestFinished } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
@@ -33,10 +34,11 @@ async function connect({ engine, url }) {
   };
 }
 
-/** A database as the release left it. The files in `writer` say what it holds. */
-export async function loadFixture(version: string, engine: string) {
+/** A database as the release left it. The files in `writer` say what it holds. `edit` may change its rows first. */
+export async function loadFixture(version: string, engine: string, edit = (_rows) => {}) {
   const path = new URL(`fixtures/${version}-${engine}.json.gz`, import.meta.url);
   const { statements, ...fixture } = JSON.parse(String(gunzipSync(readFileSync(path))));
+  edit(fixture.rows);
   const database = await emptyDatabase(engine);
   const connection = await connect(database);
   const quote = engine === 'postgres' ? '"' : '`';
@@ -52,6 +54,15 @@ export async function loadFixture(version: string, engine: string) {
   await connection.query('COMMIT');
   await connection.end();
   return { ...database, ...fixture };
+}
+
+/** A store that has not migrated its database. */
+export async function unopenedStore({ url }) {
+  const module = await Test.createTestingModule({
+    imports: [current.QueuetyModule.forRoot({ database: url })],
+  }).compile();
+  onTestFinished(() => module.close());
+  return module.get(ENGINE).store;
 }
 
 /** Boots the current code on a fixture, a minute after its worker was killed. All work now gives `'after'`. */

@@ -41,8 +41,8 @@ export function rateTargetOf({ key, windowMs, weighted }: Rate, handler: string)
   return rateTarget(typeof key === 'string' ? key : handler, windowMs, weighted);
 }
 
-/** `series` tells apart the counts that one key can have. It is part of the stored limit, so it never changes. */
-function windowDemand(rate: Rate, subject: Subject, series: Charge, charge: Charge, counted: string): Demand {
+function windowDemand(rate: Rate, subject: Subject, charge: Charge, counted: string): Demand {
+  const series = charge === 'failure' ? 'failure' : 'start';
   const key = rate.key === undefined ? null : keyFor(rate.key, subject, "the rate limit's key");
   const handler = typeof rate.key === 'string' ? null : subject.handler;
   return {
@@ -63,19 +63,14 @@ export function isKeyedWindow(label: string, handler: string): boolean {
   return label.startsWith(handler + KEY_SEPARATOR);
 }
 
-/**
- * Rates that differ only in `max` or `countFailures` share one count. Schema version 1 stores a second count for
- * rates that spell out `countFailures: true`. They take from both, so that a window that is spent there stays spent.
- */
+/** Rates that differ only in `max` or `countFailures` share one count. */
 export function rateDemands(rate: Rate, subject: Subject): Demand[] {
   const charge = rate.countFailures === false ? 'start' : 'every-start';
-  const counted = rate.weighted ? 'cost units' : 'runs';
-  const series: Charge[] = rate.countFailures ? ['start', 'every-start'] : ['start'];
-  return series.map((each) => windowDemand(rate, subject, each, charge, counted));
+  return [windowDemand(rate, subject, charge, rate.weighted ? 'cost units' : 'runs')];
 }
 
 export function failureDemand(rate: Rate, subject: Subject): Demand {
-  return windowDemand(rate, subject, 'failure', 'failure', 'failures');
+  return windowDemand(rate, subject, 'failure', 'failures');
 }
 
 /** A job without a limit still counts against the other jobs of its group. */

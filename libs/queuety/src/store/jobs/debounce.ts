@@ -8,7 +8,7 @@ import type { Transaction } from '../transaction.js';
 import { setDeadlines } from './deadlines.js';
 import type { NewJob } from './insert-jobs.js';
 import { type JobFacts, lockJobs, NO_LEASE } from './job-facts.js';
-import { chooseSeparate, dropOldPayloads, IN_PAYLOADS, writePayloads } from './payloads.js';
+import { dropOldPayloads, IN_PAYLOADS, isLarge, writePayloads } from './payloads.js';
 import { place } from './place.js';
 import { expiryOf, orderKeyOf, orderOf, withOptions } from './stored-options.js';
 import { isUnderWay } from './under-way.js';
@@ -33,20 +33,16 @@ export async function debounce(
   for (const [digest] of contested) holders.delete(digest);
   for (const job of waiting) holders.set(job.uniqueKey!, job.id);
 
-  const [now, separate] = await Promise.all([
-    tx.now(),
-    chooseSeparate(tx, waiting.map(update)),
-    dropOldPayloads(tx, idsOf(waiting)),
-  ]);
+  const [now] = await Promise.all([tx.now(), dropOldPayloads(tx, idsOf(waiting))]);
   const jobs = waiting.map((job) => updated(job, update(job), now));
   writePayloads(
     tx,
     jobs
-      .filter((job) => separate.has(update(job)))
+      .filter((job) => isLarge(update(job)))
       .map((job) => ({ jobId: job.id, payload: update(job).payload })),
   );
   updateRows(tx.session, JOBS, jobs, {
-    payload: (job) => (separate.has(update(job)) ? IN_PAYLOADS : update(job).payload),
+    payload: (job) => (isLarge(update(job)) ? IN_PAYLOADS : update(job).payload),
     payloadLength: (job) => update(job).payload.length,
     options: (job) => job.options,
     unresolved: (job) => job.unresolved,

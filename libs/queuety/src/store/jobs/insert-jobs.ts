@@ -7,7 +7,7 @@ import { flipPriority, State, type Unresolved, WAITS_FOR_JOB, WAITS_FOR_TIME } f
 import { NOW, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { recordDeadlines } from './deadlines.js';
-import { chooseSeparate, IN_PAYLOADS, writePayloads } from './payloads.js';
+import { IN_PAYLOADS, isLarge, writePayloads } from './payloads.js';
 import { type Placement, placementOf, tellWorkers } from './place.js';
 import { recordArrivals } from './record-arrivals.js';
 import { expiryOf, orderOf } from './stored-options.js';
@@ -73,7 +73,7 @@ function deadlineOfNew(job: NewJob, now: number): number | null {
 type Placed = Placement & { job: NewJob; expiresAt: number | null };
 
 /** Columns that no job of a statement needs are left out of it, which most statements gain from. */
-function rowsOf(placed: readonly Placed[], separate: ReadonlySet<NewJob>): Values<JobRow>[] {
+function rowsOf(placed: readonly Placed[]): Values<JobRow>[] {
   const waits = placed.some(({ state }) => state !== State.Ready);
   const isSpecial = placed.some(
     ({ job }) => job.attemptsPinned || job.unresolved || (job.options ?? job.uniqueKey ?? job.jobGroupId),
@@ -89,7 +89,7 @@ function rowsOf(placed: readonly Placed[], separate: ReadonlySet<NewJob>): Value
       createdAt: NOW,
       availableAt,
       payloadLength: job.payload.length,
-      payload: separate.has(job) ? IN_PAYLOADS : job.payload,
+      payload: isLarge(job) ? IN_PAYLOADS : job.payload,
     };
     if (waits) {
       row.afterId = job.afterId ?? null;
@@ -111,23 +111,19 @@ function rowsOf(placed: readonly Placed[], separate: ReadonlySet<NewJob>): Value
 
 /** The rows of jobs with no large payload, for a caller that sends the INSERT itself. It records no deadline. */
 export const bareRowsOf = (jobs: readonly NewJob[]): Values<JobRow>[] =>
-  rowsOf(
-    jobs.map((job) => ({ job, ...placementOfNew(job), expiresAt: null })),
-    new Set(),
-  );
+  rowsOf(jobs.map((job) => ({ job, ...placementOfNew(job), expiresAt: null })));
 
 /** Adds the rows as they are, with no look at keys or prerequisites. Returns the ids in order. */
 export async function insertJobs(tx: Transaction, jobs: readonly NewJob[]): Promise<number[]> {
-  const separate = await chooseSeparate(tx, jobs);
   const now = jobs.some(expiryOf) ? await tx.now() : 0;
   const stored: Stored[] = [];
   for (const chunk of statementsOf(jobs)) {
     const placed = chunk.map((job) => ({ job, ...placementOfNew(job), expiresAt: deadlineOfNew(job, now) }));
-    const ids = await tx.session.insert(JOBS, rowsOf(placed, separate));
+    const ids = await tx.session.insert(JOBS, rowsOf(placed));
     placed.forEach(({ job, state, waitList, expiresAt }, at) => {
       const [id, { handler, queue }] = [ids[at]!, job];
       stored.push({ id, handler, queue, rank: flipPriority(job.priority), state, waitList, expiresAt });
-      if (separate.has(job)) writePayloads(tx, [{ jobId: id, payload: job.payload }]);
+      if (isLarge(job)) writePayloads(tx, [{ jobId: id, payload: job.payload }]);
       tx.announce({ type: 'dispatched', id, handler, queue });
     });
   }

@@ -1,7 +1,7 @@
-import { distinct, idsOf } from '../../core/collections.js';
+import { idsOf } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import { deleteRows, selectEach, upsertRows } from '../rows.js';
-import { HANDLERS, JOBS, type PayloadRow, PAYLOADS, RETENTIONS, WORKERS } from '../schema/entities.js';
+import { JOBS, type PayloadRow, PAYLOADS } from '../schema/entities.js';
 import { FOR_UPDATE, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -9,18 +9,15 @@ import type { Transaction } from '../transaction.js';
 // A binary log gets a job's whole row twice at each change of state, so a large payload has a row of its own.
 //
 // Invariant: the job's `payload` column decides. It holds either the payload or IN_PAYLOADS, and only with IN_PAYLOADS does the
-// other row count. Example: release 0.1.0 debounces such a job, and overwrites the column. Its payload wins, and the
-// other row goes when the job does.
+// other row count.
 
-/** Not JSON, so it is no job's payload, and a release that does not know it cannot run a job with it. */
+/** Not JSON, so it is no job's payload. */
 export const IN_PAYLOADS = 'in the payloads table';
 
 const LONGEST_INLINE = 65_536;
 const SWEEP_CHUNK = 1000;
 
-type WithPayload = { handler: string; payload: string };
-
-export const isLarge = ({ payload }: WithPayload): boolean => payload.length > LONGEST_INLINE;
+export const isLarge = ({ payload }: { payload: string }): boolean => payload.length > LONGEST_INLINE;
 
 /** NULL where the job's own column has the payload. The jobs table must be named `job`. */
 export const SEPARATE_PAYLOAD = sql`
@@ -35,38 +32,6 @@ export async function readPayloads(session: Session, ids: readonly number[]): Pr
       sql`SELECT id, payload, ${SEPARATE_PAYLOAD} AS separate FROM ${JOBS.by(undefined, 'AS job')} WHERE id IN (${slice})`,
   );
   return new Map(rows.map(({ id, payload, separate }) => [id, separate ?? payload]));
-}
-
-/** Returns those of the jobs whose payloads are to have rows of their own. */
-export async function chooseSeparate<Job extends WithPayload>(
-  tx: Transaction,
-  jobs: readonly Job[],
-): Promise<Set<Job>> {
-  const large = jobs.filter(isLarge);
-  if (large.length === 0) return new Set();
-  const read = (session: Session) => readInlineOnly(session, distinct(large.map(({ handler }) => handler)));
-  // In a caller's transaction a read may be a lock, and heartbeats must not wait for one.
-  const inlineOnly = await (tx.readOutside?.(read) ?? read(tx.session));
-  return new Set(large.filter(({ handler }) => !inlineOnly.has(handler)));
-}
-
-/**
- * Returns the handlers whose jobs may go to a worker of release 0.1.0, which would bury one that has IN_PAYLOADS. Such a
- * worker states no retention, in its profile or in the retentions table. So it is all of them while one is on the
- * roster, and otherwise those that only such workers have had.
- */
-async function readInlineOnly(session: Session, handlers: readonly string[]): Promise<Set<string>> {
-  const [oldWorkers, oldHandlers] = await Promise.all([
-    session.all(sql`SELECT id FROM ${WORKERS} WHERE profile NOT LIKE ${'%"retentionMs":%'} LIMIT 1`),
-    selectEach<{ name: string }>(
-      session,
-      handlers,
-      (slice) => sql`
-        SELECT name FROM ${HANDLERS}
-        WHERE name IN (${slice}) AND NOT EXISTS (SELECT 1 FROM ${RETENTIONS} WHERE handler = name)`,
-    ),
-  ]);
-  return new Set(oldWorkers.length > 0 ? handlers : oldHandlers.map(({ name }) => name));
 }
 
 export function writePayloads(tx: Transaction, rows: readonly PayloadRow[]): void {
@@ -95,7 +60,7 @@ export async function deletePayloads(tx: Transaction, ids: readonly number[]): P
   deleteRows(tx.session, PAYLOADS, idsOf(rows));
 }
 
-/** Drops the payloads of jobs that were deleted by hand, or by release 0.1.0. */
+/** Drops the payloads of jobs that were deleted by hand. */
 export async function* sweepPayloads(store: Store): AsyncGenerator<void> {
   for (let after: number | undefined = 0; after !== undefined; yield) {
     const from: number = after;

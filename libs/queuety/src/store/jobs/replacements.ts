@@ -1,6 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { selectEach, updateRows, upsertRows } from '../rows.js';
-import { JOBS, KEYS, type ReplacementRow, REPLACEMENTS } from '../schema/entities.js';
+import { JOBS, type ReplacementRow, REPLACEMENTS } from '../schema/entities.js';
 import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { type Cascade, redirectCascades } from './cascades.js';
@@ -8,16 +8,12 @@ import { lockDependents } from './dependents.js';
 import { cancelled, endJobs } from './end-jobs.js';
 import type { JobFacts } from './job-facts.js';
 import { linkDependents } from './link-dependents.js';
-import { unblock } from './unblock.js';
 
 // A debounced job that has started cannot take a new payload, so the dispatch makes a successor and records it here.
 // The older job is then not retried: version 1 fails, version 2 is made, and the retry of version 1 is cancelled.
 // The record is a row of its own, because a caller's transaction must not lock a job that a worker has to settle.
 
 type Keyed = Pick<JobFacts, 'id' | 'uniqueKey'>;
-
-/** In place of the id of a successor that is not known any more. */
-const ENDED = -1;
 
 export function recordReplacements(tx: Transaction, replacements: readonly ReplacementRow[]): void {
   upsertRows(tx.session, REPLACEMENTS, replacements);
@@ -38,19 +34,8 @@ export async function readSuccessors(tx: Transaction, jobs: readonly Keyed[]): P
  * never run. It still does, unless a later one has got there first.
  */
 export async function readOutdated(tx: Transaction, jobs: readonly Keyed[]): Promise<Map<number, number>> {
-  // Schema version 1 recorded no successors. There, a later job has taken the key, or has ended and dropped it.
-  const rows = await selectEach<{ id: number; successorId: number }>(
-    tx.session,
-    idsOf(jobs),
-    (slice) => sql`
-      SELECT id, COALESCE(successor_id, latest.job_id, ${ENDED}) AS successor_id FROM ${JOBS}
-        LEFT JOIN ${REPLACEMENTS} AS replaced ON replaced.job_id = id
-        LEFT JOIN ${KEYS} AS latest ON latest.digest = unique_key AND started_at > 0
-      WHERE id IN (${slice}) AND (successor_id IS NOT NULL OR started_at > 0)`,
-  );
-  const outdated = new Map<number, number>();
-  for (const { id, successorId } of rows)
-    if (successorId !== id && !(await isUnstartedFrom(tx, id))) outdated.set(id, successorId);
+  const outdated = await readSuccessors(tx, jobs);
+  for (const id of outdated.keys()) if (await isUnstartedFrom(tx, id)) outdated.delete(id);
   return outdated;
 }
 
@@ -70,8 +55,7 @@ export async function endReplaced(
   replaced: readonly { job: JobFacts; successorId: number }[],
 ): Promise<void> {
   if (replaced.length === 0) return;
-  const reasonOf = (id: number): string =>
-    `${id === ENDED ? 'A later job' : `Job ${id}`} has a newer payload for its debounce key.`;
+  const reasonOf = (id: number): string => `Job ${id} has a newer payload for its debounce key.`;
   await endJobs(
     tx,
     replaced.map(({ job, successorId }) => cancelled({ ...job, hasDependents: 0 }, reasonOf(successorId))),
@@ -92,11 +76,6 @@ export async function moveDependents(tx: Transaction, cascades: readonly Cascade
     ...job,
     afterId: successors.get(job.afterId!)!,
   }));
-  const waiting = dependents.filter(({ afterId }) => afterId !== ENDED);
-  updateRows(tx.session, JOBS, waiting, { afterId: (job) => job.afterId });
-  await linkDependents(tx, waiting);
-  await unblock(
-    tx,
-    dependents.filter(({ afterId }) => afterId === ENDED),
-  );
+  updateRows(tx.session, JOBS, dependents, { afterId: (job) => job.afterId });
+  await linkDependents(tx, dependents);
 }

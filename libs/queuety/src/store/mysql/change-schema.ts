@@ -24,14 +24,17 @@ const DONE_ALREADY: Record<string, RegExp> = {
 type Send = (statement: string) => Promise<void>;
 
 export async function changeSchema(send: Send, plan: () => Promise<string[]>): Promise<void> {
-  await send(`SET SESSION wait_timeout = ${IDLE_SECONDS}`);
+  // Only MariaDB reads such a comment. Its time limit for statements would also end the wait for the lock.
+  await send(`SET SESSION wait_timeout = ${IDLE_SECONDS} /*M!, max_statement_time = 0 */`);
   // A Galera cluster may refuse named locks. There the user has to migrate from one process.
   await send(`DO GET_LOCK(${LOCK}, ${YEAR_SECONDS})`).catch(() => undefined);
   const statements = await plan();
   await send('SET SESSION lock_wait_timeout = 1');
   for (const statement of statements) await sendUntilDone(send, statement);
   await send(`DO RELEASE_LOCK(${LOCK})`).catch(() => undefined);
-  await send('SET SESSION lock_wait_timeout = DEFAULT, wait_timeout = DEFAULT');
+  await send(
+    'SET SESSION lock_wait_timeout = DEFAULT, wait_timeout = DEFAULT /*M!, max_statement_time = DEFAULT */',
+  );
 }
 
 async function sendUntilDone(send: Send, statement: string): Promise<void> {

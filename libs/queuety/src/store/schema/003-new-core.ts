@@ -14,8 +14,9 @@ const STEPS: Step[] = [
   renameStoredPermits,
   moveReservations,
   keepLimitsBetweenRuns,
+  recordMissingSuccessors,
   replayDebouncedWorkflows,
-  addWorkerPulse,
+  changeWorkerColumns,
   mergeControls,
   narrowWakeUps,
   addIncomingJobs,
@@ -73,6 +74,25 @@ function keepLimitsBetweenRuns(change: SchemaChanges): string[] {
   ];
 }
 
+/**
+ * Release 0.1.0 did not record which job has replaced a debounced job that had started. The sign is that the older job
+ * no longer has its key. A successor that has been purged since is recorded as job -1, and what waited for it is due.
+ */
+function recordMissingSuccessors({ table }: SchemaChanges): string[] {
+  const [jobs, replacements] = [table('jobs'), table('replacements')];
+  const latest = `SELECT MAX(later.id) FROM ${jobs} AS later WHERE later.id > job.id AND later.unique_key = job.unique_key`;
+  return [
+    `INSERT INTO ${replacements} (job_id, successor_id) SELECT job.id, COALESCE((${latest}), -1) FROM ${jobs} AS job ` +
+      `LEFT JOIN ${replacements} AS known ON known.job_id = job.id ` +
+      `LEFT JOIN ${table('keys')} AS own ON own.digest = job.unique_key AND own.job_id = job.id ` +
+      `WHERE job.state <= 5 AND job.started_at > 0 AND job.awaits IS NULL AND job.options LIKE '%"debounced":true%' ` +
+      'AND known.job_id IS NULL AND own.job_id IS NULL',
+    `UPDATE ${jobs} SET state = 1, wait_list = 'time', wait_order = available_at, after_id = NULL ` +
+      `WHERE wait_list = 'job' AND wait_order IN (SELECT job_id FROM ${replacements} WHERE successor_id = -1) ` +
+      `AND COALESCE(options, '') NOT LIKE '%"orderKey":%'`,
+  ];
+}
+
 function replayDebouncedWorkflows({ table }: SchemaChanges): string[] {
   const jobs = table('jobs');
   const isKeyless = `state < 5 AND awaits IS NOT NULL AND permits IS NULL AND options LIKE '%"debounced":true%'`;
@@ -88,8 +108,11 @@ function replayDebouncedWorkflows({ table }: SchemaChanges): string[] {
   ];
 }
 
-function addWorkerPulse(change: SchemaChanges): string[] {
-  return [change.addColumn('workers', 'pulse', 'int', 'NULL')];
+function changeWorkerColumns(change: SchemaChanges): string[] {
+  return [
+    ...change.dropColumns('workers', ['outage_from', 'outage_until']),
+    change.addColumn('workers', 'pulse', 'int', 'NULL'),
+  ];
 }
 
 function mergeControls(change: SchemaChanges): string[] {

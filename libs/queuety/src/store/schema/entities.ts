@@ -477,9 +477,6 @@ export interface WorkerRow {
   running: number;
   startedAt: number;
   heartbeatAt: number;
-  /** The latest outage that this worker lived through. */
-  outageFrom: number | null;
-  outageUntil: number | null;
   /** For a worker without a lock: the pulses that its thread has sent since the last heartbeat. Null if it has no such thread. */
   pulse: number | null;
 }
@@ -496,8 +493,6 @@ export const WORKERS = new Table<WorkerRow>('workers', {
     running: 'int=0',
     startedAt: 'bigint',
     heartbeatAt: 'bigint',
-    outageFrom: 'bigint?',
-    outageUntil: 'bigint?',
     pulse: 'int?',
   },
 });

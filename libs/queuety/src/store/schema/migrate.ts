@@ -4,6 +4,8 @@ import { raw, sql } from '../sql.js';
 import { firstTables } from './001-first-tables.js';
 import { additions } from './002-additions.js';
 import { newCore } from './003-new-core.js';
+import { mergeRateCounts } from './003-rate-counts.js';
+import { describeRefusal, findLiveWorkers } from './older-workers.js';
 import { SchemaChanges } from './schema-changes.js';
 
 // The migrations table has a row for each schema version, and every release refuses to start if it finds a version that
@@ -22,11 +24,13 @@ const LAST_REPEATABLE = 2;
 export interface SchemaState {
   /** The latest migration that has finished, or zero. */
   version: number;
-  /** How many statements of the next migration have run. */
-  statementsDone: number;
+  /** How many statements of the next migration have run, if it has begun. */
+  statementsDone?: number;
+  /** Statements that depend on the stored rows, and go before the next migration. */
+  preparation?: string[];
 }
 
-export const NO_TABLES: SchemaState = { version: 0, statementsDone: 0 };
+export const NO_TABLES: SchemaState = { version: 0 };
 
 /** The statements that bring the tables from this state to the latest version. */
 export function migrationStatements(dialect: Dialect, prefix: string, from: SchemaState): string[] {
@@ -40,20 +44,22 @@ export function migrationStatements(dialect: Dialect, prefix: string, from: Sche
     if (version <= LAST_REPEATABLE) return [...statements, recordOnce];
     // The row's key stops a second transaction before it changes anything.
     if (dialect.canRollBackDdl) return [record, ...statements];
-    const done = version === from.version + 1 ? from.statementsDone : 0;
+    const done = version === from.version + 1 ? from.statementsDone : undefined;
     return withProgress(change, version, [recordOnce, ...statements], done);
   });
-  return all.length > 0 ? dialect.migration(all) : [];
+  return all.length > 0 ? dialect.migration([...(from.preparation ?? []), ...all]) : [];
 }
 
-function withProgress(change: SchemaChanges, version: number, statements: string[], done: number): string[] {
+function withProgress(change: SchemaChanges, version: number, statements: string[], done?: number): string[] {
   const progress = change.table(PROGRESS);
   const replace = change.dialect.onConflict(['version'], ['statements_done']);
   const count = (statementsDone: number): string =>
     `INSERT INTO ${progress} VALUES (${version}, ${statementsDone}) ${replace}`;
   return [
+    // An account without the right to drop and rename tables fails here, while the earlier release can still start.
+    ...(done === undefined ? [change.dropTable(PROGRESS)] : []),
     ...change.createTable(PROGRESS, ['version int NOT NULL PRIMARY KEY', 'statements_done int NOT NULL']),
-    ...statements.flatMap((statement, at) => (at < done ? [] : [count(at), statement])),
+    ...statements.flatMap((statement, at) => (at < (done ?? 0) ? [] : [count(at), statement])),
     change.dropTable(PROGRESS),
   ];
 }
@@ -79,20 +85,42 @@ async function readState(session: Session, prefix: string, database: string): Pr
   const progress = dialect.canRollBackDdl ? undefined : await readLatest(PROGRESS);
   if (progress) return { version: progress.version - 1, statementsDone: progress.statementsDone };
   // Release 0.2.0 recorded schema version 2 in a table of its own.
-  return { version: recorded === 1 && (await has('versions')) ? 2 : recorded, statementsDone: 0 };
+  return { version: recorded === 1 && (await has('versions')) ? 2 : recorded };
 }
 
-/** Throws if the tables need a later release than this one. */
-export async function readSchemaState(driver: Driver, prefix: string): Promise<SchemaState> {
-  const read = () => driver.session((session) => readState(session, prefix, driver.description));
-  // Another process may finish its migration, and drop PROGRESS, just after that table was found.
-  return read().catch((error: unknown) =>
-    error instanceof MissingTableException ? read() : Promise.reject(error),
+/** Another process may drop or rename a table just after `work` has found it. The second try sees that migration. */
+function besideMigrations<T>(work: () => Promise<T>): Promise<T> {
+  return work().catch((error: unknown) =>
+    error instanceof MissingTableException ? work() : Promise.reject(error),
   );
 }
 
+/** Whether the tables are as an earlier release has left them. */
+const isUntouched = ({ version, statementsDone }: SchemaState): boolean =>
+  version > 0 && version < MIGRATIONS.length && statementsDone === undefined;
+
+async function readPrepared(session: Session, prefix: string, database: string): Promise<SchemaState> {
+  const state = await readState(session, prefix, database);
+  if (!isUntouched(state) || state.version > 2) return state;
+  return {
+    ...state,
+    preparation: await mergeRateCounts(session, new SchemaChanges(session.dialect, prefix)),
+  };
+}
+
+/** Reads all that `migrationStatements` needs to know of a database. */
+export function readSchemaState(driver: Driver, prefix: string): Promise<SchemaState> {
+  return besideMigrations(() =>
+    driver.session((session) => readPrepared(session, prefix, driver.description)),
+  );
+}
+
+/** Throws if the tables need a later release than this one, or need a migration that may not run. */
 export async function ensureSchema(driver: Driver, prefix: string, mayMigrate: boolean): Promise<void> {
-  const { version } = await readSchemaState(driver, prefix);
+  const read = () =>
+    besideMigrations(() => driver.session((session) => readState(session, prefix, driver.description)));
+  const state = await read();
+  const { version } = state;
   if (version < MIGRATIONS.length && !mayMigrate) {
     throw new QueuetyException(
       `Queuety's tables in ${driver.description} are ${version === 0 ? 'missing' : 'out of date'}. ` +
@@ -100,10 +128,14 @@ export async function ensureSchema(driver: Driver, prefix: string, mayMigrate: b
         (version === 0 ? " If the queue exists, check the database, the schema and the tables' prefix." : ''),
     );
   }
+  const workers = isUntouched(state) ? await findLiveWorkers(driver) : [];
+  // If another process has migrated meanwhile, these may be workers of this release.
+  if (workers.length > 0 && isUntouched(await read()))
+    throw new QueuetyException(describeRefusal(driver.description, workers));
   await driver.adopt?.();
   if (version === MIGRATIONS.length) return;
-  // Another process may migrate while this one waits for its turn, so the state is read again.
-  await driver.changeSchema(async (session) =>
-    migrationStatements(driver.dialect, prefix, await readState(session, prefix, driver.description)),
-  );
+  // The plan reads the state again, because another process may migrate while this one waits for its turn.
+  const plan = async (session: Session): Promise<string[]> =>
+    migrationStatements(driver.dialect, prefix, await readPrepared(session, prefix, driver.description));
+  await besideMigrations(() => driver.changeSchema(plan));
 }

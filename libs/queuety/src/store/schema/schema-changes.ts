@@ -4,7 +4,7 @@ import type { ColumnKind, Dialect } from '../driver.js';
 export class SchemaChanges {
   constructor(
     readonly dialect: Dialect,
-    private readonly prefix: string,
+    readonly prefix: string,
   ) {}
 
   readonly table = (name: string): string => `\`${this.prefix}${name}\``;
