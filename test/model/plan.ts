@@ -1,4 +1,5 @@
 import type { Random } from './harness/random.js';
+import { concurrencyFrom } from './workload/catalog.js';
 import { DISPATCHES } from './workload/dispatches.js';
 import { TRAIT_NAMES } from './workload/generator.js';
 import { OPERATIONS } from './workload/operator.js';
@@ -15,9 +16,10 @@ export function planFrom(random: Random) {
   return {
     workers: random.pick([1, 1, 1, 2, 2, 2, 3]),
     worker: {
-      concurrency: random.pick([1, 2, 4, 10]),
+      concurrency: concurrencyFrom(random),
       maxCostUnits: random.pick([undefined, undefined, undefined, 5]),
     },
+    usesWork: random.chance(0.5),
     workersStartLate: random.chance(0.2),
     dispatcherHasHandlers: random.chance(0.5),
     odds: Object.fromEntries([...traits].map((name) => [name, random.pick([0.15, 0.3, 0.6])])),

@@ -1,4 +1,4 @@
-import type { QueuetyOptions } from 'queuety';
+import type { Concurrency, QueuetyOptions, RunningWorker } from 'queuety';
 import type { ModelDatabase } from './harness/database.js';
 import { Process } from './harness/process.js';
 import type { Random } from './harness/random.js';
@@ -19,6 +19,11 @@ export class World {
   readonly dispatcher: Process;
   /** All that have ever started. */
   readonly workers: Process[] = [];
+  /** Each worker's `concurrency` over time, and the way to change it if `work()` has started the worker. */
+  readonly slots = new Map<
+    Process,
+    { running?: RunningWorker; changes: { order: number; concurrency: Concurrency }[] }
+  >();
 
   constructor(
     readonly database: ModelDatabase,
@@ -27,7 +32,7 @@ export class World {
     readonly history: History,
   ) {
     this.time = history.time;
-    this.generator = new Generator(random, history, plan.odds, plan.dispatcherHasHandlers);
+    this.generator = new Generator(random, history, plan.odds);
     this.dispatcher = new Process('the dispatcher', history);
   }
 
@@ -51,7 +56,10 @@ export class World {
       const worker = new Process(`w${this.workers.length + 1}`, this.history);
       this.workers.push(worker);
       this.history.note(`${worker.name} starts`);
-      await this.boot(worker, true, { ...this.plan.worker, shutdownTimeout: 1 });
+      const options = { ...this.plan.worker, shutdownTimeout: 1 };
+      await this.boot(worker, true, !this.plan.usesWork && options);
+      const running = this.plan.usesWork ? worker.queuety.work(options) : undefined;
+      this.slots.set(worker, { running, changes: [{ order: 0, concurrency: options.concurrency }] });
     }
     await this.time.settle();
   }

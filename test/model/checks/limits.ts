@@ -64,14 +64,18 @@ export function checkThrottles({ history }: World) {
 }
 
 /** A worker keeps to its own `concurrency` and `maxCostUnits`. An idle worker takes one job of any cost. */
-export function checkWorkerCapacity({ history, plan }: World) {
-  const { concurrency, maxCostUnits = Infinity } = plan.worker;
+export function checkWorkerCapacity({ history, plan, slots }: World) {
+  const { maxCostUnits = Infinity } = plan.worker;
   for (const run of history.runs) {
     const runs = history.runs
       .filter(isRunningAtStartOf(run))
       .filter(({ process }) => process === run.process);
     const cost = runs.reduce((sum, { spec }) => sum + costOf(spec), 0);
-    const fits = runs.length <= concurrency && (cost <= maxCostUnits || runs.length === 1);
+    const { concurrency } = slots.get(run.process)!.changes.findLast(({ order }) => order < run.start.order)!;
+    const sizes = typeof concurrency === 'number' ? { '*': concurrency } : concurrency;
+    const poolOf = ({ queue }: Run) => (queue in sizes ? queue : '*');
+    const inPool = runs.filter((other) => poolOf(other) === poolOf(run));
+    const fits = inPool.length <= sizes[poolOf(run)] && (cost <= maxCostUnits || runs.length === 1);
     history.expect(fits, `${run.process.name} ran ${namesOf(runs)} at once, which is more than it may.`);
   }
 }

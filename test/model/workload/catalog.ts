@@ -1,4 +1,6 @@
 import { ThrottlesExceptions, WithoutOverlapping } from 'queuety';
+import type { Concurrency } from 'queuety';
+import type { Random } from '../harness/random.js';
 import type { Spec } from './spec.js';
 
 // The handlers of the app, and what the docs say that each limit means for a job. All handlers follow their job's
@@ -97,4 +99,10 @@ export function demandsOf(spec: Spec, queue: string): Demand[] {
     group in BUDGETS.groups && budget(group, BUDGETS.groups[group]),
     queue in BUDGETS.queues && budget(queue, BUDGETS.queues[queue]),
   ].filter(Boolean);
+}
+
+/** A number of slots for all queues, or for one queue apart from the others. */
+export function concurrencyFrom(random: Random): Concurrency {
+  const count = () => random.pick([1, 2, 4, 10]);
+  return random.chance(0.35) ? { [random.pick(QUEUES)]: count(), '*': count() } : count();
 }

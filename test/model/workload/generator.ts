@@ -1,7 +1,6 @@
 import type { Random } from '../harness/random.js';
 import type { History } from '../history.js';
 import { ABSENT, QUEUES } from './catalog.js';
-import { avoidKnownFaults } from './known-faults.js';
 import { type Call, callsOf, type Mishap, type Spec, type Work } from './spec.js';
 
 /** Where a job is dispatched, which decides the options that it may have. */
@@ -92,7 +91,6 @@ export class Generator {
     private readonly history: History,
     /** How likely a job is to have each trait. */
     private readonly odds: Record<string, number>,
-    readonly dispatcherHasHandlers: boolean,
   ) {}
 
   /** A job with no traits. */
@@ -118,7 +116,6 @@ export class Generator {
     for (const [name, apply] of Object.entries(TRAITS))
       if (this.random.chance(this.odds[name] ?? 0)) apply(spec, this, place);
     if (place === 'schedule') spec.options = { queue: spec.options.queue, priority: spec.options.priority };
-    avoidKnownFaults(spec, place, this.dispatcherHasHandlers);
     return spec;
   }
 

@@ -1,7 +1,7 @@
 import { InvalidInputException, JobNotFoundException, JobStatusException } from 'queuety';
 import { ancestorsOf, isLive, type Job, nameOf, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
-import { QUEUES, TARGETS } from './catalog.js';
+import { concurrencyFrom, QUEUES, TARGETS } from './catalog.js';
 import { callsOf, describe, payloadOf } from './spec.js';
 
 // What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
@@ -91,7 +91,20 @@ export async function sendEvent(world: World, job: Job | undefined) {
   if (await attempt(world, world.queuety.send(job.id, 'go', data))) job.eventsSent.push(data);
 }
 
+function setConcurrency({ random, history, runningWorkers, slots }: World) {
+  const worker = runningWorkers.length > 0 ? random.pick(runningWorkers) : undefined;
+  const { running, changes } = slots.get(worker!) ?? {};
+  if (!running) return;
+  const concurrency = concurrencyFrom(random);
+  changes!.push({
+    order: history.note(`${worker!.name} gets ${JSON.stringify(concurrency)} slots`).order,
+    concurrency,
+  });
+  running.setConcurrency(concurrency);
+}
+
 export const OPERATIONS: Record<string, (world: World) => unknown> = {
+  setConcurrency,
   cancel: (world) => steerJob(world, 'cancel', pickJob(world, mayBeLive)),
   bury: (world) => steerJob(world, 'bury', pickJob(world, mayBeLive)),
   retry: (world) =>

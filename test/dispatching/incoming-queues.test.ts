@@ -7,7 +7,7 @@ const mail = (name = 'mail') => handler(name, undefined, { queue: 'emails' });
 const completes = (queuety, queue: string, completed: number) =>
   eventually(async () => expect(await queuety.stats(queue)).toMatchObject({ completed }));
 
-onEveryEngine('a job whose queue was guessed', (database) => {
+onEveryEngine('a job whose dispatcher did not know its queue', (database) => {
   it.each(['a worker', 'a flush'])(
     "runs as a batch's callback, under %s that names its queues",
     async (kind) => {
@@ -48,7 +48,7 @@ onEveryEngine('a job whose queue was guessed', (database) => {
   });
 });
 
-onEveryServer('a job whose queue was guessed', (database) => {
+onEveryServer('a job whose dispatcher did not know its queue', (database) => {
   it('runs when it commits after the first worker has been and gone', async () => {
     const { queuety } = await boot(database);
     const { manager, commit } = await openTransaction(await appDataSource(database));
