@@ -1,13 +1,13 @@
 import { expect, it } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
-import { ReadyQueues } from '../../libs/queuety/src/worker/ready-queues.js';
+import { ReadyQueues } from '../../libs/queuety/src/worker/pacing/ready-queues.js';
 import { boot, latch } from '../support/app.js';
 import { onEveryServer } from '../support/engines.js';
 
 it("a worker's cursor soon goes back for a job that it passed, also after one slow answer", () => {
   const queues = new ReadyQueues(null);
-  const readAt = (now: number) => queues.nextReads(1, new Set(), now);
-  queues.add('default');
+  const readAt = (now: number) => queues.nextReads(1, new Set(), now, { handlers: ['mail'], queues: null });
+  queues.found(['default'], 0);
   // What a handler that burns CPU does to a claim that is under way.
   queues.advance(readAt(0), [{ queue: 'default', rank: 2, id: 7 }], 300, 300);
 

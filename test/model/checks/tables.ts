@@ -5,7 +5,7 @@ import { LONG_TICK_MS, type World } from '../world.js';
 // Every table must be in one of these three lists, so a new table cannot be forgotten.
 
 /** These have a row for each handler or live worker, however many jobs there have been. */
-const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'controls', 'workers'];
+const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'controls', 'duties', 'workers'];
 
 /** These are empty soon after every job has ended, and the operator has undone every setting. */
 const OWED = ['arrivals', 'cascades', 'orders', 'revocations', 'schedules'];

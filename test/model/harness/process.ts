@@ -11,6 +11,8 @@ import type { History, Moment } from '../history.js';
 /** A process that uses the database this often while the time stands still is in an endless loop. */
 const MOST_CALLS_PER_TICK = 1500;
 
+const LOCK_RETRY_MS = 20;
+
 export const never = () => new Promise<never>(() => {});
 
 /**
@@ -138,6 +140,19 @@ export class Process {
       );
     for (const method of ['session', 'absent']) wrap(outer, method);
     for (const method of ['transaction', 'claim']) wrap(outer, method, 'writes');
+    if (driver.plainSession) {
+      outer.plainSession = driver.plainSession.bind(driver);
+      wrap(outer, 'plainSession');
+    }
+    if (driver.watchTurns) {
+      outer.watchTurns = () => {
+        const turns = driver.watchTurns();
+        for (const method of ['take', 'giveUp']) wrap(turns, method);
+        // MySQL would block on the lock in real time. Here the worker asks for the lock again and again instead.
+        if (!driver.channel) turns.wait = () => time.sleep(LOCK_RETRY_MS);
+        return turns;
+      };
+    }
     if (driver.channel) wrap(driver.channel, 'send');
     outer.presence = (workerId: number) => {
       const presence = driver.presence(workerId);

@@ -50,17 +50,20 @@ export interface Dialect {
    * Unless it `waits`, it fails with a conflict where another transaction has one.
    */
   lockKeys(session: Session, digests: readonly string[], waits: boolean): Promise<KeyRow[]>;
-  /** The `queue` of some ready jobs, by name, without reading the queues that are left out. */
-  findQueues(search: QueueSearch): Sql;
+  /** Selects some ready jobs, without reading those of other handlers or queues. The jobs of one handler come by queue. */
+  findReady(search: ReadySearch): Sql;
 }
 
-export interface QueueSearch {
-  /** The queues after this name, less the `excluded`, and of `only` if that is given. */
+export interface ReadySearch {
+  /** The columns to select. */
+  wanted: Sql;
+  handlers: readonly string[];
+  /** The queues after this name: those of `only` if that is given, and otherwise all but the `excluded`. */
   after: string;
   only: readonly string[] | null;
   excluded: readonly string[];
-  /** What a job must pass. */
-  jobs: Sql;
+  /** What else a job must pass. */
+  free: Sql;
   limit: number;
 }
 
@@ -147,10 +150,27 @@ export interface Relay {
 
 /** Carries short messages between processes. One may be lost, or come from anybody with access to the database. */
 export interface Channel {
-  /** Whether this process hears messages now. It does while it has a worker whose presence is held. */
+  /** Whether this process hears messages now. It does while one of its workers has the turn to watch. */
   readonly isListening: boolean;
   onMessage: (message: string) => void;
   send(message: string): Promise<void>;
+}
+
+export type Turn = 'mine' | 'taken' | 'taken-but-work-waits';
+
+/** How one worker takes turns with other idle workers at watching for jobs. Those that give the same name share a turn. */
+export interface WatchTurns {
+  /**
+   * Takes the turn if it is free, or keeps it. A watcher that does not call this for about a second loses the turn.
+   * Where that loss is noticed late, the call also tests the condition `hasWork`.
+   */
+  take(name: string, hasWork: Sql): Promise<Turn>;
+  /** Resolves when `take` is worth calling again. */
+  wait(name: string): Promise<void>;
+  /** Hands the turn to a waiting worker. */
+  giveUp(): Promise<void>;
+  /** For a worker that stops. Ends a `wait` at once, and only `giveUp` may follow. */
+  stopWaiting(): void;
 }
 
 export type Work<T> = (session: Session) => Promise<T>;
@@ -174,11 +194,15 @@ export interface Driver {
   changeSchema(plan: Work<string[]>): Promise<void>;
   /** Each statement commits on its own. */
   session<T>(work: Work<T>): Promise<T>;
+  /** Where `session` sends settings for the planner: the same without them, for a statement that has only one good plan. */
+  plainSession?<T>(work: Work<T>): Promise<T>;
   transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T>;
   /** Takes one round trip, and holds no lock while it waits for the client. */
   claim<Row>(statements: ClaimStatements): Promise<ClaimOutput<Row>>;
   /** Missing where the engine has no way to wake other processes. */
   readonly channel?: Channel;
+  /** Missing where polls cost no server anything, so that every idle worker watches. */
+  watchTurns?(): WatchTurns;
   presence(workerId: number): Presence;
   /** Connects through a socket from `newSocket`. Missing where a presence is never lockless. */
   relay?(statement: Sql, newSocket: () => RelaySocket): Promise<Relay>;

@@ -11,6 +11,8 @@ export interface AfterCommit {
   events: Announcement[];
   /** Jobs that can now be claimed. */
   ready: ReadyJob[];
+  /** The handlers that have new incoming jobs. */
+  incoming?: string[];
   /** Something else has changed that a worker should look at: a due time, a limit or a hook. */
   shouldPoll: boolean;
   /** Fair jobs have joined their wait lists, which matters to workers as ready jobs do. */

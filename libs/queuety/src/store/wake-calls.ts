@@ -12,11 +12,13 @@ const PAUSE_MS = 4;
 const MOST_KINDS = 4;
 const LAST_CALL_MS = 1000;
 
-/** Tells workers in other processes of jobs that are ready, after their commit. If a call is lost, a poll finds them. */
+/** Tells the watchers in other processes of jobs that are ready, after their commit. If a call is lost, a poll finds them. */
 export class WakeCalls {
   private readonly sender = randomUUID();
-  /** The first job of each queue, handler and priority that has yet to be told of. */
+  /** The oldest job of each queue, handler and priority that has yet to be told of. */
   private readonly untold = new Map<string, ReadyJob>();
+  /** The handlers whose incoming jobs have yet to be told of. */
+  private readonly incoming = new Set<string>();
   private sending: Promise<void> | undefined;
   private hasMore = false;
   private isFinishing = false;
@@ -26,9 +28,14 @@ export class WakeCalls {
     onHeard: (heard: AfterCommit) => void,
   ) {
     channel.onMessage = (message) => {
-      const { sender, ready, hasMore } = fieldsOf(parseStored(message));
-      if (sender !== this.sender && Array.isArray(ready))
-        onHeard({ events: [], ready: ready.filter(isReadyJob), shouldPoll: hasMore === true });
+      const { sender, ready, incoming, hasMore } = fieldsOf(parseStored(message));
+      if (sender === this.sender || !Array.isArray(ready) || !Array.isArray(incoming)) return;
+      onHeard({
+        events: [],
+        ready: ready.filter(isReadyJob),
+        incoming: incoming.filter((handler) => typeof handler === 'string'),
+        shouldPoll: hasMore === true,
+      });
     };
   }
 
@@ -36,17 +43,19 @@ export class WakeCalls {
     return this.channel.isListening;
   }
 
-  send({ ready, hasOpenedTurns = false }: AfterCommit): void {
+  send({ ready, incoming = [], hasOpenedTurns = false }: AfterCommit): void {
     this.hasMore ||= hasOpenedTurns;
+    for (const handler of incoming) this.incoming.add(handler);
     let last: ReadyJob | undefined;
     for (const job of ready) {
       if (this.untold.size > MOST_KINDS) break;
-      if (job.queue === last?.queue && job.handler === last.handler && job.rank === last.rank) continue;
+      const isSameKind = job.queue === last?.queue && job.handler === last.handler && job.rank === last.rank;
+      if (isSameKind && job.id > last!.id) continue;
       const { id, queue, handler, rank } = (last = job);
       const kind = JSON.stringify([queue, handler, rank]);
-      if (!this.untold.has(kind)) this.untold.set(kind, { id, queue, handler, rank });
+      if (id < (this.untold.get(kind)?.id ?? Infinity)) this.untold.set(kind, { id, queue, handler, rank });
     }
-    if (this.untold.size > 0 || this.hasMore) this.sending ??= this.sendAll();
+    if (this.hasNews) this.sending ??= this.sendAll();
   }
 
   async finish(): Promise<void> {
@@ -54,13 +63,19 @@ export class WakeCalls {
     if (this.sending) await endsWithin(LAST_CALL_MS, this.sending);
   }
 
+  private get hasNews(): boolean {
+    return this.untold.size + this.incoming.size > 0 || this.hasMore;
+  }
+
   private async sendAll(): Promise<void> {
-    while (this.untold.size > 0 || this.hasMore) {
+    while (this.hasNews) {
       const ready = [...this.untold.values()].slice(0, MOST_KINDS);
-      const hasMore = this.hasMore || this.untold.size > MOST_KINDS;
-      const message = JSON.stringify({ sender: this.sender, ready, hasMore });
+      const incoming = [...this.incoming].slice(0, MOST_KINDS - ready.length);
+      const hasMore = this.hasMore || this.untold.size + this.incoming.size > MOST_KINDS;
+      const message = JSON.stringify({ sender: this.sender, ready, incoming, hasMore });
       this.hasMore = false;
       this.untold.clear();
+      this.incoming.clear();
       await Promise.allSettled([this.channel.send(message), this.isFinishing || sleep(PAUSE_MS)]);
     }
     this.sending = undefined;

@@ -2,7 +2,7 @@ import { finishCascades } from '../store/jobs/finish-cascades.js';
 import { recoverJobsNow } from '../store/workers/recover.js';
 import type { Loop, Round } from './loop/loop.js';
 import type { Parts } from './loop/parts.js';
-import { exhaust } from './maintenance.js';
+import { exhaust } from './chores/maintenance.js';
 
 /** Ready jobs that cannot be claimed in this many rounds are some other worker's. */
 const FRUITLESS_ROUNDS = 3;
@@ -36,7 +36,7 @@ export class UntilIdle {
     // A job that was dispatched and not awaited is due too.
     await runtime.dispatchesStored();
     await this.finishCascades();
-    poller.pollFullyNow();
+    poller.pollThoroughlyNow();
   }
 
   /** Returns whether nothing is due or running any more. */

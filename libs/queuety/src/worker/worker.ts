@@ -10,8 +10,8 @@ import { KeyGuard } from './loop/key-guard.js';
 import { Loop, type Shift } from './loop/loop.js';
 import type { Parts } from './loop/parts.js';
 import { Planner } from './loop/planner.js';
-import { Maintenance, tidyBriefly } from './maintenance.js';
-import { Poller } from './poller.js';
+import { Maintenance, tidyBriefly } from './chores/maintenance.js';
+import { Poller } from './pacing/poller.js';
 import type { Runtime } from './runtime.js';
 import { UntilIdle } from './until-idle.js';
 import type { Watchdog } from './watchdog.js';
@@ -57,8 +57,12 @@ export class Worker {
     const hooks = new HookRunner(runtime, Math.max(...slots.values()), onChange);
     const isolation = flush ? 'in-process' : watchdog ? 'children' : 'refused';
     const executor = new Executor({ runtime, options, slots, hooks, watchdog, isolation, onChange });
-    const poller: Poller = new Poller(runtime, hooks, queues, () =>
-      this.loop.starter.applyControls(poller.controls),
+    const poller: Poller = new Poller(
+      runtime,
+      hooks,
+      queues,
+      () => this.loop.starter.applyControls(poller.controls),
+      onChange,
     );
     executor.serverNow = () => poller.serverNow;
     this.executor = executor;
@@ -89,7 +93,7 @@ export class Worker {
 
   resize(slots: ByPool<number>): void {
     this.executor.slots.resize(slots);
-    this.parts.poller.pollFullyNow();
+    this.parts.poller.pollNow();
     this.alarm.ring();
   }
 
@@ -137,7 +141,7 @@ export class Worker {
     } finally {
       subscription.unsubscribe();
       this.executor.slots.handBackWaiting();
-      await Promise.all([this.maintenance?.stop(), this.executor.children.close()]);
+      await Promise.all([this.parts.poller.stop(), this.maintenance?.stop(), this.executor.children.close()]);
       await this.enrolment.leave(this.loop.isSettled).catch((error: unknown) => {
         log.warn(`The worker could not sign off, so it will be taken for lost. ${summarize(error)}`);
       });
@@ -147,11 +151,15 @@ export class Worker {
   private untilStopped(): Shift {
     const { runtime, options, enrolment } = this;
     return {
+      takesTurns: true,
       isClaiming: this.isClaiming,
       isAbandoned: () => this.state === 'abandoned',
       beforeRound: (hasEnrolled) => {
-        if (hasEnrolled) this.parts.poller.pollFullyNow();
-        this.maintenance ??= new Maintenance(runtime, options.queues ?? null, () => enrolment.observer);
+        if (hasEnrolled) this.parts.poller.pollNow();
+        this.maintenance ??= new Maintenance(runtime, options.queues ?? null, {
+          observer: () => enrolment.observer,
+          isWaiting: () => this.parts.poller.isWaiting,
+        });
       },
       afterRound: () => void (this.stopIfWornOut() && this.maintenance!.recoverBeforeStopping()),
       givesUp: () => false,
@@ -161,6 +169,7 @@ export class Worker {
   private untilIdle(): Shift {
     const flush = new UntilIdle(this.parts, this.loop, this.isClaiming);
     return {
+      takesTurns: false,
       isClaiming: this.isClaiming,
       isAbandoned: () => this.state === 'abandoned',
       beforeRound: (hasEnrolled) => flush.beforeRound(hasEnrolled),

@@ -2,13 +2,13 @@ import type { Session } from '../driver.js';
 import { REVISION } from '../limits/controls.js';
 import { nextWakeAt } from '../limits/read-wait-lists.js';
 import { ARRIVALS, EXPIRIES, JOBS } from '../schema/entities.js';
-import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
-import { NOW, Sql, sql } from '../sql.js';
+import { type State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { columns, NOW, Sql, sql, variable } from '../sql.js';
+import type { ReadyJob } from '../transaction.js';
 import { type HookTargets, unownedHooks } from '../workers/hooks.js';
-import { isStill } from './fetched-job.js';
 import { anyIncoming } from './incoming.js';
 import { isNotLeased } from './leases.js';
-import { inScope, ofHandlers, ofQueues, type Scope } from './scope.js';
+import { inScope, type Scope, type WorkerScope } from './scope.js';
 
 /** What comes back with every claim. */
 export interface ServerState {
@@ -18,8 +18,8 @@ export interface ServerState {
 }
 
 export interface Poll extends ServerState {
-  /** A queue with ready jobs that the worker did not know of. */
-  queue: string | null;
+  /** Any ready job that the search finds. */
+  readyId: number | null;
   lastId: number | null;
   nextDueAt: number | null;
   nextWakeAt: number | null;
@@ -29,37 +29,32 @@ export interface Poll extends ServerState {
   nextExpiryAt: number | null;
 }
 
-export interface PollSearch {
-  workerId: number;
-  scope: Scope;
-  /** Paused queues, and those that are known already. */
+/** A search for a worker's ready jobs. It never reads a job of another handler, or of a queue that it leaves out. */
+export interface PollSearch extends WorkerScope {
+  /** Paused queues, and those that the worker is working through already. */
   excluded: readonly string[];
-  /** Looks only at the jobs after this id. */
-  afterId?: number;
 }
 
 export const SERVER_STATE = sql`SELECT ${NOW} AS now, ${REVISION} AS revision`;
 
-function readyQueues({ workerId, scope, excluded, afterId }: PollSearch, after: string, limit: number): Sql {
-  const jobs = sql`${ofHandlers(scope)} AND ${isNotLeased(workerId)}`;
-  if (afterId !== undefined) {
-    return sql`
-      SELECT queue FROM ${JOBS.by()} WHERE id > ${afterId} AND ${isStill(State.Ready)} AND queue > ${after}
-        AND ${ofQueues(scope, excluded)} AND ${jobs}
-      ORDER BY id LIMIT ${limit}`;
-  }
-  const search = { after, only: scope.queues, excluded, jobs, limit };
-  return new Sql((spelling) => spelling.dialect.findQueues(search).spell(spelling));
+const NEXT_DUE_AT = sql`
+  (SELECT wait_order FROM ${JOBS.by('wait')} WHERE wait_list = ${WAITS_FOR_TIME} ORDER BY wait_order LIMIT 1)`;
+
+function readyJobs({ workerId, scope, excluded }: PollSearch, wanted: Sql, limit: number, after = ''): Sql {
+  const leftOut = [...excluded, ...(scope.except ?? [])];
+  const only = scope.queues?.filter((queue) => !leftOut.includes(queue)) ?? null;
+  const { handlers } = scope;
+  const search = { wanted, handlers, only, excluded: leftOut, after, free: isNotLeased(workerId), limit };
+  return new Sql((spelling) => spelling.dialect.findReady(search).spell(spelling));
 }
 
 /** Everything that an idle worker needs to know, in one statement however many queues there are. */
 export function pollStatement(search: PollSearch, paused: Iterable<string>, hooks: HookTargets): Sql {
   return sql`
     ${SERVER_STATE},
-      (${readyQueues(search, '', 1)}) AS queue,
+      (${readyJobs(search, sql`id`, 1)}) AS ready_id,
       (SELECT id FROM ${JOBS.by()} ORDER BY id DESC LIMIT 1) AS last_id,
-      (SELECT wait_order FROM ${JOBS.by('wait')} WHERE wait_list = ${WAITS_FOR_TIME} ORDER BY wait_order LIMIT 1)
-        AS next_due_at,
+      ${NEXT_DUE_AT} AS next_due_at,
       ${nextWakeAt(inScope(search.scope, paused))} AS next_wake_at,
       (${unownedHooks(hooks, 1)}) AS hook_id,
       (${anyIncoming(search.scope.handlers)}) AS incoming_id,
@@ -67,25 +62,51 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
       (SELECT due_at FROM ${EXPIRIES.by('due')} ORDER BY due_at LIMIT 1) AS next_expiry_at`;
 }
 
+/** A condition that is true if a job is ready, incoming or due. A waiting worker tests it, in case the watcher is frozen. */
+export function hasWaitingWork(search: PollSearch): Sql {
+  return sql`(${readyJobs(search, sql`id`, 1)}) IS NOT NULL OR (${anyIncoming(search.scope.handlers)}) IS NOT NULL
+    OR ${NEXT_DUE_AT} <= ${NOW}`;
+}
+
+/** The newest jobs after this id, in any state. It is the cheapest way to notice a dispatch without being told. */
+export function newestJobs(afterId: number, limit: number): Sql {
+  return sql`
+    SELECT ${columns(['id', 'state', 'queue', 'handler', 'rank'])} FROM ${JOBS.by()}
+    WHERE id > ${variable(afterId)} ORDER BY id DESC LIMIT ${limit}`;
+}
+
+export type NewestJob = ReadyJob & { state: State };
+
+/** Up to `limit` of the worker's ready jobs, in no order. */
+export function sampleReadyJobs(
+  session: Session,
+  search: PollSearch,
+  limit: number,
+): Promise<{ id: number; queue: string }[]> {
+  return session.all(readyJobs(search, sql`id, queue`, limit));
+}
+
 const ROWS_PER_STEP = 100;
 const MOST_ROWS_PER_STEP = 3200;
 const MOST_STEPS = 16;
 
-/** About `most` more queues with ready jobs, by name, from `after` on. */
+/** About `most` queues with ready jobs of one handler, by name, from `after` on. */
 export async function findReadyQueues(
   session: Session,
   search: PollSearch,
-  after: string,
-  most: number,
-): Promise<string[]> {
-  const found = new Set<string>();
+  { handler, after, most }: { handler: string; after: string; most: number },
+): Promise<{ queues: string[]; hasMore: boolean }> {
+  const scope: Scope = { ...search.scope, handlers: [handler] };
+  const queues: string[] = [];
   // A step may see many jobs of one queue, or a few each of many. Only the second makes longer steps worthwhile.
-  for (let step = 0, from = after, limit = ROWS_PER_STEP; step < MOST_STEPS && found.size < most; step++) {
-    const rows = await session.all<{ queue: string; jobs: number }>(sql`
-      SELECT queue, COUNT(*) AS jobs FROM (${readyQueues(search, from, limit)}) AS step GROUP BY queue ORDER BY queue`);
-    for (const { queue } of rows) found.add((from = queue));
-    if (rows.reduce((sum, { jobs }) => sum + jobs, 0) < limit) break;
+  for (let step = 0, limit = ROWS_PER_STEP; step < MOST_STEPS && queues.length < most; step++) {
+    const jobs = readyJobs({ ...search, scope }, sql`queue`, limit, queues.at(-1) ?? after);
+    const rows = await session.all<{ queue: string; jobs: number }>(
+      sql`SELECT queue, COUNT(*) AS jobs FROM (${jobs}) AS step GROUP BY queue ORDER BY queue`,
+    );
+    queues.push(...rows.map(({ queue }) => queue));
+    if (rows.reduce((sum, row) => sum + row.jobs, 0) < limit) return { queues, hasMore: false };
     if (rows.length > 2) limit = Math.min(limit * 4, MOST_ROWS_PER_STEP);
   }
-  return [...found];
+  return { queues, hasMore: true };
 }

@@ -13,6 +13,22 @@ export function serves(scope: Scope, job: { queue: string; handler: string }): b
   return (scope.queues?.includes(job.queue) ?? true) && scope.handlers.includes(job.handler);
 }
 
+/** Whether the worker has room for jobs of this queue now. */
+export function servesQueue({ queues, except }: Scope, queue: string): boolean {
+  return (queues?.includes(queue) ?? true) && !except?.includes(queue);
+}
+
+/** Whether every job of `inner` is also one of `outer`. */
+export function covers(outer: Scope, inner: Scope): boolean {
+  const hasQueues =
+    inner.queues?.every((queue) => servesQueue(outer, queue)) ??
+    (!outer.queues && !outer.except?.some((queue) => servesQueue(inner, queue)));
+  const { handlers } = outer;
+  return (
+    hasQueues && (handlers === inner.handlers || inner.handlers.every((name) => handlers.includes(name)))
+  );
+}
+
 export function ofQueues(
   { queues, except = [] }: Pick<Scope, 'queues' | 'except'>,
   excluded: Iterable<string>,

@@ -90,8 +90,8 @@ export function tellWorkers(
 ): void {
   for (const { id, handler, queue, rank, state } of jobs) {
     if (state === State.Ready) tx.afterCommit.ready.push({ id, handler, queue, rank });
-    else if (state === State.Incoming) tx.afterCommit.shouldPoll = tx.afterCommit.hasOpenedTurns = true;
-    else tx.afterCommit.shouldPoll = true;
+    else if (state !== State.Incoming) tx.afterCommit.shouldPoll = true;
+    else if (!tx.afterCommit.incoming?.includes(handler)) (tx.afterCommit.incoming ??= []).push(handler);
   }
   const held = jobs.filter(({ state }) => state === State.Held);
   recordArrivals(

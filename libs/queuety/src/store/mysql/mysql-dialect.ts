@@ -86,11 +86,11 @@ export const mysqlDialect: Dialect = {
     return session.all(select);
   },
 
-  // No queue has the empty name. Without it, MariaDB would sort all the jobs of a worker that names one queue.
-  findQueues: ({ after, only, excluded, jobs, limit }) => sql`
-    SELECT queue FROM ${JOBS.by('state')}
-    WHERE state = ${State.Ready} AND (queue > ${after} AND ${ofQueues({ queues: only }, excluded)} OR queue = '') AND ${jobs}
-    ORDER BY queue LIMIT ${limit}`,
+  findReady: ({ wanted, handlers, only, excluded, after, free, limit }) => sql`
+    SELECT ${wanted} FROM ${JOBS.by('ready')}
+    WHERE state = ${State.Ready} AND handler IN (${handlers}) AND queue > ${after}
+      AND ${ofQueues({ queues: only }, only ? [] : excluded)} AND ${free}
+    LIMIT ${limit}`,
 };
 
 const PLAIN_ASCII = /^[ -&(-[\]-~]*$/;

@@ -9,13 +9,16 @@ import type {
   RelaySocket,
   ServerLink,
   TransactionOptions,
+  WatchTurns,
   Work,
 } from '../driver.js';
+import { LeasedTurns } from '../server/leased-turns.js';
 import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
 import { raw, type Spelling, spellingOf, type Sql, sql } from '../sql.js';
 import { changeSchema } from './change-schema.js';
+import { LockedTurns } from './locked-turns.js';
 import { mysqlClaim } from './mysql-claim.js';
 import { MysqlConnector } from './mysql-connector.js';
 import { mysqlDialect, mysqlLiteral } from './mysql-dialect.js';
@@ -36,7 +39,7 @@ export class MysqlDriver implements Driver {
   private constructor(
     private readonly connector: MysqlConnector,
     private readonly pool: Pool<OwnConnection>,
-    server: ServerFacts,
+    private readonly server: ServerFacts,
     private readonly prefix: string,
     private readonly clock: Clock,
   ) {
@@ -100,6 +103,11 @@ export class MysqlDriver implements Driver {
 
   serverLink(): ServerLink {
     return { engine: 'mysql', ...this.linkBasics() };
+  }
+
+  watchTurns(): WatchTurns {
+    const tables = [this.server.databaseId, this.prefix.toLowerCase()];
+    return new LockedTurns(this.pool, tables, new LeasedTurns((work) => this.session(work)));
   }
 
   presence(workerId: number): Presence {

@@ -21,8 +21,12 @@ const STORAGE =
 /** Supabase grants its roles every new table, and serves the schema `public` to them over HTTP. */
 const API_ROLES = "'anon', 'authenticated', 'service_role'";
 
+// `findReady` spells the condition in the same odd way, so that the planner can use no other index for it.
+const READY_INDEX = '(handler, queue) WHERE state + 0 = 4';
+
 const addIndex: Dialect['addIndex'] = (table, name, columns) =>
-  `CREATE INDEX IF NOT EXISTS "${table}_by_${name}" ON \`${table}\` (${columns}) ${PARTIAL[columns] ?? ''}`.trim();
+  `CREATE INDEX IF NOT EXISTS "${table}_by_${name}" ON \`${table}\` ` +
+  (name === 'ready' ? READY_INDEX : `(${columns}) ${PARTIAL[columns] ?? ''}`.trim());
 
 export function postgresDdl({
   schema,

@@ -1,4 +1,5 @@
-import type { Dialect, QueueSearch } from '../driver.js';
+import type { Dialect, ReadySearch } from '../driver.js';
+import { gapsBetweenQueues, namesAfter } from '../queue-ranges.js';
 import { insertStatement } from '../rows.js';
 import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -63,38 +64,24 @@ export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'
       return locked;
     },
 
-    findQueues: (search) => sql`
-      SELECT name AS queue FROM (${search.only ? namedQueues(search) : queuesWithJobs(search)}) AS queues,
-        LATERAL (SELECT 1 FROM ${READY_JOBS} AND queue = name AND ${search.jobs} ORDER BY priority_rank, id LIMIT 1) AS first_job
-      LIMIT ${search.limit}`,
+    findReady,
   };
 }
 
-const READY_JOBS = sql`${JOBS} WHERE state = ${State.Ready}`;
-
-const byBytes = (names: readonly string[]): string[] =>
-  names.toSorted((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
-
-function namedQueues({ only, excluded, after }: QueueSearch): Sql {
-  const names = byBytes(only!.filter((name) => !excluded.includes(name)));
-  return sql`SELECT name FROM unnest(ARRAY[${names}]::text[]) AS name WHERE name COLLATE "C" > ${after}`;
-}
-
-/**
- * Hops from one name in the index to the next, within each gap between the excluded queues. It never enters those,
- * since even their first job may lie behind the dead entries of a million that have run.
- */
-function queuesWithJobs({ excluded, after }: QueueSearch): Sql {
-  const sorted = byBytes([after, ...excluded]);
-  const starts = sorted.slice(sorted.lastIndexOf(after));
-  const ends = [...starts.slice(1), '\u{10FFFF}'.repeat(192)];
-  const next = (previous: string): Sql => sql`
-    (SELECT queue FROM ${READY_JOBS} AND queue > ${raw(previous)} AND queue < gap_end ORDER BY queue LIMIT 1)`;
-  return sql`
-    SELECT name FROM unnest(ARRAY[${starts}]::text[], ARRAY[${ends}]::text[]) AS gaps (gap_start, gap_end), LATERAL (
-      WITH RECURSIVE names (name) AS (
-        SELECT ${next('gap_start')} UNION ALL SELECT ${next('name')} FROM names WHERE name IS NOT NULL
-      )
-      SELECT name FROM names
-    ) AS found`;
+/** `state + 0` is the condition of the partial index. No other index can serve it, whatever the statistics say. */
+function findReady(search: ReadySearch): Sql {
+  const { wanted, handlers, only, after, free, limit } = search;
+  const first = (ofQueue: Sql): Sql => sql`
+    SELECT ${wanted} FROM ${JOBS} WHERE state + 0 = ${State.Ready} AND handler IN (${handlers}) AND ${ofQueue} AND ${free}
+    ORDER BY handler, queue LIMIT ${limit}`;
+  const each = (rows: Sql, ofQueue: Sql): Sql =>
+    sql`SELECT ${wanted} FROM ${rows}, LATERAL (${first(ofQueue)}) AS found LIMIT ${limit}`;
+  if (only) return each(sql`unnest(ARRAY[${namesAfter(only, after)}]::text[]) AS name`, sql`queue = name`);
+  const gaps = gapsBetweenQueues(search);
+  if (gaps.length === 1) return first(sql`queue > ${after}`);
+  const [starts, ends] = [gaps.map(({ start }) => start), gaps.map(({ end }) => end)];
+  return each(
+    sql`unnest(ARRAY[${starts}]::text[], ARRAY[${ends}]::text[]) AS gaps (gap_start, gap_end)`,
+    sql`queue > gap_start AND queue < gap_end`,
+  );
 }

@@ -3,7 +3,6 @@ import type { Clock } from '../../core/clock.js';
 import { digest } from '../../core/digest.js';
 import { hasFault } from '../../core/exceptions.js';
 import type {
-  Channel,
   ClaimOutput,
   ClaimStatements,
   Dialect,
@@ -13,17 +12,19 @@ import type {
   RelaySocket,
   ServerLink,
   TransactionOptions,
+  WatchTurns,
   Work,
 } from '../driver.js';
+import { LeasedTurns } from '../server/leased-turns.js';
 import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
 import { raw, spellingOf, type Sql, sql } from '../sql.js';
 import { LOCAL_SETTINGS, localSettings } from './local-settings.js';
 import type { Statement } from './pipeline.js';
+import { PostgresChannel } from './postgres-channel.js';
 import { postgresClaim } from './postgres-claim.js';
 import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
-import { quoteName } from './postgres-ddl.js';
 import { postgresDialect } from './postgres-dialect.js';
 import { advisoryLocks, findUnlocked, lockKeysOf } from './postgres-locks.js';
 import { PostgresSession } from './postgres-session.js';
@@ -37,7 +38,7 @@ export class PostgresDriver implements Driver {
   readonly description: string;
   /** A message holds up to 1 GiB, and a string in Node half as much. */
   readonly maxTextBytes = 2 ** 28;
-  readonly channel: Channel;
+  readonly channel: PostgresChannel;
   private readonly lockKey: (workerId: number) => number;
   private readonly presences: Presences<PostgresConnection>;
 
@@ -50,26 +51,14 @@ export class PostgresDriver implements Driver {
   ) {
     this.dialect = postgresDialect(server);
     this.description = server.description;
-    const name = `queuety_${digest(server.schema, prefix)}`;
+    this.channel = new PostgresChannel(pool, `queuety_${digest(server.schema, prefix)}`);
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
     this.lockKey = lockKeysOf(server.schema, prefix);
-    const presences = new Presences(pool, {
-      ...advisoryLocks(workOn, this.lockKey, quoteName(name), (message) => this.channel.onMessage(message)),
+    this.presences = new Presences(pool, {
+      ...advisoryLocks(workOn, this.lockKey, this.channel),
       workPlainlyOn: (connection, work) => this.workOn(connection, work, []),
     });
-    this.presences = presences;
-    this.channel = {
-      get isListening() {
-        return presences.hasLock;
-      },
-      onMessage() {},
-      send: (message) =>
-        pool.use(
-          async (connection) =>
-            void (await connection.send([{ text: 'SELECT pg_notify($1, $2)', values: [name, message] }])),
-        ),
-    };
   }
 
   static async open(options: ServerOptions, prefix: string, clock: Clock): Promise<PostgresDriver> {
@@ -106,6 +95,10 @@ export class PostgresDriver implements Driver {
     return this.pool.use((connection) => this.workOn(connection, work));
   }
 
+  plainSession<T>(work: Work<T>): Promise<T> {
+    return this.pool.use((connection) => this.workOn(connection, work, []));
+  }
+
   transaction<T>(work: Work<T>, { idleSeconds }: TransactionOptions): Promise<T> {
     return this.begin(idleSeconds, async (session) => {
       const result = await work(session);
@@ -120,6 +113,10 @@ export class PostgresDriver implements Driver {
 
   serverLink(): ServerLink {
     return { engine: 'postgres', spelling: spellingOf(this.dialect, this.prefix, this.clock) };
+  }
+
+  watchTurns(): WatchTurns {
+    return new LeasedTurns((work) => this.plainSession(work), this.channel);
   }
 
   presence(workerId: number): Presence {

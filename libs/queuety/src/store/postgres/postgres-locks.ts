@@ -3,6 +3,7 @@ import { idsOf } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import type { SessionLocks } from '../server/presences.js';
 import { raw, sql } from '../sql.js';
+import type { PostgresChannel } from './postgres-channel.js';
 import type { PostgresConnection } from './postgres-connector.js';
 
 /** Workers' ids are random and below this. */
@@ -22,26 +23,22 @@ export function lockKeysOf(schema: string, prefix: string): LockKey {
 }
 
 /**
- * Advisory locks, on a connection that also listens to `channel`. Behind a pooler, the next statement may run in another
+ * Advisory locks, on a connection that also listens for the `channel`. Behind a pooler, the next statement may run in another
  * session, so there the worker takes no lock: one that seemed free would have its jobs taken while it lives.
  */
 export function advisoryLocks(
   workOn: SessionLocks<PostgresConnection>['workOn'],
   keyOf: LockKey,
-  channel: string,
-  onMessage: (message: string) => void,
+  channel: PostgresChannel,
 ): SessionLocks<PostgresConnection> {
   return {
     workOn,
 
     async lock(connection, workerId) {
       if (!connection.isDirect) return false;
+      await channel.attach(connection);
       return workOn(connection, async (session) => {
-        connection.client
-          .removeAllListeners('notification')
-          .on('notification', ({ payload = '' }) => onMessage(payload));
         session.defer(raw('SET idle_session_timeout = 0'));
-        session.defer(raw(`LISTEN ${channel}`));
         const [lock] = await session.all<{ got: number }>(
           sql`SELECT pg_try_advisory_lock(${keyOf(workerId)}) AS got`,
         );
@@ -52,7 +49,7 @@ export function advisoryLocks(
     unlock: (connection, workerId, isLast) =>
       workOn(connection, async (session) => {
         if (workerId !== undefined) session.defer(sql`SELECT pg_advisory_unlock(${keyOf(workerId)})`);
-        if (isLast && connection.isDirect) session.defer(raw(`UNLISTEN ${channel}`));
+        if (isLast) await channel.detach();
       }),
   };
 }

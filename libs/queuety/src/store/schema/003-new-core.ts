@@ -20,6 +20,7 @@ const STEPS: Step[] = [
   mergeControls,
   narrowWakeUps,
   addIncomingJobs,
+  shareWatching,
   dropVersionsTable,
 ];
 
@@ -167,6 +168,18 @@ function addIncomingJobs(change: SchemaChanges): string[] {
       `WHERE (state IN (1, 4) OR state = 3 AND ${isUnresolved}) AND started_at = 0`,
     change.addColumn('handlers', 'is_ordered', 'flag', 'NOT NULL DEFAULT 0'),
     `UPDATE ${change.table('handlers')} SET is_ordered = 1`,
+  ];
+}
+
+function shareWatching(change: SchemaChanges): string[] {
+  const { type } = change;
+  return [
+    change.addIndex('jobs', 'ready', 'state, handler, queue'),
+    ...change.createTable('duties', [
+      `name ${type('key')} NOT NULL PRIMARY KEY`,
+      `holder_id ${type('bigint')} NOT NULL`,
+      `ends_at ${type('bigint')} NOT NULL`,
+    ]),
   ];
 }
 

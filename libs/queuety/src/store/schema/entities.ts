@@ -107,6 +107,8 @@ export const JOBS = new Table<JobRow>('jobs', {
     // `handler` comes along so that claims, counts and lists can filter without reading rows.
     state: ['state', 'queue', 'rank', 'id', 'handler'],
     wait: ['waitList', 'waitOrder', 'id'],
+    // Lets a poll find its worker's jobs without reading those of other handlers. Only MySQL has other states in it.
+    ready: ['state', 'handler', 'queue'],
   },
 });
 
@@ -689,8 +691,15 @@ export const MIGRATIONS = new Table<{ version: number }>('migrations', {
   columns: { version: 'int' },
 });
 
+/** The lease by which one worker does a task for the others: watching for jobs, or chores. */
+export const DUTIES = new Table<{ name: string; holderId: number; endsAt: number }>('duties', {
+  key: ['name'],
+  columns: { name: 'key', holderId: 'bigint', endsAt: 'bigint' },
+});
+
 export const TABLES = [
   JOBS,
+  DUTIES,
   KEYS,
   ORDERS,
   ARRIVALS,

@@ -38,6 +38,7 @@ export class Pool<C extends Connection> {
   private readonly opening = new Set<Promise<void>>();
   private isReserving = false;
   private reserved: C | undefined;
+  private aside = 0;
   /** A smaller size, for a while after the server has refused a connection. */
   private backOff: { size: number; until: number; reason: unknown } | undefined;
   private stopWatch: (() => void) | undefined;
@@ -107,6 +108,19 @@ export class Pool<C extends Connection> {
     return this.reserved === connection;
   }
 
+  /**
+   * Makes a connection for the caller alone, which counts against the pool's size until the caller closes it. Returns
+   * nothing unless the pool and the server have connections to spare.
+   */
+  async setAside(): Promise<C | undefined> {
+    // With a reserved connection, the pool is known to have got the two that a worker cannot do without.
+    if (!this.reserved?.isOpen || this.backOff || (this.aside + 1) * 4 > this.limits.size) return undefined;
+    this.aside++;
+    const connection = await this.connector.connect().catch(() => void this.aside--);
+    connection?.socket.once('close', () => this.aside--);
+    return connection;
+  }
+
   async close(): Promise<void> {
     this.isClosed = true;
     clearInterval(this.sweeper);
@@ -116,7 +130,10 @@ export class Pool<C extends Connection> {
 
   /** There is always room for one connection beside the reserved one, or a worker would wait for itself. */
   private get size(): number {
-    return Math.max(this.backOff?.size ?? this.limits.size, this.reserved || this.isReserving ? 2 : 1);
+    return Math.max(
+      this.backOff?.size ?? this.limits.size - this.aside,
+      this.reserved || this.isReserving ? 2 : 1,
+    );
   }
 
   /** The connections that a waiting call can hope for. */

@@ -31,10 +31,6 @@ export class Presences<C extends Connection> {
     private readonly locks: SessionLocks<C>,
   ) {}
 
-  get hasLock(): boolean {
-    return this.locked.size > 0 && this.connection!.isOpen;
-  }
-
   of(workerId: number): Presence {
     this.workers.add(workerId);
     return {

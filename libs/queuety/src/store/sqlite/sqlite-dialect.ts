@@ -1,17 +1,17 @@
-import { ofQueues } from '../claim/scope.js';
 import type { Dialect } from '../driver.js';
+import { gapsBetweenQueues, namesAfter } from '../queue-ranges.js';
 import { upsertRows } from '../rows.js';
 import { JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { sql } from '../sql.js';
+import { NOTHING, sql } from '../sql.js';
 
 const INTEGER = { type: 'integer' };
 const TEXT = { type: 'text' };
 
-const READY_JOBS = sql`${JOBS.by('state')} WHERE state = ${State.Ready}`;
-
+/** A job that is not ready writes no entry in the index `ready`. */
 const addIndex: Dialect['addIndex'] = (table, name, columns) =>
-  `CREATE INDEX IF NOT EXISTS \`${table}_by_${name}\` ON \`${table}\` (${columns})`;
+  `CREATE INDEX IF NOT EXISTS \`${table}_by_${name}\` ON \`${table}\` (${columns})` +
+  (name === 'ready' ? ` WHERE state = ${State.Ready}` : '');
 
 const dropIndex: Dialect['dropIndex'] = (table, name) => `DROP INDEX \`${table}_by_${name}\``;
 
@@ -77,15 +77,14 @@ export const sqliteDialect: Dialect = {
     return session.all(sql`SELECT digest, job_id FROM ${KEYS} WHERE digest IN (${digests})`);
   },
 
-  // SQLite would read through an excluded queue, so this hops from one name to the next.
-  findQueues: ({ after, only, excluded, jobs, limit }) => sql`
-    WITH RECURSIVE names (queue) AS (
-      SELECT ${after}
-      UNION ALL
-      SELECT (SELECT MIN(queue) FROM ${READY_JOBS} AND queue > names.queue) FROM names WHERE queue IS NOT NULL
-    )
-    SELECT queue FROM names
-    WHERE queue > ${after} AND ${ofQueues({ queues: only }, excluded)}
-      AND (SELECT 1 FROM ${READY_JOBS} AND queue = names.queue AND ${jobs})
-    LIMIT ${limit}`,
+  // CROSS JOIN keeps the gaps in the outer loop.
+  findReady(search) {
+    const { wanted, handlers, only, after, free, limit } = search;
+    const gaps = gapsBetweenQueues(search).map(({ start, end }) => sql`(${start}, ${end})`);
+    return sql`
+      SELECT ${wanted} FROM ${only ? NOTHING : sql`(VALUES ${gaps}) AS gaps CROSS JOIN`} ${JOBS.by('ready')}
+      WHERE state = ${State.Ready} AND handler IN (${handlers}) AND ${free}
+        AND ${only ? sql`queue IN (${namesAfter(only, after)})` : sql`queue > gaps.column1 AND queue < gaps.column2`}
+      LIMIT ${limit}`;
+  },
 };

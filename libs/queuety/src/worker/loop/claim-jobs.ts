@@ -78,7 +78,6 @@ export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Report
     ],
   });
   const ended = performance.now();
-  poller.noteRoundTrip(ended - began);
   poller.queues.advance(reads, jobs, ended - began, ended);
   const stored = new Set<unknown>(allCompleted ? completions : []);
   if (allCompleted) executor.outbox.remove({ ...NO_REPORTS, settlements: completions });
@@ -105,7 +104,7 @@ export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Report
 }
 
 /** Each slot pool with room reads the queues whose turn it is. */
-function readsFor({ poller }: Parts, { room, extra }: ClaimTerms): QueueRead[] {
+function readsFor({ poller }: Parts, { scope, room, extra }: ClaimTerms): QueueRead[] {
   let left = room.wanted;
   return [...room.pools.values()].flatMap((pool) => {
     const count = Math.min(pool.freeSlots + pool.ahead, left);
@@ -115,7 +114,7 @@ function readsFor({ poller }: Parts, { room, extra }: ClaimTerms): QueueRead[] {
       count + extra,
       poller.controls.paused,
       performance.now(),
-      poller.afterId,
+      scope,
       isInPool,
     );
     if (reads.length > 0) left -= count;

@@ -36,6 +36,8 @@ export interface Round {
 
 /** What differs between a worker that runs until it is stopped, and a flush. */
 export interface Shift {
+  /** Whether the worker takes turns with others at watching for jobs. A flush polls for itself. */
+  readonly takesTurns: boolean;
   /** Whether the worker takes more jobs. Afterwards the loop goes on until all that was started has been reported. */
   isClaiming(): boolean;
   isAbandoned(): boolean;
@@ -114,7 +116,7 @@ export class Loop {
       throw error;
     }
     await this.callHooks(fence, shift);
-    this.parts.poller.timing.noteRound(round.hasProgressed, this.parts.poller.seesWork);
+    this.parts.poller.noteRound(round.hasProgressed);
     return round;
   }
 
@@ -122,9 +124,10 @@ export class Loop {
   private async poll(round: Round, { workerId }: Fence, scope: Scope): Promise<void> {
     const { executor, poller } = this.parts;
     const room = executor.room(true);
-    if (!poller.isDue(room.wanted > 0)) return;
+    const worker = { workerId, scope: executor.scopeWithRoom(scope, room) };
+    if (!poller.isDue(room.wanted > 0 ? worker.scope : undefined)) return;
     round.hasAsked = true;
-    round.hasProgressed = await poller.poll({ workerId, scope: executor.scopeWithRoom(scope, room) });
+    round.hasProgressed = await poller.poll(worker, room.wanted > 0);
     round.sawNothing = !round.hasProgressed && !poller.seesWork && !poller.seesIncoming;
   }
 
@@ -132,8 +135,9 @@ export class Loop {
   private async placeIncoming(round: Round, fence: Fence): Promise<void> {
     const { poller } = this.parts;
     if (!poller.seesIncoming) return;
-    poller.seesIncoming = await resolveIncoming(this.parts, fence);
-    round.hasProgressed ||= poller.seesIncoming;
+    // Cleared first, so that news of another job that comes meanwhile is kept.
+    poller.seesIncoming = false;
+    if (await resolveIncoming(this.parts, fence)) poller.seesIncoming = round.hasProgressed = true;
   }
 
   /**
@@ -214,14 +218,18 @@ export class Loop {
     if (hooks.needsTurn) await hooks.takeTurn(workerId, !shift.isClaiming(), () => idsOf(executor.holding));
   }
 
-  /** Sleeps until the next poll is due or the alarm rings. */
+  /** Offers to watch for the jobs that the worker has room for, and sleeps until the next poll is due or the alarm rings. */
   private async wait(round: Round, idleMs: number | undefined, shift: Shift): Promise<void> {
     const { executor, hooks, poller } = this.parts;
     if (round.hasAsked) this.outage.end();
     else this.outage.resetBackoff();
+    const { workerId, scope } = this.enrolment.current!;
+    const room = executor.room(shift.isClaiming());
+    const roomFor = room.wanted > 0 ? executor.scopeWithRoom(scope, room) : undefined;
+    if (shift.takesTurns) poller.watch(roomFor && { workerId, scope: roomFor });
     if (round.hasProgressed || !executor.outbox.isEmpty || hooks.needsTurn) return;
     if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
-    const pollMs = Math.min(poller.msUntilDue(executor.room(shift.isClaiming()).wanted > 0), 1000);
+    const pollMs = Math.min(poller.msUntilDue(roomFor), 1000);
     await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
   }
 
@@ -230,7 +238,7 @@ export class Loop {
     const { poller } = this.parts;
     this.reporter.noteFailure(error);
     poller.queues.rewind();
-    poller.timing.pollNow();
+    poller.pollNow();
   }
 
   private async backOff(error: unknown, shift: Shift): Promise<void> {
@@ -241,18 +249,20 @@ export class Loop {
   }
 
   /** Takes in what this process has committed, or has been told by another. That saves waiting for the next poll. */
-  hear({ ready, shouldPoll, hasOpenedTurns }: AfterCommit): void {
+  hear({ ready, incoming = [], shouldPoll, hasOpenedTurns }: AfterCommit): void {
     const { poller } = this.parts;
     const { handlers } = this.enrolment;
     const own = ready.filter(
       ({ handler, queue }) => handlers.has(handler) && (this.strictOrder?.includes(queue) ?? true),
     );
-    if (shouldPoll) poller.timing.pollNow();
+    const hasIncoming = incoming.some((handler) => handlers.has(handler));
+    if (hasIncoming) poller.seesIncoming = true;
+    if (shouldPoll) poller.pollNow();
     if (hasOpenedTurns) poller.noteNextWake(0, false);
     for (const job of own) {
       poller.queues.notice(job);
       this.starter.hear(job);
     }
-    if (shouldPoll || own.length > 0) this.alarm.ring();
+    if (shouldPoll || hasIncoming || own.length > 0) this.alarm.ring();
   }
 }

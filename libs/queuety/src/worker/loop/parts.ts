@@ -1,6 +1,6 @@
 import type { Executor } from '../executor.js';
 import type { HookRunner } from '../hook-runner.js';
-import type { Poller } from '../poller.js';
+import type { Poller } from '../pacing/poller.js';
 import type { Runtime } from '../runtime.js';
 import type { KeyGuard } from './key-guard.js';
 import type { Planner } from './planner.js';

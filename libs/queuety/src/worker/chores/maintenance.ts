@@ -1,22 +1,24 @@
 import { setImmediate } from 'node:timers/promises';
-import { hasFault } from '../core/exceptions.js';
-import { summarize } from '../core/job-error.js';
-import { OldJobs } from '../store/jobs/old-jobs.js';
-import { finishCascades } from '../store/jobs/finish-cascades.js';
-import { AbandonedOrders } from '../store/jobs/orders.js';
-import { sweepPayloads } from '../store/jobs/payloads.js';
-import { purgeJobs } from '../store/jobs/purge-jobs.js';
-import { askForRetention } from '../store/jobs/retention.js';
-import { Leftovers } from '../store/jobs/sweep-leftovers.js';
-import { parkNeglectedLimits } from '../store/limits/park-limits.js';
-import { sweepIdleLimits } from '../store/limits/wake-limits.js';
-import { sweepMetricRows } from '../store/reports/metric-rows.js';
-import { sweepSteps } from '../store/steps/delete-steps.js';
-import type { Observer } from '../store/workers/observer.js';
-import { recoverJobs, recoverJobsNow } from '../store/workers/recover.js';
-import { Outage } from './outage.js';
-import { Routine } from './routine.js';
-import type { Runtime } from './runtime.js';
+import { hasFault } from '../../core/exceptions.js';
+import { summarize } from '../../core/job-error.js';
+import { sweepDuties } from '../../store/duties.js';
+import { OldJobs } from '../../store/jobs/old-jobs.js';
+import { finishCascades } from '../../store/jobs/finish-cascades.js';
+import { AbandonedOrders } from '../../store/jobs/orders.js';
+import { sweepPayloads } from '../../store/jobs/payloads.js';
+import { purgeJobs } from '../../store/jobs/purge-jobs.js';
+import { askForRetention } from '../../store/jobs/retention.js';
+import { Leftovers } from '../../store/jobs/sweep-leftovers.js';
+import { parkNeglectedLimits } from '../../store/limits/park-limits.js';
+import { sweepIdleLimits } from '../../store/limits/wake-limits.js';
+import { sweepMetricRows } from '../../store/reports/metric-rows.js';
+import { sweepSteps } from '../../store/steps/delete-steps.js';
+import type { Observer } from '../../store/workers/observer.js';
+import { recoverJobs, recoverJobsNow } from '../../store/workers/recover.js';
+import { Outage } from '../outage.js';
+import { Routine } from '../routine.js';
+import type { Runtime } from '../runtime.js';
+import { ChoreDuty, RENEW_MS, serviceName } from './chore-duty.js';
 
 const RECOVERY_MS = 2000;
 const AFTER_FAILURE_MS = 3000;
@@ -27,40 +29,67 @@ const SCHEDULE_POLL_MS = 1000;
 const REDECLARE_MS = 2000;
 const BRIEF_SWEEP_MS = 500;
 
-/** The chores that any worker may do. Each is idempotent and goes in short steps, so there is no leader. */
+export interface ChoreWorker {
+  observer(): Observer;
+  /** Whether another worker watches for this one. */
+  isWaiting(): boolean;
+}
+
+/**
+ * The work that keeps the tables in order. One worker does the chores for the whole fleet. Those that depend on a
+ * worker's handlers or schedules are done by one worker of each service. Each chore is idempotent and goes in short steps.
+ *
+ * The worker that has the chores keeps them while it lives, also when all of its slots are full. The others ask for them
+ * once a second, unless they are waiting for a watcher: then that watcher asks.
+ */
 export class Maintenance {
   private readonly routines: Routine[];
+  private readonly duties: ChoreDuty[];
   private lastRecovery: Promise<number> | undefined;
   private declared: { names: readonly string[]; at: number; forMs: number } | undefined;
 
   constructor(
     private readonly runtime: Runtime,
     queues: readonly string[] | null,
-    observer: () => Observer,
+    worker: ChoreWorker,
   ) {
-    const { store, settings, clock } = runtime;
+    const { store, settings, clock, registry } = runtime;
+    const fleet = new ChoreDuty(store, () => 'chores');
+    const service = new ChoreDuty(store, () => serviceName(runtime, queues));
     const purgeEveryMs = Math.min(PURGE_MS, settings.retentionMs / 2);
     const [old, leftovers, orders] = [new OldJobs(), new Leftovers(), new AbandonedOrders()];
     let purgedAt = -Infinity;
+    this.duties = [fleet, service];
+    const chores = [
+      this.chore('Firing schedules', 0, () => this.fireSchedules(service)),
+      this.choreOf(fleet, 'Recovering lost jobs', 0, () =>
+        recoverJobs(store, worker.observer()).then(() => RECOVERY_MS),
+      ),
+    ];
     this.routines = [
-      this.chore('Firing schedules', 0, () => this.fireSchedules()),
-      this.chore('Cancelling or freeing jobs', CASCADE_MS, (routine) =>
+      ...chores,
+      this.chore('Taking turns at the chores', 0, async () => {
+        const gains = await Promise.all(this.duties.map((duty) => duty.update(!worker.isWaiting())));
+        if (gains.includes(true)) for (const chore of chores) chore.hurry();
+        return RENEW_MS;
+      }),
+      this.choreOf(fleet, 'Cancelling or freeing jobs', CASCADE_MS, (routine) =>
         exhaust(finishCascades(store), () => routine.isStopped).then(() => CASCADE_MS),
       ),
-      this.chore('Recovering lost jobs', 0, () => recoverJobs(store, observer()).then(() => RECOVERY_MS)),
-      this.chore('Sweeping idle limits', LIMIT_SWEEP_MS, (routine) =>
+      this.choreOf(fleet, 'Sweeping idle limits', LIMIT_SWEEP_MS, (routine) =>
         exhaust(sweepIdleLimits(store), () => routine.isStopped)
           .then(() => parkNeglectedLimits(store))
           .then(() => orders.free(store))
           .then(() => LIMIT_SWEEP_MS),
       ),
-      this.chore('Purging old jobs', 1000, async (routine) => {
+      this.choreOf(service, 'Purging old jobs', 1000, async (routine) => {
         const now = clock.now();
         if (Math.abs(now - purgedAt) < purgeEveryMs) return 1000;
-        const retention = { handlers: runtime.registry.names, retentionMs: settings.retentionMs };
+        const retention = { handlers: registry.names, retentionMs: settings.retentionMs };
         await askForRetention(store, retention, queues);
         for (const purge of await purges(runtime, old, leftovers))
           await exhaust(purge, () => routine.isStopped);
+        await store.read(sweepDuties);
         purgedAt = now;
         return 1000;
       }),
@@ -75,6 +104,16 @@ export class Maintenance {
 
   async stop(): Promise<void> {
     await Promise.all([this.lastRecovery, ...this.routines.map((routine) => routine.stop())]);
+    await Promise.all(this.duties.map((duty) => duty.giveUp()));
+  }
+
+  private choreOf(
+    duty: ChoreDuty,
+    activity: string,
+    firstPauseMs: number,
+    step: (routine: Routine) => Promise<number>,
+  ): Routine {
+    return this.chore(activity, firstPauseMs, async (routine) => (duty.isMine ? step(routine) : RENEW_MS));
   }
 
   private chore(
@@ -96,15 +135,17 @@ export class Maintenance {
     });
   }
 
-  private async fireSchedules(): Promise<number> {
+  /** Every worker stores its decorators' schedules when it starts. */
+  private async fireSchedules(duty: ChoreDuty): Promise<number> {
     const { schedules, registry, clock } = this.runtime;
     const { names } = registry;
-    if (this.declared?.names !== names || Math.abs(clock.now() - this.declared.at) > this.declared.forMs) {
+    const { declared } = this;
+    if (declared?.names !== names || (duty.isMine && Math.abs(clock.now() - declared.at) > declared.forMs)) {
       // Also when all agree: a deploy that is rolled back leaves this worker's definition to be restored.
       const isUnsettled = (await schedules.declare()) || schedules.fingerprints.length > 0;
       this.declared = { names, at: clock.now(), forMs: isUnsettled ? REDECLARE_MS : PURGE_MS };
     }
-    return Math.min(await schedules.fireDue(), SCHEDULE_POLL_MS);
+    return Math.min(duty.isMine ? await schedules.fireDue() : Infinity, SCHEDULE_POLL_MS);
   }
 }
 

@@ -1,8 +1,8 @@
 import { performance } from 'node:perf_hooks';
-import type { Poll } from '../store/claim/poll.js';
-import { takeArrivals } from '../store/jobs/arrivals.js';
-import { expireJobs, EXPIRIES_AT_ONCE } from '../store/jobs/expire-jobs.js';
-import type { Store } from '../store/store.js';
+import type { Poll } from '../../store/claim/poll.js';
+import { takeArrivals } from '../../store/jobs/arrivals.js';
+import { expireJobs, EXPIRIES_AT_ONCE } from '../../store/jobs/expire-jobs.js';
+import type { Store } from '../../store/store.js';
 
 /** Every job with a deadline leaves an entry, also one that has run. So they are dealt with some at a time. */
 const EXPIRY_PAUSE_MS = 250;

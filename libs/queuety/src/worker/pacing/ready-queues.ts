@@ -1,6 +1,7 @@
-import { distinct, groupBy } from '../core/collections.js';
-import type { QueueRead } from '../store/driver.js';
-import { type Place, RANKS } from '../store/schema/job-state.js';
+import { distinct, groupBy } from '../../core/collections.js';
+import { covers, type Scope, servesQueue } from '../../store/claim/scope.js';
+import type { QueueRead } from '../../store/driver.js';
+import { type Place, RANKS } from '../../store/schema/job-state.js';
 
 type QueuedJob = Place & { queue: string };
 
@@ -18,17 +19,28 @@ interface Cursor {
   after: number[];
   /** When to read from the head again. */
   rewindAt: number;
+  /** The queue may have more jobs than a poll lists, so the floor says nothing about it. */
+  isDeep: boolean;
+  /** The last claim got all that it asked for. */
+  wasFilled?: boolean;
 }
 
 /**
  * The queues in which one worker knows of ready jobs, whose turn it is, and how far each has been read. Ids are not in
  * commit order and retries keep theirs, so a cursor is only a short cut, and is rewound often.
+ *
+ * The head of a queue may be 500,000 jobs of a handler that this worker lacks. So while the worker has few ready jobs,
+ * each poll lists them all, and reads start at the oldest of those: the floor. If the poll found job 500,007 or none at
+ * all, a claim reads nothing older. An older job that becomes ready lowers the floor when the worker learns of it.
  */
 export class ReadyQueues {
   private readonly cursors = new Map<string, Cursor>();
   /** Kept apart until the next read, so that a claim under way cannot overwrite it. */
   private readonly noticed = new Map<string, number[]>();
   private readonly owed = new Set<string>();
+  private floorId = 0;
+  /** The jobs for which the floor holds. */
+  private polledScope: Scope | undefined;
   /** How many jobs a queue has lately had when it ran out. */
   private jobsPerQueue = Infinity;
   private lastClaimMs = 0;
@@ -44,14 +56,29 @@ export class ReadyQueues {
     return this.cursors.size === 0 && this.noticed.size === 0;
   }
 
-  /** With `afterId`, the older jobs are left out until the queue is found again. */
-  add(queue: string, afterId?: number): Cursor {
-    const cursor = this.cursors.get(queue) ?? {
-      after: RANKS.map(() => afterId ?? 0),
-      rewindAt: afterId ? Infinity : 0,
-    };
-    this.cursors.set(queue, cursor);
-    return cursor;
+  /** The queues that a poll need not look at. */
+  get deepNames(): string[] {
+    return this.names.filter((queue) => this.cursors.get(queue)!.isDeep);
+  }
+
+  /** Whether a claim has left jobs behind, so that there is probably work for other workers too. */
+  hasBacklog(scope: Scope): boolean {
+    for (const [queue, { wasFilled }] of this.cursors)
+      if (wasFilled && servesQueue(scope, queue)) return true;
+    return false;
+  }
+
+  /** Whether the last poll looked for all the jobs of this scope. */
+  knows(scope: Scope): boolean {
+    return this.polledScope !== undefined && covers(this.polledScope, scope);
+  }
+
+  /** A poll has found jobs in these queues. Outside the deep queues, no job up to `floorId` is ready. Zero says nothing. */
+  found(queues: Iterable<string>, floorId: number, scope = this.polledScope): void {
+    this.polledScope = scope;
+    this.floorId = floorId;
+    for (const queue of queues) this.add(queue);
+    if (floorId === 0) for (const cursor of this.cursors.values()) cursor.isDeep = true;
   }
 
   notice({ queue, rank, id }: QueuedJob): void {
@@ -67,6 +94,7 @@ export class ReadyQueues {
   }
 
   rewind(): void {
+    this.found([], 0);
     for (const cursor of this.cursors.values()) cursor.rewindAt = 0;
   }
 
@@ -75,11 +103,12 @@ export class ReadyQueues {
     count: number,
     paused: ReadonlySet<string>,
     now: number,
-    afterId?: number,
+    scope: Scope,
     isInPool = (_queue: string) => true,
   ): QueueRead[] {
     for (const [queue, lowest] of this.noticed) {
-      const { after } = this.add(queue, afterId);
+      const { after } = this.add(queue);
+      this.floorId = Math.min(this.floorId, Math.min(...lowest) - 1);
       lowest.forEach((id, rank) => (after[rank] = Math.min(after[rank]!, id - 1)));
     }
     this.noticed.clear();
@@ -96,9 +125,11 @@ export class ReadyQueues {
         .filter((queue) => this.cursors.has(queue) && isInPool(queue))
         .slice(0, breadth);
     for (const queue of this.owed) if (isInPool(queue)) this.owed.delete(queue);
+    const floor = this.knows(scope) ? RANKS.map(() => this.floorId) : undefined;
     return queues.map((queue, at) => {
-      const { after, rewindAt } = this.cursors.get(queue)!;
+      const { after, rewindAt, isDeep } = this.cursors.get(queue)!;
       const share = Math.floor(count / queues.length) + (at < count % queues.length ? 1 : 0);
+      if (!isDeep) return { queue, count: share, after: floor };
       return { queue, count: share, after: now < rewindAt ? [...after] : undefined };
     });
   }
@@ -118,12 +149,23 @@ export class ReadyQueues {
       const taken = jobsOf.get(queue) ?? [];
       if (!after) Object.assign(cursor, { after: RANKS.map(() => 0), rewindAt });
       for (const { rank, id } of taken) cursor.after[rank] = Math.max(cursor.after[rank]!, id);
+      cursor.wasFilled = true;
       this.cursors.delete(queue);
       if (taken.length < count) ranOut++;
       else if (this.strictOrder || this.cursors.size < MOST_QUEUES) this.cursors.set(queue, cursor);
     }
     if (reads.length > 1)
       this.jobsPerQueue = ranOut * 2 > reads.length ? jobs.length / reads.length : Infinity;
+  }
+
+  private add(queue: string): Cursor {
+    const cursor = this.cursors.get(queue) ?? {
+      after: RANKS.map(() => 0),
+      rewindAt: 0,
+      isDeep: this.floorId === 0,
+    };
+    this.cursors.set(queue, cursor);
+    return cursor;
   }
 
   private rewindPause(wasRewound: boolean, claimMs: number): number {

@@ -1,0 +1,99 @@
+import { digest } from '../../core/digest.js';
+import { hasFault } from '../../core/exceptions.js';
+import type { Turn, WatchTurns } from '../driver.js';
+import type { Pool } from '../server/pool.js';
+import type { Sql } from '../sql.js';
+import type { OwnConnection } from './own-connection.js';
+
+/** Less than the time for which a connection waits for a reply. */
+const WAIT_SECONDS = 10;
+/** The server closes a connection that is silent for this long, which frees the lock of a frozen watcher. */
+const SILENCE_SECONDS = 1;
+
+/**
+ * Chooses the watcher by a named lock. The others block on that lock, which costs the server nothing and wakes exactly
+ * one of them at a hand-over. It takes a connection for each worker. A worker that cannot spare one, or whose server
+ * has no named locks, takes its turns by the `fallback`.
+ */
+export class LockedTurns implements WatchTurns {
+  private connection: OwnConnection | undefined;
+  private held: string | undefined;
+  private hasLocks = true;
+  private isStopped = false;
+  private stopBlocking: (() => void) | undefined;
+
+  constructor(
+    private readonly pool: Pool<OwnConnection>,
+    /** Named locks are server-wide, so their names must say which database and tables they are for. */
+    private readonly tables: readonly string[],
+    private readonly fallback: WatchTurns,
+  ) {}
+
+  async take(name: string, hasWork: Sql): Promise<Turn> {
+    if (!this.connection?.isOpen) await this.connect();
+    if (!this.connection) return this.fallback.take(name, hasWork);
+    if (this.held && this.held !== name) await this.giveUp();
+    if (this.held) await this.send('DO 0');
+    else await this.lock(name, 0);
+    return this.held ? 'mine' : 'taken';
+  }
+
+  async wait(name: string): Promise<void> {
+    const { connection } = this;
+    if (!connection) return this.fallback.wait(name);
+    if (this.isStopped) return;
+    // Nothing but the end of the connection interrupts GET_LOCK.
+    this.stopBlocking = () => connection.destroy();
+    await this.lock(name, WAIT_SECONDS).finally(() => (this.stopBlocking = undefined));
+  }
+
+  async giveUp(): Promise<void> {
+    const { held } = this;
+    this.held = undefined;
+    if (!this.connection) return this.fallback.giveUp();
+    if (this.isStopped) return this.disconnect();
+    // A worker may be full for hours, and its connection is to stay.
+    const release = held ? [`DO RELEASE_LOCK('${this.lockName(held)}')`] : [];
+    await this.send(...release, 'SET SESSION wait_timeout = DEFAULT');
+  }
+
+  stopWaiting(): void {
+    this.isStopped = true;
+    this.stopBlocking?.();
+    this.fallback.stopWaiting();
+  }
+
+  private async connect(): Promise<void> {
+    this.disconnect();
+    if (this.hasLocks) this.connection = await this.pool.setAside();
+    if (this.connection) await this.fallback.giveUp();
+  }
+
+  private disconnect(): void {
+    if (this.connection?.isOpen) this.connection.end();
+    this.connection = this.held = undefined;
+  }
+
+  private async lock(name: string, seconds: number): Promise<void> {
+    const [, reply] = await this.send(
+      `SET SESSION wait_timeout = ${SILENCE_SECONDS}`,
+      `SELECT GET_LOCK('${this.lockName(name)}', ${seconds}) AS got`,
+    );
+    if ((reply!.rows[0] as { got: number | null }).got === 1) this.held = name;
+  }
+
+  private async send(...statements: string[]): ReturnType<OwnConnection['send']> {
+    try {
+      return await this.connection!.send(statements);
+    } catch (error) {
+      // Galera and other clusters refuse named locks with various errors. All leave the connection open.
+      if (this.connection!.isOpen && !hasFault(error, 'unavailable')) this.hasLocks = false;
+      this.disconnect();
+      throw error;
+    }
+  }
+
+  private lockName(name: string): string {
+    return `queuety:watch:${digest(...this.tables, name)}`;
+  }
+}

@@ -1,0 +1,254 @@
+import { performance } from 'node:perf_hooks';
+import { isDeepStrictEqual } from 'node:util';
+import { digest } from '../../core/digest.js';
+import {
+  hasWaitingWork,
+  type NewestJob,
+  newestJobs,
+  type Poll,
+  pollStatement,
+  type ServerState,
+} from '../../store/claim/poll.js';
+import { type Scope, servesQueue, type WorkerScope } from '../../store/claim/scope.js';
+import type { Session } from '../../store/driver.js';
+import { DueBacklog } from '../../store/jobs/due-backlog.js';
+import { promoteDue } from '../../store/jobs/promote-due.js';
+import { type Controls, readControls, UNREAD_CONTROLS } from '../../store/limits/controls.js';
+import { wakeAllLimits } from '../../store/limits/wake-limits.js';
+import { isPending, State } from '../../store/schema/job-state.js';
+import type { Store } from '../../store/store.js';
+import type { HookTargets } from '../../store/workers/hooks.js';
+import { type Service, serviceName } from '../chores/chore-duty.js';
+import { QueueFinder } from './find-queues.js';
+import { LoopLoad } from './loop-load.js';
+import { PollChores } from './poll-chores.js';
+import { type Activity, PollTiming } from './poll-timing.js';
+import { ReadyQueues } from './ready-queues.js';
+import { type Watch, WatchTurn } from './watch-turn.js';
+
+/** More than any answer is delayed by, and less than matters to a limit. */
+const CLOCK_STEP_MS = 15_000;
+/** With more new jobs than this since the last glance, the worker polls. */
+const JOBS_PER_GLANCE = 20;
+
+/** What one worker knows of the work that there is, and how it finds out more. `poll-timing.ts` says when. */
+export class Poller {
+  readonly queues: ReadyQueues;
+  controls: Controls = UNREAD_CONTROLS;
+  /** How many jobs a wait list had to offer when some were last read. */
+  jobsPerList = 4;
+  /** Whether the worker has learnt of incoming jobs since it last looked for them. */
+  seesIncoming = false;
+  private readonly store: Store;
+  private readonly timing: PollTiming;
+  private readonly finder: QueueFinder;
+  private readonly chores: PollChores;
+  private readonly backlog = new DueBacklog();
+  private readonly load = new LoopLoad();
+  private turn: WatchTurn | undefined;
+  private offered: { terms: unknown; watch: Watch } | undefined;
+  /** The newest job that a poll or a glance has seen. */
+  private lastId = 0;
+  /** The database's time, less the injected clock's. */
+  private lead: number | undefined;
+  /** By the database's clock. */
+  private limitOpensAt = Infinity;
+  private jobFallsDueAt = Infinity;
+
+  constructor(
+    private readonly runtime: Service & { store: Store; settings: { sleepMs: number } },
+    private readonly hooks: { readonly targets: HookTargets; expect(): void },
+    private readonly strictOrder: readonly string[] | null,
+    /** Jobs that were claimed ahead under the old controls must not start. */
+    private readonly onNewControls: () => void,
+    /** Ends the worker's sleep. */
+    private readonly wake: () => void,
+  ) {
+    const { store, settings } = runtime;
+    this.store = store;
+    this.chores = new PollChores(store);
+    this.queues = new ReadyQueues(strictOrder);
+    this.finder = new QueueFinder(store, this.queues);
+    this.timing = new PollTiming(settings.sleepMs, () => store.hearsOthers);
+  }
+
+  get serverNow(): number {
+    return this.store.clock.now() + (this.lead ?? 0);
+  }
+
+  get isLimitOpen(): boolean {
+    return this.limitOpensAt <= this.serverNow;
+  }
+
+  get seesWork(): boolean {
+    return !this.queues.isEmpty || this.isLimitOpen;
+  }
+
+  /** Another worker watches for this one, which meanwhile asks the database nothing. */
+  get isWaiting(): boolean {
+    return this.turn?.isWaiting ?? false;
+  }
+
+  /**
+   * Says for which jobs the worker has room now, if any. It offers to watch for those, unless it has a backlog or a busy
+   * event loop. Then it polls only for itself, and leaves the turn to a worker that can start a new job sooner.
+   */
+  watch(worker: WorkerScope | undefined): void {
+    this.turn ??= new WatchTurn(
+      async () => (await this.store.driver()).watchTurns?.(),
+      (isHandOver) => {
+        // A watcher usually hands over because jobs keep coming.
+        if (isHandOver) this.timing.noteWork();
+        this.timing.pollNow();
+        this.wake();
+      },
+    );
+    const canWatch = worker && !this.queues.hasBacklog(worker.scope) && !this.load.isBusy;
+    this.turn.want(canWatch ? this.watchFor(worker) : undefined);
+  }
+
+  async stop(): Promise<void> {
+    await this.turn?.stop();
+  }
+
+  /** `room` is the scope for which the worker has room now, if any. */
+  isDue(room: Scope | undefined): boolean {
+    return this.isPollDue(room) || this.timing.msUntilGlance(this.activity(room)) <= 0;
+  }
+
+  msUntilDue(room: Scope | undefined): number {
+    if (room && !this.queues.knows(room)) return 0;
+    const activity = this.activity(room);
+    const changeMs = Math.min(room ? this.limitOpensAt : Infinity, this.jobFallsDueAt) - this.serverNow;
+    // A change that is overdue and still has not come is waiting for something else.
+    const untilChangeMs = changeMs > -1 && activity !== 'waiting' ? changeMs : Infinity;
+    const { timing } = this;
+    return Math.max(
+      1,
+      Math.ceil(Math.min(timing.msUntilPoll(activity), timing.msUntilGlance(activity), untilChangeMs)),
+    );
+  }
+
+  pollNow(): void {
+    this.timing.pollNow();
+  }
+
+  /** For a worker that is about to stop unless it finds work. It also expires jobs without the usual pause. */
+  pollThoroughlyNow(): void {
+    this.timing.pollNow();
+    this.chores.hurry();
+  }
+
+  noteRound(foundWork: boolean): void {
+    if (foundWork) this.timing.noteWork();
+  }
+
+  /** With `isComplete`, the limits that were open have all been dealt with. */
+  noteNextWake(at: number, isComplete = true): void {
+    this.limitOpensAt = Math.min(at, isComplete && this.isLimitOpen ? Infinity : this.limitOpensAt);
+  }
+
+  /** Polls, or only glances at the newest jobs if no poll is due. Returns whether it made jobs ready. */
+  async poll(worker: WorkerScope, hasRoom: boolean): Promise<boolean> {
+    if (!this.isPollDue(hasRoom ? worker.scope : undefined) && (await this.glance(worker.scope)))
+      return false;
+    for (;;) {
+      const { paused } = this.controls;
+      const search = { ...worker, excluded: [...paused, ...this.queues.deepNames] };
+      const statement = pollStatement(search, paused, this.hooks.targets);
+      const began = performance.now();
+      this.timing.notePoll();
+      const [poll] = await this.store.read((session) => session.all<Poll>(statement));
+      this.timing.noteCost(performance.now() - began);
+      if (!(await this.takeState(poll!))) continue;
+      await this.finder.find(poll!, search);
+      return this.take(poll!);
+    }
+  }
+
+  /** Returns false if the controls have changed, so that whatever came with this answer is out of date. */
+  async takeState({ now, revision }: ServerState): Promise<boolean> {
+    const { store } = this;
+    const hasGoneBack = this.lead !== undefined && now < this.serverNow - CLOCK_STEP_MS;
+    // The limits sleep until times that are now far off.
+    if (hasGoneBack) await wakeAllLimits(store);
+    this.lead = now - store.clock.now();
+    if (revision === this.controls.revision) return (this.endThrottles(now), true);
+    this.timing.pollNow();
+    const before = this.controls;
+    const controls = await store.read((session) => readControls(session, revision));
+    // This worker may have put a limit back to sleep under its old number, just after the change had woken it.
+    const isChanged = !isDeepStrictEqual(
+      [before.overrides, before.rates],
+      [controls.overrides, controls.rates],
+    );
+    if (isChanged && before !== UNREAD_CONTROLS) await wakeAllLimits(store);
+    this.controls = controls;
+    this.onNewControls();
+    return false;
+  }
+
+  private activity(room: Scope | undefined): Activity {
+    if (!room) return 'full';
+    if (this.queues.hasBacklog(room)) return 'backlog';
+    return this.isWaiting ? 'waiting' : 'watching';
+  }
+
+  private isPollDue(room: Scope | undefined): boolean {
+    if (room && !this.queues.knows(room)) return true;
+    const activity = this.activity(room);
+    const hasFallenDue = activity !== 'waiting' && this.jobFallsDueAt <= this.serverNow;
+    return hasFallenDue || this.timing.msUntilPoll(activity) <= 0;
+  }
+
+  /** Workers share a watcher only if its polls would find all that theirs would, and it would ask for their chores. */
+  private watchFor(worker: WorkerScope): Watch {
+    const { targets } = this.hooks;
+    const terms = [worker, targets, this.runtime.registry.names];
+    if (this.offered && isDeepStrictEqual(terms, this.offered.terms)) return this.offered.watch;
+    const { handlers, queues, except } = worker.scope;
+    const lists = [handlers, queues, except ?? [], targets.failed, targets.catch];
+    const watch = {
+      name: digest(serviceName(this.runtime, this.strictOrder), ...lists.map((names) => names?.toSorted())),
+      hasWork: () => hasWaitingWork({ ...worker, excluded: [...this.controls.paused] }),
+    };
+    this.offered = { terms, watch };
+    return watch;
+  }
+
+  /** Stands in for notifications where there are none. Returns false if the new jobs call for a poll. */
+  private async glance(scope: Scope): Promise<boolean> {
+    this.timing.noteGlance();
+    const read = (session: Session) => session.all<NewestJob>(newestJobs(this.lastId, JOBS_PER_GLANCE));
+    const driver = await this.store.driver();
+    const jobs = await (driver.plainSession?.(read) ?? driver.session(read));
+    this.lastId = jobs[0]?.id ?? this.lastId;
+    const own = jobs.filter(({ state, handler }) => isPending(state) && scope.handlers.includes(handler));
+    for (const job of own) {
+      if (job.state === State.Incoming) this.seesIncoming = true;
+      else if (job.state === State.Ready && servesQueue(scope, job.queue)) this.queues.notice(job);
+    }
+    const isPlain = ({ state }: NewestJob): boolean => state === State.Ready || state === State.Incoming;
+    return jobs.length < JOBS_PER_GLANCE && own.every(isPlain);
+  }
+
+  /** Notes what there is to do, and moves one chunk of the jobs that are due. Returns whether there were any. */
+  private async take(poll: Poll): Promise<boolean> {
+    this.lastId = poll.lastId ?? 0;
+    if (poll.incomingId !== null) this.seesIncoming = true;
+    if (poll.hookId !== null) this.hooks.expect();
+    this.limitOpensAt = poll.nextWakeAt ?? Infinity;
+    const isDue = (poll.nextDueAt ?? Infinity) <= poll.now;
+    this.jobFallsDueAt = isDue ? Infinity : (poll.nextDueAt ?? Infinity);
+    const hasAttended = await this.chores.attend(poll);
+    const hasPromoted = (isDue && (await promoteDue(this.store, poll.now, this.backlog)) > 0) || hasAttended;
+    if (hasPromoted) this.timing.pollNow();
+    return hasPromoted;
+  }
+
+  private endThrottles(now: number): void {
+    const { throttled } = this.controls;
+    const lasting = [...throttled].filter(([, until]) => until > now);
+    if (lasting.length < throttled.size) this.controls = { ...this.controls, throttled: new Map(lasting) };
+  }
+}
