@@ -68,7 +68,7 @@ export async function checkNothingIsOwed(world: World) {
   // A throttle's rows stay until the next throttle.
   const settings = "controls WHERE kind NOT IN ('throttle', 'closed')";
   // The wait lists and hooks of a handler that no worker has are left to the daily sweep.
-  const served = [`lines WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
+  const served = [`wait_lists WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
   await expectToEmpty(world, [...OWED, settings, permits, ...served], () => world.tick(LONG_TICK_MS));
 }
 
