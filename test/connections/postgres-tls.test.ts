@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { boot } from '../support/app.js';
 import { queryServer, serverEngines } from '../support/engines.js';
+import { expectThreadToPulse } from './pulse.js';
 import { NO_URL } from './support.js';
 import { makeCertificates, startServer } from './tls-servers.js';
 
@@ -64,6 +65,11 @@ describe.runIf(process.env.QUEUETY_TEST_OWN_SERVERS && serverEngines.includes('p
       await expect(typeOrm(urlOf('secure', ''), { ca })).rejects.toThrow('does not match');
       expect(await typeOrm(urlOf('secure', '', 'localhost'), { ca })).toBe(true);
       expect(await typeOrm(urlOf('secure', ''), { rejectUnauthorized: false })).toBe(true);
+    });
+
+    it("carries a worker's pulse, with a callback that no thread could be given", async () => {
+      const ssl = { ca: readFileSync(join(folder, 'ca.pem'), 'utf8'), checkServerIdentity: () => undefined };
+      await expectThreadToPulse({ type: 'postgres', url: urlOf('secure', ''), ssl });
     });
 
     it('is not given up for a server without it, unless it was only preferred', async () => {

@@ -6,6 +6,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'v
 import { boot } from '../support/app.js';
 import { mysqlEngines } from '../support/engines.js';
 import { start } from '../support/processes.js';
+import { expectThreadToPulse } from './pulse.js';
 import { changed, NO_URL } from './support.js';
 import { makeCertificates, startServer } from './tls-servers.js';
 
@@ -95,6 +96,9 @@ describe.each(engines)('TLS on %s', (engine) => {
     it.each([...PREFERS, ...ENCRYPTS])('%s encrypts', async (query) => {
       expect(await dispatchOn(query, BY_ADDRESS)).toBe('pending');
     });
+
+    it("carries a worker's pulse", () =>
+      expectThreadToPulse(urlWith('ssl-mode=VERIFY_IDENTITY&ssl-ca=$ca.pem')));
 
     it.each(PLACES)('encrypts for a URL in %s', async (_place, options) => {
       expect(await dispatchWith(options(urlWith('ssl-mode=REQUIRED')))).toBe('pending');

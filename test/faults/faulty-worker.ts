@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { idsOf } from '../../libs/queuety/src/core/collections.js';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
+import { WORKERS } from '../../libs/queuety/src/store/schema/entities.js';
+import { sql } from '../../libs/queuety/src/store/sql.js';
 import { readWorkers } from '../../libs/queuety/src/store/workers/roster.js';
 import { eventually } from '../support/app.js';
 import { isAlive, start } from '../support/processes.js';
@@ -62,15 +64,19 @@ export async function fastForward<T>({ app }, work: Promise<T>): Promise<T> {
   return work.finally(() => clearInterval(timer));
 }
 
-/** A server that is in the middle of a statement for a killed worker holds that worker's lock until the statement ends. */
+/**
+ * A server that is in the middle of a statement for a killed worker holds that worker's lock until the statement ends.
+ * A worker without a lock looks lost only after some seconds of silence, so its last heartbeat is moved back.
+ */
 async function serverHasNoticedDeaths({ app }) {
   const { store } = app.get(ENGINE);
-  await eventually(async () => {
-    const dead = (await store.read(readWorkers)).filter(
-      ({ pid, hasPresence }) => hasPresence && !isAlive(pid),
-    );
-    if (dead.length > 0) expect(await (await store.driver()).absent(idsOf(dead))).toHaveLength(dead.length);
-  });
+  const dead = (await store.read(readWorkers)).filter(({ pid }) => !isAlive(pid));
+  const lockers = idsOf(dead.filter(({ hasPresence }) => hasPresence));
+  const lockless = idsOf(dead.filter(({ hasPresence }) => !hasPresence));
+  await store.read((session) =>
+    session.run(sql`UPDATE ${WORKERS} SET heartbeat_at = heartbeat_at - 15000 WHERE id IN (${lockless})`),
+  );
+  await eventually(async () => expect(await (await store.driver()).absent(lockers)).toEqual(lockers));
 }
 
 /** Calls `recover()`, without waiting out the seconds for which it observes. */

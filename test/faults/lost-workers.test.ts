@@ -51,7 +51,8 @@ onEveryEngine('a lost worker', (database) => {
     await freezeBetweenTransactions(worker);
 
     app.advance(590);
-    expect(await app.queuety.recover()).toBe(0);
+    // Behind a pooler, nothing tells a frozen worker from a killed one.
+    if (!database.isPooled) expect(await app.queuety.recover()).toBe(0);
     app.advance(11);
     expect(await recoverNow(app)).toBe(1);
     await app.queuety.flush();
@@ -116,6 +117,8 @@ onEveryEngine('a lost worker', (database) => {
     const victim = startWorker(database);
     await victim.recorded({ started: id });
     await victim.kill('SIGKILL');
+    // A worker without a lock looks lost only after some seconds of silence.
+    if (database.isPooled) app.advance(15);
 
     expect(await fastForward(app, app.queuety.flush())).toBe(1);
     expect(await app.queuety.find(id)).toMatchObject({ status: 'completed', attempts: 2 });

@@ -16,8 +16,7 @@ onEveryEngine('a copy that is restored beside the original, whose worker lives',
 
   it.for(places)(
     'has its running job recovered without staleTimeout, in another %s',
-    async (place, { skip }) => {
-      skip(Boolean(database.isPooled), 'workers hold no locks behind a pooler');
+    async (place) => {
       const finish = latch();
       const original = await boot(database, {
         worker: true,
@@ -43,7 +42,9 @@ onEveryEngine('a copy that is restored beside the original, whose worker lives',
 
       const [{ id: workerId }] = await database.query('SELECT id FROM queuety_workers');
       const absentFrom = async ({ app }) => (await app.get(ENGINE).store.driver()).absent([Number(workerId)]);
-      expect(await absentFrom(original)).toEqual([]);
+      // A worker without a lock looks lost only after some seconds of silence.
+      if (database.isPooled) copy.advance(15);
+      else expect(await absentFrom(original)).toEqual([]);
       expect(await fastForward(copy, copy.queuety.recover())).toBe(1);
       expect(await copy.queuety.find(id)).toMatchObject({ status: 'pending', attempts: 1 });
       expect(await original.queuety.recover()).toBe(0);

@@ -31,15 +31,6 @@ export const serverEngines = Object.keys(SERVER_URLS).filter((engine) => SERVER_
 
 export const mysqlEngines = serverEngines.filter((engine) => engine !== 'postgres');
 
-const pooledDatabases = new Set<TestDatabase>();
-
-/** Behind a pooler a killed worker is lost only after `staleTimeout`, so the tests shorten that for its process. */
-export async function shortenStaleTimeoutOf(pid: number) {
-  const statement = `UPDATE queuety_workers SET stale_ms = 8000, heartbeat_at = heartbeat_at - 8000 WHERE pid = ${pid}`;
-  // The tables may be missing, or gone.
-  await Promise.allSettled([...pooledDatabases].map((database) => database.query(statement)));
-}
-
 /** A connection that stays open, as a transaction needs. */
 export async function connectTo(url: string) {
   if (url.startsWith('postgres')) return connectToPostgres(url);
@@ -84,11 +75,9 @@ export async function createDatabase(engine: string): Promise<any> {
     type: engine === 'postgres' ? 'postgres' : 'mysql',
     query: (statement, values) => queryServer(made.url, statement, values),
     async drop() {
-      pooledDatabases.delete(database);
       for (const statement of dropStatements) await queryServer(serverUrl, statement);
     },
   };
-  if (database.isPooled) pooledDatabases.add(database);
   return database;
 }
 

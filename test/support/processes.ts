@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { expect, inject, onTestFinished } from 'vitest';
 import { eventually } from './app.js';
-import { shortenStaleTimeoutOf } from './engines.js';
 
 /**
  * Starts a real Node process, and kills it when the test ends. A program is plain JavaScript that imports the
@@ -20,10 +19,7 @@ export function start(
     cwd,
     env: { ...process.env, NO_COLOR: '1', ...env },
   });
-  const exited = once(child, 'close').then(async ([code, signal]) => {
-    if (signal) await shortenStaleTimeoutOf(child.pid!);
-    return { code, signal };
-  });
+  const exited = once(child, 'close').then(([code, signal]) => ({ code, signal }));
   const running = {
     child,
     exited,
