@@ -3,8 +3,7 @@ import { NestFactory } from '@nestjs/core';
 import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
 import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
 import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
-import { WORKERS } from '../../../libs/queuety/src/store/schema/entities.js';
-import { raw, sql } from '../../../libs/queuety/src/store/sql.js';
+import { raw } from '../../../libs/queuety/src/store/sql.js';
 import { latch } from '../../support/app.js';
 import type { History, Moment } from '../history.js';
 
@@ -158,10 +157,17 @@ export class Process {
       const presence = driver.presence(workerId);
       wrap(presence, 'use');
       this.onCrash.add(wrap(presence, 'release'));
-      // Behind a pooler a worker holds no lock, and a crash would only be noticed after the 600 seconds of `staleTimeout`.
-      const expireSoon = sql`UPDATE ${WORKERS} SET stale_ms = 8000 WHERE id = ${workerId} AND has_presence = 0`;
-      this.onCrash.add(() => driver.session((session) => session.run(expireSoon)));
       return presence;
+    };
+    // Behind a pooler, a thread sends pulses in real time until its socket closes.
+    outer.relay = async (statement, newSocket) => {
+      const closingAtCrash = () => {
+        const socket = newSocket();
+        this.onCrash.add(() => socket.destroy());
+        return socket;
+      };
+      const { writer, run } = await this.use<any>(() => driver.relay(statement, closingAtCrash));
+      return { writer, run: () => this.use(run) };
     };
     engine.store.opening = Promise.resolve(outer);
     // A connection that is still being made is closed only by a timer.
