@@ -1,15 +1,16 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { boot } from '../support/app.js';
-import { connectTo, mysqlEngines, tablesOf } from '../support/engines.js';
+import { connectTo, tablesOf } from '../support/engines.js';
 import { start } from '../support/processes.js';
-import { allEngines, loadFixture, unopenedStore } from './support.js';
+import { openSqlite } from '../support/sqlite.js';
+import { allEngines, loadFixture } from './support.js';
 
 const REFUSAL =
   /earlier release are running \(pid \d+ on worker-1\)\. Nothing was changed\. Stop those workers/;
 
 /** A fixture has the row of the worker that was killed. `setWorker` makes that worker look alive or dead. */
-async function withWorker(version, engine) {
-  const database = await loadFixture(version, engine);
+async function withWorker(engine) {
+  const database = await loadFixture('0.2.0', engine);
   const setWorker = ({ silentMs, hasLock = true }) =>
     database.query(
       `UPDATE queuety_workers SET heartbeat_at = ${Date.now() - silentMs}, has_presence = ${Number(hasLock)}`,
@@ -17,20 +18,35 @@ async function withWorker(version, engine) {
   return { database, setWorker, workerId: Number(database.rows.queuety_workers[0].id) };
 }
 
+/** Takes the lock of a worker as 0.1.0 and 0.2.0 do. Returns the function that frees it. */
+async function holdOlderLock({ engine, url }, id) {
+  if (engine === 'sqlite') {
+    const file = openSqlite(`${url}-worker-${id}`);
+    file.exec('BEGIN EXCLUSIVE');
+    return () => file.close();
+  }
+  const connection = await connectTo(url);
+  onTestFinished(() => connection.end());
+  const [take, free] =
+    engine === 'postgres'
+      ? [`SELECT pg_advisory_lock(${0x11 * 2 ** 48 + id})`, 'SELECT pg_advisory_unlock_all()']
+      : [`DO GET_LOCK('queuety:worker:${id}', 0)`, 'DO RELEASE_ALL_LOCKS()'];
+  await connection.query(take);
+  return () => connection.query(free);
+}
+
 describe.each(allEngines)('a process of an earlier release on %s', (engine) => {
   it('stops the migration while its worker is alive, and cannot dispatch afterwards', async () => {
-    const { database, setWorker, workerId } = await withWorker('0.2.0', engine);
+    const { database, setWorker, workerId } = await withWorker(engine);
     const tables = await tablesOf(database);
-    const driver = await (await unopenedStore(database)).connect();
-    onTestFinished(() => driver.close());
-    const presence = driver.presence(workerId);
     // Behind a pooler there are no locks, and the heartbeat decides.
-    const hasLock = await presence.use(async (_session, isHeld) => isHeld);
+    const hasLock = !database.isPooled;
+    const release = hasLock ? await holdOlderLock(database, workerId) : () => {};
     await setWorker({ silentMs: hasLock ? 120_000 : 10_000, hasLock });
 
     await expect(boot(database)).rejects.toThrow(REFUSAL);
     expect(await tablesOf(database)).toEqual(tables);
-    await presence.release();
+    await release();
     await setWorker({ silentMs: 5000 });
     await boot(database);
 
@@ -42,20 +58,9 @@ describe.each(allEngines)('a process of an earlier release on %s', (engine) => {
   });
 });
 
-describe.each(mysqlEngines)('a worker of 0.1.0 on %s', (engine) => {
-  it('stops the migration by its lock, which has another name', async () => {
-    const { database, setWorker, workerId } = await withWorker('0.1.0', engine);
-    const connection = await connectTo(database.url);
-    onTestFinished(() => connection.end());
-    await connection.query(`DO GET_LOCK('queuety:worker:${workerId}', 0)`);
-    await setWorker({ silentMs: 120_000 });
-    await expect(boot(database)).rejects.toThrow(REFUSAL);
-  });
-});
-
 describe('an older worker that holds no lock', () => {
   it('counts as alive for 30 seconds behind a pooler, also for the command line', async () => {
-    const { database, setWorker } = await withWorker('0.2.0', 'sqlite');
+    const { database, setWorker } = await withWorker('sqlite');
     await setWorker({ silentMs: 5000, hasLock: false });
     const running = start('dist/esm/cli/main.js', { args: ['migrate', '--database', database.url] });
     expect(await running.exited).toMatchObject({ code: 1 });
@@ -67,7 +72,7 @@ describe('an older worker that holds no lock', () => {
   });
 
   it('counts as alive if it has lost its lock and its heartbeats go on', async () => {
-    const { database, setWorker } = await withWorker('0.2.0', 'sqlite');
+    const { database, setWorker } = await withWorker('sqlite');
     await setWorker({ silentMs: 0 });
     const heart = setInterval(() => setWorker({ silentMs: 0 }), 200);
     onTestFinished(() => clearInterval(heart));

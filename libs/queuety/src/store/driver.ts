@@ -208,5 +208,7 @@ export interface Driver {
   relay?(statement: Sql, newSocket: () => RelaySocket): Promise<Relay>;
   /** Those of the workers whose presence is gone. */
   absent(workerIds: number[]): Promise<number[]>;
+  /** The same for workers of 0.1.0 and 0.2.0, whose locks have other names. A migration waits for those workers. */
+  absentOlder(workerIds: number[]): Promise<number[]>;
   close(): Promise<void>;
 }

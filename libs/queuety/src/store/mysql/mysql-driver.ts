@@ -122,6 +122,10 @@ export class MysqlDriver implements Driver {
     return this.session((session) => findUnlocked(session, this.lockName, workerIds));
   }
 
+  absentOlder(workerIds: number[]): Promise<number[]> {
+    return this.session((session) => findUnlocked(session, (id) => `queuety:worker:${id}`, workerIds));
+  }
+
   close(): Promise<void> {
     return this.pool.close();
   }

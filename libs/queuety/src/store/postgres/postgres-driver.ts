@@ -26,7 +26,7 @@ import { PostgresChannel } from './postgres-channel.js';
 import { postgresClaim } from './postgres-claim.js';
 import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
 import { postgresDialect } from './postgres-dialect.js';
-import { advisoryLocks, findUnlocked, lockKeysOf } from './postgres-locks.js';
+import { advisoryLocks, findUnlocked, FIRST_KEY, lockKeysOf } from './postgres-locks.js';
 import { PostgresSession } from './postgres-session.js';
 import { readServerFacts, type ServerFacts } from './server-facts.js';
 
@@ -133,6 +133,10 @@ export class PostgresDriver implements Driver {
 
   absent(workerIds: number[]): Promise<number[]> {
     return this.session((session) => findUnlocked(session, this.lockKey, workerIds));
+  }
+
+  absentOlder(workerIds: number[]): Promise<number[]> {
+    return this.session((session) => findUnlocked(session, (id) => FIRST_KEY + id, workerIds));
   }
 
   close(): Promise<void> {

@@ -9,7 +9,7 @@ import type { PostgresConnection } from './postgres-connector.js';
 /** Workers' ids are random and below this. */
 const KEY_COUNT = 2 ** 48;
 /** Far from the small numbers and 32-bit hashes that apps use as keys. */
-const FIRST_KEY = 0x11 * KEY_COUNT;
+export const FIRST_KEY = 0x11 * KEY_COUNT;
 
 type LockKey = (workerId: number) => number;
 

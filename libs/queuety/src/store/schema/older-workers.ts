@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { idsOf } from '../../core/collections.js';
 import { printable } from '../../core/printable.js';
 import type { Driver } from '../driver.js';
 import { NOW, sql } from '../sql.js';
@@ -31,24 +32,13 @@ function readWorkers(driver: Driver): Promise<OlderWorker[]> {
   );
 }
 
-async function holdsLock(driver: Driver, id: number): Promise<boolean> {
-  if ((await driver.absent([id])).length === 0) return true;
-  const isMysql = !driver.dialect.canRollBackDdl;
-  // Release 0.1.0 gave its locks on MySQL and MariaDB other names.
-  const lookup = sql`SELECT 1 AS held FROM DUAL WHERE IS_FREE_LOCK(${`queuety:worker:${id}`}) = 0`;
-  return isMysql && (await driver.session((session) => session.all(lookup))).length > 0;
-}
-
 /** Returns the workers that are alive. One that has been silent for its `staleTimeout` is not, whatever its lock says. */
 export async function findLiveWorkers(driver: Driver): Promise<OlderWorker[]> {
   const workers = (await readWorkers(driver)).filter(({ silentMs, staleMs }) => silentMs < staleMs);
-  const live: OlderWorker[] = [];
-  for (const worker of workers) {
-    const isAlive = worker.hasPresence
-      ? await holdsLock(driver, worker.id)
-      : worker.silentMs < LOCKLESS_SILENCE_MS;
-    if (isAlive) live.push(worker);
-  }
+  const unlocked = await driver.absentOlder(idsOf(workers));
+  const live = workers.filter(({ id, hasPresence, silentMs }) =>
+    hasPresence ? !unlocked.includes(id) : silentMs < LOCKLESS_SILENCE_MS,
+  );
   const recent = workers.filter(({ silentMs }) => silentMs < NEXT_HEARTBEAT_MS);
   if (live.length > 0 || recent.length === 0) return live;
 

@@ -112,6 +112,10 @@ export class SqliteDriver implements Driver {
     return workerIds.filter((id) => isLockFileFree(this.openSqlite, this.lockFile(id)));
   }
 
+  async absentOlder(workerIds: number[]): Promise<number[]> {
+    return workerIds.filter((id) => isLockFileFree(this.openSqlite, `${this.file}-worker-${id}`));
+  }
+
   close(): Promise<void> {
     return this.turns.runExclusive(() => this.database.close());
   }
