@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { boot } from '../support/app.js';
 import { createDatabase, onEveryServer, serverEngines, tablesOf } from '../support/engines.js';
-import { querySqlite } from '../support/sqlite.js';
+import { openSqlite, querySqlite } from '../support/sqlite.js';
 import { failure, json, run, scratchFolder } from './support.js';
 
 describe('wrong usage', () => {
@@ -75,8 +75,11 @@ describe.each(['sqlite', ...serverEngines])('migrate on %s', (engine) => {
     onTestFinished(database.drop);
     const { stdout } = await run(database, 'migrate', '--sql', '--table-prefix', 'by_hand_');
     expect(await tablesOf(database)).toEqual([]);
-    for (const part of engine === 'postgres' ? [stdout] : stdout.split(';\n').filter(Boolean))
-      await database.query(part);
+    if (engine === 'sqlite') {
+      const file = openSqlite(database.url);
+      file.exec(stdout);
+      file.close();
+    } else await database.query(stdout);
     expect(await json(database, 'migrate')).toMatchObject({ changed: true });
 
     for (const tablePrefix of ['by_hand_', 'queuety_']) {
