@@ -160,10 +160,9 @@ export type Turn = 'mine' | 'taken' | 'taken-but-work-waits';
 
 /** How one worker takes turns with other idle workers at watching for jobs. Those that give the same name share a turn. */
 export interface WatchTurns {
-  /**
-   * Takes the turn if it is free, or keeps it. A watcher that does not call this for about a second loses the turn.
-   * Where that loss is noticed late, the call also tests the condition `hasWork`.
-   */
+  /** How often a watcher must call `take`. One that is frozen soon loses the turn. */
+  readonly renewMs: number;
+  /** Takes the turn if it is free, or keeps it. Where a lost turn is noticed late, it also tests the condition `hasWork`. */
   take(name: string, hasWork: Sql): Promise<Turn>;
   /** Resolves when `take` is worth calling again. */
   wait(name: string): Promise<void>;

@@ -16,6 +16,7 @@ const SILENCE_SECONDS = 1;
  * has no named locks, takes its turns by the `fallback`.
  */
 export class LockedTurns implements WatchTurns {
+  readonly renewMs = 400;
   private connection: OwnConnection | undefined;
   private held: string | undefined;
   private hasLocks = true;
@@ -43,7 +44,7 @@ export class LockedTurns implements WatchTurns {
     if (!connection) return this.fallback.wait(name);
     if (this.isStopped) return;
     // Nothing but the end of the connection interrupts GET_LOCK.
-    this.stopBlocking = () => connection.destroy();
+    this.stopBlocking = () => connection.socket.destroy();
     await this.lock(name, WAIT_SECONDS).finally(() => (this.stopBlocking = undefined));
   }
 

@@ -4,11 +4,11 @@ import type { Turn, WatchTurns, Work } from '../driver.js';
 import { Duty } from '../duties.js';
 import type { Sql } from '../sql.js';
 
-const LEASE_MS = 1200;
+const LEASE_MS = 1800;
 /** With the heartbeat, this makes one statement a second for a worker that waits. */
 const CHECK_MS = 2000;
 /** A worker that cannot hear of a hand-over checks more often for a while after it has seen one. */
-const ALERT = { checkMs: 100, forMs: 10_000 };
+const ALERT = { checkMs: 200, forMs: 10_000 };
 
 /** Tells waiting workers at once that a turn is free. Only PostgreSQL has it, and only on a direct connection. */
 export interface HandOvers {
@@ -25,6 +25,7 @@ export interface HandOvers {
  * The same statement looks for work, so a frozen watcher delays a job by no longer than that.
  */
 export class LeasedTurns implements WatchTurns {
+  readonly renewMs = 1000;
   private readonly alarm = new Alarm();
   private readonly unsubscribe: (() => void) | undefined;
   private duty: Duty | undefined;

@@ -1,6 +1,7 @@
 import { digest } from '../../core/digest.js';
 import { Duty } from '../../store/duties.js';
 import type { Store } from '../../store/store.js';
+import type { Routine } from '../routine.js';
 
 const LEASE_MS = 2500;
 export const RENEW_MS = 1000;
@@ -20,34 +21,45 @@ export function serviceName(
   return digest(settings.retentionMs, ...lists.map((names) => names?.toSorted()));
 }
 
-/** Whether this worker is the one that does some chores for the others. */
+/** Runs some chores for as long as this worker is the one that does them for the others. */
 export class ChoreDuty {
   private duty: Duty | undefined;
+  private running: Routine[] = [];
+  private stopping: Promise<unknown> | undefined;
 
   constructor(
     private readonly store: Store,
     /** Workers that give the same name share the chores. */
     private readonly nameNow: () => string,
+    private readonly startChores: () => Routine[],
   ) {}
 
-  get isMine(): boolean {
-    return this.duty?.isMine ?? false;
-  }
-
-  /** Keeps the duty, or with `mayAsk` takes it if it is free. Returns whether it has just come to this worker. */
-  async update(mayAsk: boolean): Promise<boolean> {
+  /** Keeps the duty, or with `mayAsk` takes it if it is free. */
+  async update(mayAsk: boolean): Promise<void> {
+    if (!mayAsk && !this.duty?.isMine) return;
     const name = this.nameNow();
     if (this.duty?.name !== name) {
       await this.giveUp();
-      this.duty = new Duty(name, LEASE_MS, (work) => this.store.read(work));
+      const driver = await this.store.driver();
+      this.duty = new Duty(name, LEASE_MS, (work) => driver.plainSession?.(work) ?? driver.session(work));
     }
-    const wasMine = this.isMine;
-    if (wasMine || mayAsk) await this.duty.take();
-    return this.isMine && !wasMine;
+    if (!(await this.duty.take()).isMine) this.stopChores();
+    else if (this.running.length === 0) this.running = this.startChores();
   }
 
-  /** If this fails, the lease runs out. */
-  async giveUp(): Promise<void> {
+  async stop(): Promise<void> {
+    await Promise.all([this.giveUp(), this.stopping]);
+  }
+
+  private async giveUp(): Promise<void> {
+    this.stopChores();
+    // If this fails, the lease runs out.
     await this.duty?.giveUp().catch(() => undefined);
+  }
+
+  private stopChores(): void {
+    const running = this.running.splice(0);
+    if (running.length > 0)
+      this.stopping = Promise.all([this.stopping, ...running.map((chore) => chore.stop())]);
   }
 }

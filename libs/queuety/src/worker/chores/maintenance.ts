@@ -43,57 +43,32 @@ export interface ChoreWorker {
  * once a second, unless they are waiting for a watcher: then that watcher asks.
  */
 export class Maintenance {
-  private readonly routines: Routine[];
   private readonly duties: ChoreDuty[];
+  private readonly turns: Routine;
   private lastRecovery: Promise<number> | undefined;
-  private declared: { names: readonly string[]; at: number; forMs: number } | undefined;
 
   constructor(
     private readonly runtime: Runtime,
-    queues: readonly string[] | null,
-    worker: ChoreWorker,
+    private readonly queues: readonly string[] | null,
+    private readonly worker: ChoreWorker,
   ) {
-    const { store, settings, clock, registry } = runtime;
-    const fleet = new ChoreDuty(store, () => 'chores');
-    const service = new ChoreDuty(store, () => serviceName(runtime, queues));
-    const purgeEveryMs = Math.min(PURGE_MS, settings.retentionMs / 2);
-    const [old, leftovers, orders] = [new OldJobs(), new Leftovers(), new AbandonedOrders()];
-    let purgedAt = -Infinity;
-    this.duties = [fleet, service];
-    const chores = [
-      this.chore('Firing schedules', 0, () => this.fireSchedules(service)),
-      this.choreOf(fleet, 'Recovering lost jobs', 0, () =>
-        recoverJobs(store, worker.observer()).then(() => RECOVERY_MS),
+    const { store } = runtime;
+    this.duties = [
+      new ChoreDuty(
+        store,
+        () => 'fleet',
+        () => this.startFleetChores(),
+      ),
+      new ChoreDuty(
+        store,
+        () => serviceName(runtime, queues),
+        () => [this.startSchedules(), this.startPurges()],
       ),
     ];
-    this.routines = [
-      ...chores,
-      this.chore('Taking turns at the chores', 0, async () => {
-        const gains = await Promise.all(this.duties.map((duty) => duty.update(!worker.isWaiting())));
-        if (gains.includes(true)) for (const chore of chores) chore.hurry();
-        return RENEW_MS;
-      }),
-      this.choreOf(fleet, 'Cancelling or freeing jobs', CASCADE_MS, (routine) =>
-        exhaust(finishCascades(store), () => routine.isStopped).then(() => CASCADE_MS),
-      ),
-      this.choreOf(fleet, 'Sweeping idle limits', LIMIT_SWEEP_MS, (routine) =>
-        exhaust(sweepIdleLimits(store), () => routine.isStopped)
-          .then(() => parkNeglectedLimits(store))
-          .then(() => orders.free(store))
-          .then(() => LIMIT_SWEEP_MS),
-      ),
-      this.choreOf(service, 'Purging old jobs', 1000, async (routine) => {
-        const now = clock.now();
-        if (Math.abs(now - purgedAt) < purgeEveryMs) return 1000;
-        const retention = { handlers: registry.names, retentionMs: settings.retentionMs };
-        await askForRetention(store, retention, queues);
-        for (const purge of await purges(runtime, old, leftovers))
-          await exhaust(purge, () => routine.isStopped);
-        await store.read(sweepDuties);
-        purgedAt = now;
-        return 1000;
-      }),
-    ];
+    this.turns = this.chore('Taking turns at the chores', 0, async () => {
+      for (const duty of this.duties) await duty.update(!worker.isWaiting());
+      return RENEW_MS;
+    });
   }
 
   /** For a worker that may not have lived long enough to find another lost, like those that will follow it. */
@@ -103,17 +78,57 @@ export class Maintenance {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.lastRecovery, ...this.routines.map((routine) => routine.stop())]);
-    await Promise.all(this.duties.map((duty) => duty.giveUp()));
+    await this.turns.stop();
+    await Promise.all([this.lastRecovery, ...this.duties.map((duty) => duty.stop())]);
   }
 
-  private choreOf(
-    duty: ChoreDuty,
-    activity: string,
-    firstPauseMs: number,
-    step: (routine: Routine) => Promise<number>,
-  ): Routine {
-    return this.chore(activity, firstPauseMs, async (routine) => (duty.isMine ? step(routine) : RENEW_MS));
+  private startFleetChores(): Routine[] {
+    const { store } = this.runtime;
+    const orders = new AbandonedOrders();
+    return [
+      this.chore('Recovering lost jobs', 0, () =>
+        recoverJobs(store, this.worker.observer()).then(() => RECOVERY_MS),
+      ),
+      this.chore('Cancelling or freeing jobs', CASCADE_MS, (routine) =>
+        exhaust(finishCascades(store), () => routine.isStopped).then(() => CASCADE_MS),
+      ),
+      this.chore('Sweeping idle limits', LIMIT_SWEEP_MS, (routine) =>
+        exhaust(sweepIdleLimits(store), () => routine.isStopped)
+          .then(() => parkNeglectedLimits(store))
+          .then(() => orders.free(store))
+          .then(() => LIMIT_SWEEP_MS),
+      ),
+    ];
+  }
+
+  private startSchedules(): Routine {
+    const { schedules, clock } = this.runtime;
+    let declared = { at: 0, forMs: -1 };
+    return this.chore('Firing schedules', 0, async () => {
+      if (Math.abs(clock.now() - declared.at) > declared.forMs) {
+        // Also when all agree: a deploy that is rolled back leaves this worker's definition to be restored.
+        const isUnsettled = (await schedules.declare()) || schedules.fingerprints.length > 0;
+        declared = { at: clock.now(), forMs: isUnsettled ? REDECLARE_MS : PURGE_MS };
+      }
+      return Math.min(await schedules.fireDue(), SCHEDULE_POLL_MS);
+    });
+  }
+
+  private startPurges(): Routine {
+    const { store, settings, clock, registry } = this.runtime;
+    const { retentionMs } = settings;
+    const [old, leftovers] = [new OldJobs(), new Leftovers()];
+    let purgedAt = -Infinity;
+    return this.chore('Purging old jobs', 1000, async (routine) => {
+      const now = clock.now();
+      if (Math.abs(now - purgedAt) < Math.min(PURGE_MS, retentionMs / 2)) return 1000;
+      await askForRetention(store, { handlers: registry.names, retentionMs }, this.queues);
+      for (const purge of await purges(this.runtime, old, leftovers))
+        await exhaust(purge, () => routine.isStopped);
+      await store.read(sweepDuties);
+      purgedAt = now;
+      return 1000;
+    });
   }
 
   private chore(
@@ -133,19 +148,6 @@ export class Maintenance {
         return AFTER_FAILURE_MS;
       }
     });
-  }
-
-  /** Every worker stores its decorators' schedules when it starts. */
-  private async fireSchedules(duty: ChoreDuty): Promise<number> {
-    const { schedules, registry, clock } = this.runtime;
-    const { names } = registry;
-    const { declared } = this;
-    if (declared?.names !== names || (duty.isMine && Math.abs(clock.now() - declared.at) > declared.forMs)) {
-      // Also when all agree: a deploy that is rolled back leaves this worker's definition to be restored.
-      const isUnsettled = (await schedules.declare()) || schedules.fingerprints.length > 0;
-      this.declared = { names, at: clock.now(), forMs: isUnsettled ? REDECLARE_MS : PURGE_MS };
-    }
-    return Math.min(duty.isMine ? await schedules.fireDue() : Infinity, SCHEDULE_POLL_MS);
   }
 }
 

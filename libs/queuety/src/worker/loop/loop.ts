@@ -229,7 +229,7 @@ export class Loop {
     if (shift.takesTurns) poller.watch(roomFor && { workerId, scope: roomFor });
     if (round.hasProgressed || !executor.outbox.isEmpty || hooks.needsTurn) return;
     if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
-    const pollMs = Math.min(poller.msUntilDue(roomFor), 1000);
+    const pollMs = poller.msUntilDue(roomFor);
     await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
   }
 

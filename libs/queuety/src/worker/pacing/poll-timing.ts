@@ -2,23 +2,29 @@ import { performance } from 'node:perf_hooks';
 
 // When a worker asks the database for work:
 //
-//   The worker                                 polls every   and reads the newest jobs every
+//   The worker                                 polls every   and glances at the newest jobs every
 //   has no free slot                           500 ms
 //   is working through a backlog               10 ms
-//   watches, and had a job in the last 10 s    50 ms         10 ms, unless it is notified of jobs
-//   watches                                    `sleep`
+//   watches                                    `sleep`       10 ms for 10 s after a job, unless it is notified of jobs
 //   waits while another worker watches         never
 //
-// It also polls when it becomes the watcher, when a delayed job falls due, and when it is told of a change that is
-// not a ready job. These are real pauses, so they do not follow the clock that tests move.
+// A glance misses an old job that another process makes ready, such as a workflow whose event has come. For 10 seconds
+// after a poll has found one of those, a watcher that glances polls every 20 ms.
+//
+// A worker also polls when it becomes the watcher, when a delayed job falls due, and when it is told of a change that
+// is not a new job. These are real pauses, so they do not follow the clock that tests move.
 
 const FULL_MS = 500;
 const BACKLOG_MS = 10;
-const ACTIVE = { pollMs: 50, glanceMs: 10, forMs: 10_000 };
+const GLANCE_MS = 10;
+const AFTER_MISS_MS = 20;
+const LATELY_MS = 10_000;
 /** A waiting worker still runs the jobs that its own process dispatches. Then a rare poll keeps its floor fresh. */
 const WAITING_BUT_USED_MS = 1000;
 /** However slow the database is to answer, a pause is this many times as long as a poll, up to a second. */
 const COST_FACTOR = { idle: 2, backlog: 10 };
+
+const isLately = (at: number): boolean => performance.now() - at < LATELY_MS;
 
 export type Activity = 'full' | 'backlog' | 'watching' | 'waiting';
 
@@ -26,6 +32,7 @@ export class PollTiming {
   private polledAt = -Infinity;
   private glancedAt = -Infinity;
   private workedAt = -Infinity;
+  private missedAt = -Infinity;
   private costMs = 0;
 
   constructor(
@@ -41,8 +48,8 @@ export class PollTiming {
 
   /** A glance reads only the newest jobs, and costs a fraction of a poll. */
   msUntilGlance(activity: Activity): number {
-    if (activity !== 'watching' || !this.isActive || this.isNotified()) return Infinity;
-    return this.glancedAt + Math.max(ACTIVE.glanceMs, this.costMs) - performance.now();
+    if (activity !== 'watching' || !isLately(this.workedAt) || this.isNotified()) return Infinity;
+    return this.glancedAt + Math.max(GLANCE_MS, this.costMs) - performance.now();
   }
 
   pollNow(): void {
@@ -67,14 +74,14 @@ export class PollTiming {
     this.workedAt = performance.now();
   }
 
-  private get isActive(): boolean {
-    return performance.now() - this.workedAt < ACTIVE.forMs;
+  noteMissedJob(): void {
+    if (!this.isNotified()) this.missedAt = performance.now();
   }
 
   private pauseMs(activity: Activity): number {
     if (activity === 'full') return FULL_MS;
     if (activity === 'waiting') return this.workedAt > this.polledAt ? WAITING_BUT_USED_MS : Infinity;
     if (activity === 'backlog') return Math.min(BACKLOG_MS, this.sleepMs);
-    return Math.min(this.isActive ? ACTIVE.pollMs : Infinity, this.sleepMs);
+    return Math.min(isLately(this.missedAt) ? AFTER_MISS_MS : Infinity, this.sleepMs);
   }
 }

@@ -28,6 +28,8 @@ import { type Watch, WatchTurn } from './watch-turn.js';
 
 /** More than any answer is delayed by, and less than matters to a limit. */
 const CLOCK_STEP_MS = 15_000;
+/** The clock may jump, which moves every due time. */
+const LONGEST_SLEEP_MS = 1000;
 /** With more new jobs than this since the last glance, the worker polls. */
 const JOBS_PER_GLANCE = 20;
 
@@ -120,13 +122,11 @@ export class Poller {
     if (room && !this.queues.knows(room)) return 0;
     const activity = this.activity(room);
     const changeMs = Math.min(room ? this.limitOpensAt : Infinity, this.jobFallsDueAt) - this.serverNow;
-    // A change that is overdue and still has not come is waiting for something else.
-    const untilChangeMs = changeMs > -1 && activity !== 'waiting' ? changeMs : Infinity;
     const { timing } = this;
-    return Math.max(
-      1,
-      Math.ceil(Math.min(timing.msUntilPoll(activity), timing.msUntilGlance(activity), untilChangeMs)),
-    );
+    const untilDueMs = Math.min(timing.msUntilPoll(activity), timing.msUntilGlance(activity));
+    // A change that is overdue and still has not come is waiting for something else.
+    const untilChangeMs = Math.min(changeMs > -1 ? changeMs : Infinity, LONGEST_SLEEP_MS);
+    return Math.max(1, Math.ceil(Math.min(untilDueMs, activity === 'waiting' ? Infinity : untilChangeMs)));
   }
 
   pollNow(): void {
@@ -161,6 +161,7 @@ export class Poller {
       const [poll] = await this.store.read((session) => session.all<Poll>(statement));
       this.timing.noteCost(performance.now() - began);
       if (!(await this.takeState(poll!))) continue;
+      if ((poll!.readyId ?? Infinity) <= this.lastId && this.queues.isEmpty) this.timing.noteMissedJob();
       await this.finder.find(poll!, search);
       return this.take(poll!);
     }

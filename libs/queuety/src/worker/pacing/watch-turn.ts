@@ -2,8 +2,6 @@ import { Alarm } from '../../core/alarm.js';
 import type { Turn, WatchTurns } from '../../store/driver.js';
 import type { Sql } from '../../store/sql.js';
 
-/** Well within the second of silence after which a watcher loses its turn. */
-const RENEW_MS = 500;
 const AFTER_FAILURE_MS = 1000;
 
 /** What a worker offers to watch for. Workers that give the same name take turns. */
@@ -79,6 +77,6 @@ export class WatchTurn {
     this.last = { name, turn };
     if (turn === 'taken-but-work-waits') this.onCall(false);
     if (turn === 'mine' && last?.turn !== 'mine') this.onCall(last !== undefined);
-    await (turn === 'mine' ? this.alarm.sleep(RENEW_MS) : turns.wait(name));
+    await (turn === 'mine' ? this.alarm.sleep(turns.renewMs) : turns.wait(name));
   }
 }
