@@ -13,6 +13,7 @@ export class Fleet extends EventEmitter {
   #members = new Set();
   #keepers = [];
   #pids = new Set();
+  #watcher;
   #started = 0;
   #isStopping = false;
 
@@ -30,7 +31,9 @@ export class Fleet extends EventEmitter {
     return Object.entries(SIZES).every(([role, size]) => this.ready(role).length === size);
   }
 
+  /** The role `watcher` stands for the worker that last had the turn to watch for jobs. */
   ready(role) {
+    if (role === 'watcher') return this.ready('worker').filter((member) => member === this.#watcher);
     return [...this.#members].filter((member) => member.role === role && member.isReady);
   }
 
@@ -82,6 +85,7 @@ export class Fleet extends EventEmitter {
     const member = { role, child, proxy, exited, isReady: false, busyUntil: 0, ordersOpen: 0 };
     child.on('message', (message) => {
       if (message === 'ready') member.isReady = true;
+      else if (message === 'watching') this.#watcher = member;
       else this.emit('played', member, message);
     });
     this.#members.add(member);

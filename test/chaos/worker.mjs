@@ -66,6 +66,27 @@ function traceSettlements(queuety) {
   return { onApplicationBootstrap: () => process.send('ready') };
 }
 
+/** Tells the suite whenever this worker takes or keeps the turn to watch, so that faults can be aimed at the watcher. */
+function reportTurns({ store }) {
+  const open = store.driver.bind(store);
+  store.driver = async () => {
+    const driver = await open();
+    if (!driver.watchTurns || Object.hasOwn(driver, 'watchTurns')) return driver;
+    const makeTurns = driver.watchTurns.bind(driver);
+    driver.watchTurns = () => {
+      const turns = makeTurns();
+      const take = turns.take.bind(turns);
+      turns.take = async (...args) => {
+        const turn = await take(...args);
+        if (turn === 'mine') process.send('watching');
+        return turn;
+      };
+      return turns;
+    };
+    return driver;
+  };
+}
+
 // Ends with the suite, should that be killed. The channel alone must not keep the process alive.
 process.on('disconnect', () => process.exit(1));
 process.channel.unref();
@@ -89,6 +110,7 @@ await runWorker(
       handler('ordered', { orderedBy: ({ orderKey }) => orderKey }),
       workflowHandler(trace),
       ChainCatch,
+      { provide: 'turns', inject: [Symbol.for('queuety.engine')], useFactory: reportTurns },
       { provide: 'settlements', inject: [Queuety], useFactory: traceSettlements },
     ],
   },

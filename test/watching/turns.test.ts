@@ -1,0 +1,81 @@
+import { expect, it, vi } from 'vitest';
+import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
+import { reaches, startWorker } from '../faults/faulty-worker.js';
+import { boot, eventually, handler, latch, range } from '../support/app.js';
+import { onEveryServer } from '../support/engines.js';
+
+/** An app with a worker. `calls` counts its polls, claims and chores, but not its heartbeats or its checks on the watcher. */
+async function bootWorker(database, options) {
+  const app = await boot(database, { worker: true, ...options });
+  const { store } = app.app.get(ENGINE);
+  const spies = [vi.spyOn(store, 'read'), vi.spyOn(await store.driver(), 'claim')];
+  return { ...app, calls: () => spies.reduce((sum, { mock }) => sum + mock.calls.length, 0) };
+}
+
+/** Runs some jobs one after the other, until `count` of the workers have meanwhile left the database alone. */
+function untilQuiet(count: number, workers, queuety) {
+  return eventually(async () => {
+    const before = workers.map(({ calls }) => calls());
+    for (const _job of range(3))
+      await reaches(queuety, await queuety.dispatch('quick'), { status: 'completed' });
+    expect(workers.filter(({ calls }, at) => calls() === before[at] && before[at] > 0)).toHaveLength(count);
+  }, 20_000);
+}
+
+onEveryServer('idle workers', (database) => {
+  it.each([
+    ['the default pool', undefined],
+    ['a pool of two connections', 2],
+  ])('leave the jobs and the polls to one watcher, with %s', async (_name, poolSize) => {
+    const { queuety } = await boot(database);
+    const workers: unknown[] = [];
+    for (const _worker of range(3))
+      workers.push(await bootWorker(database, { poolSize, providers: [handler('quick')] }));
+
+    await untilQuiet(2, workers, queuety);
+  });
+
+  it('share a burst of long jobs, because a full watcher hands over', async () => {
+    const { queuety } = await boot(database);
+    const { open, opened } = latch();
+    let started = 0;
+    const providers = [handler('quick'), handler('long', () => (started++, opened))];
+    const workers: unknown[] = [];
+    for (const _worker of range(3))
+      workers.push(await bootWorker(database, { worker: { concurrency: 2 }, providers }));
+    await untilQuiet(2, workers, queuety);
+
+    await queuety.batch(range(6).map(() => ({ handler: 'long' })));
+
+    await eventually(() => expect(started).toBe(6)).finally(open);
+  });
+
+  it('have a watcher each if their handlers or queues differ', async () => {
+    const { queuety } = await boot(database);
+    await boot(database, { worker: { queues: ['default'] }, providers: [handler('mail')] });
+    await boot(database, { worker: { queues: ['default'] }, providers: [handler('pdf')] });
+    await boot(database, { worker: { queues: ['bulk'] }, providers: [handler('mail')] });
+
+    for (const [name, queue] of [
+      ['mail', 'default'],
+      ['pdf', 'default'],
+      ['mail', 'bulk'],
+    ])
+      await reaches(queuety, await queuety.dispatch(name).onQueue(queue), { status: 'completed' });
+  });
+
+  it('take over the jobs and the chores of a watcher that is frozen', async () => {
+    const { queuety } = await boot(database);
+    const watcher = startWorker(database);
+    await reaches(queuety, await queuety.dispatch('quick'), { status: 'completed' });
+    const other = startWorker(database);
+    await eventually(async () =>
+      expect(await database.query('SELECT id FROM queuety_workers')).toHaveLength(2),
+    );
+
+    watcher.child.kill('SIGSTOP');
+    await queuety.schedule('tick', { handler: 'quick', every: 1 });
+
+    await eventually(() => expect(other.valuesOf('started')).not.toEqual([]));
+  });
+});
