@@ -19,6 +19,8 @@ export class LockedTurns implements WatchTurns {
   readonly renewMs = 400;
   private connection: OwnConnection | undefined;
   private held: string | undefined;
+  /** The connection has asked for the lock since the last `giveUp`, and so has the short `wait_timeout`. */
+  private isInLine = false;
   private hasLocks = true;
   private isStopped = false;
   private stopBlocking: (() => void) | undefined;
@@ -33,9 +35,9 @@ export class LockedTurns implements WatchTurns {
   async take(name: string, hasWork: Sql): Promise<Turn> {
     if (!this.connection?.isOpen) await this.connect();
     if (!this.connection) return this.fallback.take(name, hasWork);
-    if (this.held && this.held !== name) await this.giveUp();
     if (this.held) await this.send('DO 0');
-    else await this.lock(name, 0);
+    // After a wait in vain, the answer is known.
+    else if (!this.isInLine) await this.lock(name, 0);
     return this.held ? 'mine' : 'taken';
   }
 
@@ -51,6 +53,7 @@ export class LockedTurns implements WatchTurns {
   async giveUp(): Promise<void> {
     const { held } = this;
     this.held = undefined;
+    this.isInLine = false;
     if (!this.connection) return this.fallback.giveUp();
     if (this.isStopped) return this.disconnect();
     // A worker may be full for hours, and its connection is to stay.
@@ -73,14 +76,17 @@ export class LockedTurns implements WatchTurns {
   private disconnect(): void {
     if (this.connection?.isOpen) this.connection.end();
     this.connection = this.held = undefined;
+    this.isInLine = false;
   }
 
   private async lock(name: string, seconds: number): Promise<void> {
-    const [, reply] = await this.send(
-      `SET SESSION wait_timeout = ${SILENCE_SECONDS}`,
+    const timeout = this.isInLine ? [] : [`SET SESSION wait_timeout = ${SILENCE_SECONDS}`];
+    const replies = await this.send(
+      ...timeout,
       `SELECT GET_LOCK('${this.lockName(name)}', ${seconds}) AS got`,
     );
-    if ((reply!.rows[0] as { got: number | null }).got === 1) this.held = name;
+    this.isInLine = true;
+    if ((replies.at(-1)!.rows[0] as { got: number | null }).got === 1) this.held = name;
   }
 
   private async send(...statements: string[]): ReturnType<OwnConnection['send']> {

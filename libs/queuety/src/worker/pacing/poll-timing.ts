@@ -40,6 +40,10 @@ export class PollTiming {
     private readonly isNotified: () => boolean,
   ) {}
 
+  get hasWorkedLately(): boolean {
+    return isLately(this.workedAt);
+  }
+
   msUntilPoll(activity: Activity): number {
     if (this.polledAt === -Infinity) return 0;
     const leastMs = Math.min(this.costMs * COST_FACTOR[activity === 'backlog' ? 'backlog' : 'idle'], 1000);
@@ -48,7 +52,7 @@ export class PollTiming {
 
   /** A glance reads only the newest jobs, and costs a fraction of a poll. */
   msUntilGlance(activity: Activity): number {
-    if (activity !== 'watching' || !isLately(this.workedAt) || this.isNotified()) return Infinity;
+    if (activity !== 'watching' || !this.hasWorkedLately || this.isNotified()) return Infinity;
     return this.glancedAt + Math.max(GLANCE_MS, this.costMs) - performance.now();
   }
 

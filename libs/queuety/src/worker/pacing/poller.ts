@@ -105,7 +105,9 @@ export class Poller {
         this.wake();
       },
     );
-    const canWatch = worker && !this.queues.hasBacklog(worker.scope) && !this.load.isBusy;
+    // A process is also busy while it boots, and a hand-over then would only set the next watcher glancing.
+    const isBusy = this.load.isBusy && this.timing.hasWorkedLately;
+    const canWatch = worker && !isBusy && !this.queues.hasBacklog(worker.scope);
     this.turn.want(canWatch ? this.watchFor(worker) : undefined);
   }
 
