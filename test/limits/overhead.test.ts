@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { LOCK_CLASS } from '../../libs/queuety/src/store/postgres/postgres-ddl.js';
 import { boot, eventually } from '../support/app.js';
 import { connectTo, onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
 import { openSqlite } from '../support/sqlite.js';
@@ -17,11 +16,6 @@ onEveryServer('jobs with no limit', (database) => {
     const connection = await connectTo(database.url);
     onTestFinished(() => connection.end());
     await connection.query('BEGIN');
-    await connection.query(
-      database.type === 'postgres'
-        ? `SELECT pg_advisory_xact_lock(${LOCK_CLASS}, 'queuety_control'::regclass::oid::integer)`
-        : 'SELECT id FROM queuety_control FOR UPDATE',
-    );
     await connection.query('SELECT digest FROM queuety_limits FOR UPDATE');
     await queuety.batch(jobsOf('free', range(50)));
     await eventually(async () => expect((await queuety.stats()).completed).toBe(52));

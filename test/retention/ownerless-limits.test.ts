@@ -14,7 +14,7 @@ onEveryEngine('limits that have lost their jobs', (database) => {
   }
 
   it('removes the wait list of cancelled fair jobs whose handler no worker has', async () => {
-    const { queuety } = await boot(database);
+    const { queuety } = await boot(database, { providers: [handler('misspelt')] });
     const [first, second] = await queuety.batch(
       ['a', 'b'].map((fairBy) => ({ handler: 'misspelt', fairBy })),
     );
@@ -29,7 +29,7 @@ onEveryEngine('limits that have lost their jobs', (database) => {
   });
 
   it('removes a reservation whose wait list is gone, and no other', async () => {
-    const { queuety } = await boot(database);
+    const { queuety } = await boot(database, { providers: [handler('misspelt')] });
     await queuety.dispatch('misspelt').fairBy('a');
     await database.query(`
       INSERT INTO queuety_reservations (limit_key, wait_list, head_id, units)

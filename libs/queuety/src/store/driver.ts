@@ -43,8 +43,6 @@ export interface Dialect {
   canRollBackDdl: boolean;
   /** Fits a migration's statements, whose table names are in backticks, to this engine. */
   migration(statements: string[]): string[];
-  /** Takes the one lock that is over all limits, until the commit. */
-  lockControl(control: Sql, mode: 'shared' | 'exclusive'): Sql;
   /**
    * Locks and returns these rows of the keys table as they now stand, and makes the missing ones with a `jobId` of zero.
    * Unless it `waits`, it fails with a conflict where another transaction has one.

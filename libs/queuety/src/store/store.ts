@@ -5,7 +5,6 @@ import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } f
 import type { Driver, Session, Work } from './driver.js';
 import { ARRIVALS_AT_ONCE, takeArrivals } from './jobs/arrivals.js';
 import { writeLimits } from './limits/limit-rows.js';
-import { wakeWaitLists } from './limits/wake-limits.js';
 import { repeatOnConflict } from './repeat-on-conflict.js';
 import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './schema/migrate.js';
 import { NOW, sql } from './sql.js';
@@ -85,13 +84,11 @@ export class Store {
 
   /** For a transaction that has committed. It never rejects. */
   publish(afterCommit: AfterCommit): Promise<void> | undefined {
-    const { leftLists = [], arrivals = 0 } = afterCommit;
+    const { arrivals = 0 } = afterCommit;
     this.wakeCalls?.send(afterCommit);
     this.afterCommit$.next(afterCommit);
-    // If this fails, a worker's poll finds the arrivals, and the room that a job kept is freed when another next ends.
-    return leftLists.length + arrivals > 0
-      ? this.followUp(leftLists, arrivals).catch(() => undefined)
-      : undefined;
+    // If this fails, a worker's poll finds the arrivals.
+    return arrivals > 0 ? this.followUp(arrivals).catch(() => undefined) : undefined;
   }
 
   /** The statements that would bring the tables up to date. Changes nothing. */
@@ -115,8 +112,7 @@ export class Store {
     await driver?.close();
   }
 
-  private async followUp(leftLists: string[], arrivals: number): Promise<void> {
-    if (leftLists.length > 0) await this.transact((tx) => wakeWaitLists(tx, leftLists));
+  private async followUp(arrivals: number): Promise<void> {
     for (let left = arrivals; left > 0; left -= ARRIVALS_AT_ONCE) await this.transact(takeArrivals);
   }
 

@@ -1,4 +1,6 @@
+import { limitTermsOf } from '../limits/limit-terms.js';
 import type { WorkerScope } from '../store/claim/scope.js';
+import { wakeForWorker } from '../store/limits/deploys.js';
 import type { Observer } from '../store/workers/observer.js';
 import type { Executor } from './executor.js';
 import { Membership } from './membership.js';
@@ -61,13 +63,16 @@ export class Enrolment {
     const scope = { handlers: registry.names, queues: options.queues ?? null };
     executor.maxTextBytes = (await store.driver()).maxTextBytes;
     await publish(runtime, scope.queues);
-    await this.membership.enrol({
+    const profile = {
       ...scope,
       concurrency,
       catches,
       schedules: schedules.fingerprints,
       retentionMs: settings.retentionMs,
-    });
+      limitTerms: registry.all.map((definition) => limitTermsOf(definition, settings)),
+    };
+    await this.membership.enrol(profile);
+    await wakeForWorker(store, profile, 'started');
     executor.workerId = workerId;
     this.current = { workerId, scope };
     this.handlers = new Set(scope.handlers);

@@ -5,6 +5,7 @@ import { HOOKS, JOBS, REVOCATIONS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { sql } from '../sql.js';
 import type { Store } from '../store.js';
+import { lockLimitsOfWorker } from '../workers/lock-claims.js';
 import { claimKey, closeRevocations } from '../workers/revocations.js';
 import { lockOwnRow } from '../workers/roster.js';
 import type { ClaimedJob } from './fetched-job.js';
@@ -45,7 +46,7 @@ export function returnUnknownClaims(
   const tokens = new Set(held.map(({ id, claim }) => claimKey(id, claim)));
   const attempts = new Set(held.map((job) => claimKey(job.id, job.attempts)));
   return store.transact(async (tx) => {
-    tx.lockAllLimits();
+    await lockLimitsOfWorker(tx, workerId);
     await lockOwnRow(tx.session, workerId);
     const unknown = (await lockJobsOf(tx, workerId)).filter(
       (job) => !tokens.has(claimKey(job.id, job.claim)),

@@ -1,5 +1,7 @@
 import { idsOf } from '../../core/collections.js';
-import { listTurns } from '../limits/turns.js';
+import { changeLimits } from '../limits/limit-rows.js';
+import { listTurns, turnDemand } from '../limits/turns.js';
+import { findLimitsOfLists } from '../limits/wake-limits.js';
 import { deleteRows } from '../rows.js';
 import { type ArrivalRow, ARRIVALS } from '../schema/entities.js';
 import { SKIP_LOCKED, sql } from '../sql.js';
@@ -10,19 +12,26 @@ import { openOrders } from './orders.js';
 // A job with a fair or an order key is stored straight onto its wait list. But a dispatch's transaction may stay open
 // for long, so it locks nothing that workers need, and only records that the list has gained jobs. The list is opened
 // after the commit: by the dispatcher if it can, and otherwise by the next worker to poll. A suspended job hears of an
-// event, or of its children, in the same way.
+// event, or of its children, in the same way, and a limit of a job that has left its wait list.
 
 export const ARRIVALS_AT_ONCE = 1000;
 
 /** Opens the wait lists of some arrivals, and returns their number. */
 export async function takeArrivals(tx: Transaction): Promise<number> {
   const arrivals = await tx.session.all<ArrivalRow & { id: number }>(
-    sql`SELECT * FROM ${ARRIVALS.by()} ORDER BY id LIMIT ${ARRIVALS_AT_ONCE} ${SKIP_LOCKED}`,
+    sql`SELECT ${ARRIVALS.columns} FROM ${ARRIVALS.by()} ORDER BY id LIMIT ${ARRIVALS_AT_ONCE} ${SKIP_LOCKED}`,
   );
-  await listTurns(
-    tx,
-    arrivals.filter(({ kind }) => kind === 'turn'),
-  );
+  const turns = arrivals.filter(({ kind }) => kind === 'turn');
+  const left = arrivals.flatMap(({ kind, waitList }) => (kind === 'left' ? waitList : []));
+  const keys = [
+    ...turns.map(({ queue }) => turnDemand(queue).limitKey),
+    ...(await findLimitsOfLists(tx, 'digest', left)),
+  ];
+  await changeLimits(tx, keys, async (limits, now) => {
+    await listTurns(tx, turns, limits, now);
+    for (const limit of limits.values()) limit.wake();
+    tx.afterCommit.shouldPoll = true;
+  });
   await openOrders(
     tx,
     arrivals.flatMap(({ kind, waitList }) => (kind === 'order' ? waitList : [])),

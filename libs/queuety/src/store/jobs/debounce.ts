@@ -10,6 +10,7 @@ import type { NewJob } from './insert-jobs.js';
 import { type JobFacts, lockJobs, NO_LEASE } from './job-facts.js';
 import { dropOldPayloads, IN_PAYLOADS, isLarge, writePayloads } from './payloads.js';
 import { place } from './place.js';
+import { recordDepartures } from './record-arrivals.js';
 import { expiryOf, orderKeyOf, orderOf, withOptions } from './stored-options.js';
 import { isUnderWay } from './under-way.js';
 
@@ -57,7 +58,7 @@ export async function debounce(
       return expiry ? { id: job.id, expiresAt: deadlineOf(expiry, job.availableAt) } : [];
     }),
   );
-  tx.afterCommit.leftLists = jobs.flatMap((job) => (job.state === State.Held ? job.waitList! : []));
+  recordDepartures(tx, waiting);
   await place(
     tx,
     jobs.filter((job) => !staysBlocked(job, update(job))),

@@ -3,7 +3,6 @@ import { errorGroupOf } from '../../core/error-group.js';
 import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
 import { returnPermits } from '../limits/permits.js';
-import { wakeWaitLists } from '../limits/wake-limits.js';
 import { deleteRows, updateRows } from '../rows.js';
 import { EXPIRIES, JOBS } from '../schema/entities.js';
 import { hasEnded, State } from '../schema/job-state.js';
@@ -17,6 +16,7 @@ import { appendError, type JobFacts } from './job-facts.js';
 import { passOrders } from './orders.js';
 import { deletePayloads } from './payloads.js';
 import { readPredecessors } from './predecessors.js';
+import { recordDepartures } from './record-arrivals.js';
 import { countEndings } from './job-group-counts.js';
 import { lockUnstarted } from './stopped-batches.js';
 import { orderOf } from './stored-options.js';
@@ -169,8 +169,10 @@ export async function followEndings(
   });
   await passOrders(tx, holders);
 
-  const waitLists = changed.flatMap(({ job }) => (job.state === State.Held ? job.waitList! : []));
-  if (waitLists.length > 0) await wakeWaitLists(tx, waitLists);
+  recordDepartures(
+    tx,
+    changed.map(({ job }) => job),
+  );
 
   const { jobGroups, stopped } = await countEndings(tx, changed);
   const buried = changed.filter(({ as }) => as === 'buried').map(({ job }) => job);

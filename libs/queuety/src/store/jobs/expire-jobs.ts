@@ -1,13 +1,14 @@
 import { idsOf } from '../../core/collections.js';
 import { deleteRows } from '../rows.js';
 import { EXPIRIES } from '../schema/entities.js';
-import { hasEnded, isPending, State } from '../schema/job-state.js';
+import { hasEnded, isPending } from '../schema/job-state.js';
 import { NOW, SKIP_LOCKED, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { recordDeadlines } from './deadlines.js';
 import { endJobs, expired } from './end-jobs.js';
-import { lockJobs, readStates } from './job-facts.js';
+import { readStates } from './job-facts.js';
 import { FACT_BYTES, inReads, readSizes } from './job-sizes.js';
+import { lockFreeJobs } from './lock-free-jobs.js';
 
 export const EXPIRIES_AT_ONCE = 1000;
 /** A job that is running or locked at its deadline is looked at again after this long. */
@@ -24,8 +25,7 @@ export async function expireJobs(tx: Transaction): Promise<number> {
   const [due = []] = inReads(await readSizes(tx.session, idsOf(entries), FACT_BYTES));
   const states = await readStates(tx, due);
   const unfinished = [...states].flatMap(([id, state]) => (hasEnded(state) ? [] : id));
-  if ([...states.values()].includes(State.Held)) tx.lockAllLimits();
-  const pending = (await lockJobs(tx, unfinished, SKIP_LOCKED)).filter(({ state }) => isPending(state));
+  const pending = (await lockFreeJobs(tx, unfinished)).jobs.filter(({ state }) => isPending(state));
   // A job that was retried by hand is wanted, however late.
   await endJobs(tx, pending.filter(({ manualRetry }) => !manualRetry).map(expired));
 

@@ -1,12 +1,12 @@
 import { isStill } from '../claim/fetched-job.js';
 import { selectEach } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
-import { isPending, State, WAITS_FOR_STEP, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { State, WAITS_FOR_STEP, WAITS_FOR_TIME } from '../schema/job-state.js';
 import { NOW, SKIP_LOCKED, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import type { DueBacklog } from './due-backlog.js';
-import { LIGHT_FACT_COLUMNS, type LightFacts, lockJobs, readStates } from './job-facts.js';
+import { LIGHT_FACT_COLUMNS, type LightFacts } from './job-facts.js';
 import { linkDependents } from './link-dependents.js';
 import { placeDue } from './place.js';
 
@@ -65,20 +65,13 @@ async function promote(tx: Transaction, jobs: readonly LightFacts[], until: numb
   const stillDue = sql`
     AND ${isStill(State.Scheduled)} AND COALESCE(wait_list, '') <> ${WAITS_FOR_STEP} AND wait_order <= ${until}`;
   placeDue(tx, due, {}, stillDue);
-  const linkable = await linkableAmong(
-    tx,
-    jobs.filter((job) => job.state === State.Linking),
+  return (
+    due.length +
+    (await linkDependents(
+      tx,
+      jobs.filter((job) => job.state === State.Linking),
+    ))
   );
-  await linkDependents(tx, linkable);
-  return due.length + linkable.length;
-}
-
-/** A pending prerequisite may be locked for long, by a debounce in a caller's transaction. Its dependents can wait. */
-async function linkableAmong(tx: Transaction, jobs: LightFacts[]): Promise<LightFacts[]> {
-  const unlocked = new Set(jobs.map((job) => job.afterId!));
-  for (const { id } of await lockJobs(tx, [...unlocked], SKIP_LOCKED)) unlocked.delete(id);
-  const states = await readStates(tx, [...unlocked]);
-  return jobs.filter(({ afterId }) => !states.has(afterId!) || !isPending(states.get(afterId!)!));
 }
 
 /** Must run before jobs are removed: a dependent that is not linked yet takes a missing job for a deleted one. */

@@ -7,6 +7,7 @@ import { endJobs } from './end-jobs.js';
 import { OldJobs } from './old-jobs.js';
 import { lockJobs } from './job-facts.js';
 import { matching } from './job-filter.js';
+import { changeFreeJobs } from './lock-free-jobs.js';
 import { linkAllDependents } from './promote-due.js';
 import { readRetention, type Retention } from './retention.js';
 import { keepMatches, walkJobs, walkToEnd } from './walk-jobs.js';
@@ -48,9 +49,8 @@ export async function* purgeJobs(
       continue;
     }
     await linkAllDependents(store);
-    yield await store.transact(async (tx) => {
-      if (filter.status === 'pending') tx.lockAllLimits();
-      const locked = (await lockJobs(tx, ids)).filter((job) => states.includes(job.state));
+    yield await changeFreeJobs(store, ids, async (tx, free) => {
+      const locked = free.filter((job) => states.includes(job.state));
       const jobs = await withoutAwaited(tx.session, locked);
       await endJobs(
         tx,

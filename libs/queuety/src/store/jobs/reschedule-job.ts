@@ -1,5 +1,4 @@
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
-import { wakeWaitLists } from '../limits/wake-limits.js';
 import { updateRows } from '../rows.js';
 import { JOBS } from '../schema/entities.js';
 import { flipPriority, isPending, State, statusOf, Unresolved, WAITS_FOR_STEP } from '../schema/job-state.js';
@@ -7,8 +6,10 @@ import { moveWaits } from '../steps/move-waits.js';
 import { isSuspended } from '../steps/suspensions.js';
 import type { Store } from '../store.js';
 import type { NewJob } from './insert-jobs.js';
-import { type JobFacts, lockJobs, NO_LEASE } from './job-facts.js';
+import { type JobFacts, NO_LEASE } from './job-facts.js';
+import { lockFreeJob } from './lock-free-jobs.js';
 import { place } from './place.js';
+import { recordDepartures } from './record-arrivals.js';
 
 export type Rescheduling = Partial<Pick<NewJob, 'queue' | 'priority' | 'delayMs' | 'dueAt'>>;
 
@@ -25,13 +26,13 @@ export function rescheduleJob(
   { queue, priority, delayMs, dueAt }: Rescheduling,
 ): Promise<void> {
   return store.transact(async (tx) => {
-    tx.lockAllLimits();
-    const [[before], now] = await Promise.all([lockJobs(tx, [id]), tx.now()]);
+    const before = await lockFreeJob(tx, id);
     if (!before) throw new JobNotFoundException(id);
     const { state, waitList } = before;
     if (!isPending(state))
       throw new JobStatusException(`Job ${id} is ${statusOf(state)}. Only a pending job can be rescheduled.`);
 
+    const now = await tx.now();
     const due =
       dueAt === undefined ? (delayMs === undefined ? undefined : now + delayMs) : Math.max(dueAt, now);
     if (due !== undefined) {
@@ -56,6 +57,6 @@ export function rescheduleJob(
     if (state === State.Linking || state === State.Blocked) return;
     if (waitList === WAITS_FOR_STEP && due === undefined) return;
     await place(tx, [job]);
-    if (state === State.Held) await wakeWaitLists(tx, [waitList!]);
+    recordDepartures(tx, [before]);
   });
 }

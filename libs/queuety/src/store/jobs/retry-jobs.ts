@@ -159,6 +159,8 @@ async function retakeKeys(tx: Transaction, jobs: readonly JobFacts[]): Promise<J
   const { held: holders } = await lockKeys(
     tx,
     jobs.flatMap((job) => job.uniqueKey ?? []),
+    // A caller's transaction may have a key for long, and the jobs' rows must not stay locked meanwhile.
+    { waits: false },
   );
   const successors = await readSuccessors(tx, jobs);
   const free = jobs.filter(

@@ -3,10 +3,11 @@ import type { JobStatus } from '../../core/job-record.js';
 import { hasEnded, STATES_OF, statusOf } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
-import { cancelMembers, endJobs } from './end-jobs.js';
+import { storeCascades } from './cascades.js';
+import { endJobs } from './end-jobs.js';
 import { finishAllCascades, transactAndFinish } from './finish-cascades.js';
-import { lockJobs } from './job-facts.js';
 import { type JobSearch, matching } from './job-filter.js';
+import { changeFreeJobs, lockFreeJob } from './lock-free-jobs.js';
 import { linkAllDependents } from './promote-due.js';
 import { lockJobGroups, pendingIn, saveJobGroups } from './job-group-counts.js';
 import { revoking } from './revoking.js';
@@ -23,8 +24,7 @@ export async function stopJob(
 ): Promise<void> {
   if (as !== 'buried') await linkAllDependents(store);
   await transactAndFinish(store, async (tx) => {
-    tx.lockAllLimits();
-    const [job] = await lockJobs(tx, [id]);
+    const job = await lockFreeJob(tx, id);
     if (!job) throw new JobNotFoundException(id);
     if (seenAs && statusOf(job.state) !== seenAs)
       throw new JobStatusException(`Job ${id} is ${statusOf(job.state)} now, and was left alone.`);
@@ -56,9 +56,8 @@ export async function stopJobs(
   for await (const found of walkToEnd(store, states, matching(search))) {
     const ids = await keepMatches(store, found, search);
     await linkAllDependents(store);
-    count += await store.transact(async (tx) => {
-      tx.lockAllLimits();
-      const locked = (await lockJobs(tx, ids)).filter(({ state }) => states.includes(state));
+    count += await changeFreeJobs(store, ids, async (tx, free) => {
+      const locked = free.filter(({ state }) => states.includes(state));
       const jobs = as === 'deleted' ? await withoutAwaited(tx.session, locked) : locked;
       await endJobs(
         tx,
@@ -78,12 +77,12 @@ export async function stopJobs(
 /** Cancels what has not started. Running jobs finish, but are not retried. */
 export function stopBatch(store: Store, id: number, { mustBeOpen = false } = {}): Promise<void> {
   return transactAndFinish(store, async (tx) => {
-    tx.lockAllLimits();
     const jobGroup = (await lockJobGroups(tx, [{ jobGroupId: id }])).get(id);
     if (jobGroup?.kind !== 'batch') throw new InvalidInputException(`There is no batch ${id}.`);
     if (mustBeOpen && pendingIn(jobGroup) === 0)
       throw new JobStatusException(`Batch ${id} has ended meanwhile, so nothing was cancelled.`);
     await saveJobGroups(tx, [{ ...jobGroup, stopped: 1 }]);
-    await cancelMembers(tx, [{ kind: 'batch-cancelled', subjectId: id, nextId: jobGroup.firstJobId }]);
+    // The members are cancelled after this commit, because jobs are locked before their job group.
+    storeCascades(tx, [{ kind: 'batch-cancelled', subjectId: id, nextId: jobGroup.firstJobId }]);
   });
 }

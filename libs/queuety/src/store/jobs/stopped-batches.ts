@@ -6,6 +6,7 @@ import type { Transaction } from '../transaction.js';
 import { type Cascade, JOBS_PER_PIECE } from './cascades.js';
 import { type JobFacts, lockJobs } from './job-facts.js';
 import { roomFor, takeMembers } from './job-group-counts.js';
+import { lockLimitsOfJobs } from './lock-free-jobs.js';
 
 /**
  * Whether the job of the row is in a stopped batch. A large one is cancelled in pieces, so a claim may meet its members.
@@ -24,7 +25,8 @@ export async function lockUnstarted(tx: Transaction, cascades: readonly Cascade[
   for (const cascade of cascades) {
     const members = await takeMembers(tx, cascade, room);
     room -= roomFor(members);
-    const locked = await lockJobs(tx, idsOf(members.filter(({ state }) => isPending(state))));
+    const pending = idsOf(members.filter(({ state }) => isPending(state)));
+    const locked = await lockJobs(tx, await lockLimitsOfJobs(tx, pending));
     jobs.push(...locked.filter((job) => isPending(job.state) && !isRetriedSince(job, cascade)));
   }
   return jobs;

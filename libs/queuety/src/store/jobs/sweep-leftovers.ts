@@ -1,8 +1,10 @@
 import { idsOf } from '../../core/collections.js';
 import { jobGroupBudgetKey } from '../../core/demand.js';
-import { sweepEmptyWaitLists, sweepFamilyBudgets, sweepReservations } from '../limits/sweep-ownerless.js';
+import { dropLimits } from '../limits/limit-rows.js';
+import { sweepFamilyBudgets } from '../limits/sweep-family-budgets.js';
+import { sweepEmptyWaitLists, sweepReservations } from '../limits/sweep-wait-lists.js';
 import { deleteRows } from '../rows.js';
-import { LIMITS, HOOKS, JOBS, KEYS, REPLACEMENTS, type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
+import { HOOKS, JOBS, KEYS, REPLACEMENTS, type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
@@ -87,8 +89,7 @@ async function sweepJobGroups(
     ),
   );
   const ids = idsOf(jobGroups.filter((_jobGroup, at) => survivors[at]!.length === 0));
-  if (ids.length > 0) tx.lockAllLimits();
-  deleteRows(tx.session, LIMITS, ids.map(jobGroupBudgetKey));
+  await dropLimits(tx, ids.map(jobGroupBudgetKey));
   deleteRows(tx.session, JOB_GROUPS, ids);
   return { last: jobGroups.at(-1) ?? after, count: jobGroups.length };
 }

@@ -12,9 +12,11 @@ import type { Transaction } from '../transaction.js';
 import { type Snapshot } from './allocation.js';
 import { type Candidate, type Capacity, type QueueOrder } from './candidates.js';
 import { decide, type Decision } from './decide.js';
+import { judgeSamples } from './deploys.js';
 import { lockLimits, saveLimits } from './limit-rows.js';
 import { loadSnapshot, readReservations, type SnapshotRequest } from './load-snapshot.js';
 import { encodePermits, parsePermits } from './permits.js';
+import { limitsGuarding } from './turns.js';
 
 /** A candidate, with what its row needs when it is claimed. */
 export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' | 'maxAttempts' | 'permits'> {
@@ -55,7 +57,7 @@ export interface Admission {
 }
 
 export function limitsOf({ candidates, opened }: SnapshotRequest): string[] {
-  const limits = new Set(opened.map(({ limitKey }) => limitKey));
+  const limits = new Set(opened.flatMap(limitsGuarding));
   for (const { demands } of candidates) for (const { limitKey } of demands) limits.add(limitKey);
   return [...limits];
 }
@@ -120,6 +122,11 @@ export async function admit(
   );
   writeLists(session, decision.lists, snapshot, reserved);
   saveLimits(tx, decision.limits);
+  await judgeSamples(
+    tx,
+    snapshot.lists.map(({ row }) => row),
+    candidates,
+  );
   return {
     now,
     admitted,

@@ -27,6 +27,9 @@ export interface LimitChanges {
   nextWakeAt: number;
 }
 
+/** How long a limit sleeps at most if it depends on the workers. A decision can overlap with a worker's start or stop. */
+const RECHECK_MS = 60_000;
+
 /** A claim on a limit's room. The lower rank is served first. */
 interface Precedence {
   rank: number;
@@ -217,8 +220,27 @@ export class Allocation {
       !first ||
       first.isStale ||
       (limit.wasAwake && (first.head !== 'planned' || standing.some(({ head }) => head === 'new')));
-    const wakeAt = isUnsure ? now : this.roomAt(limit, first);
+    const roomAt = isUnsure ? now : this.roomAt(limit, first);
+    limit.dependsOnWorkers = !isUnsure && this.couldWakeBefore(roomAt ?? Infinity, limit, first, standing);
+    const wakeAt = limit.dependsOnWorkers ? Math.min(roomAt ?? Infinity, now + RECHECK_MS) : roomAt;
     if (wakeAt !== now || !limit.wasAwake || isCrowded) limit.wakeAt = wakeAt;
+  }
+
+  /**
+   * Whether a list could move earlier if another lost or gained its workers. For example, a job of cost 1 fits now, but
+   * waits behind a job of cost 4 whose only worker may stop.
+   */
+  private couldWakeBefore(
+    time: number,
+    limit: Limit,
+    first: WaitList,
+    standing: readonly WaitList[],
+  ): boolean {
+    const { queue, handler, ceiling } = first.row;
+    const rivals = standing.filter(({ row }) => row.queue !== queue || row.handler !== handler);
+    const times = [first, ...rivals].map(({ units, row }) => limit.roomAt(units, row.ceiling));
+    if (this.snapshot.partlyRead.has(limit.digest)) times.push(limit.roomAt(1, ceiling));
+    return times.some((each) => (each ?? Infinity) < time);
   }
 
   private roomAt(limit: Limit, list: WaitList): number | null {

@@ -1,12 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import { UNLIMITED } from '../../core/demand.js';
 import type { StoredRate } from '../../core/job-options.js';
 import type { Session } from '../driver.js';
 import { upsertRows } from '../rows.js';
 import { CONTROL, CONTROLS, type ControlsRow, WAIT_LISTS } from '../schema/entities.js';
-import { sql } from '../sql.js';
+import { type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { parkLimits, wakeLimits } from './wake-limits.js';
+import { findDependentLimits } from './park-limits.js';
+import { findLimits, findLimitsOfLists, updateLimits, wakeLimits, waking } from './wake-limits.js';
 
 /** What operators and throttles have set for all workers. */
 export interface Controls {
@@ -61,29 +63,50 @@ export function writeControl(
   else session.defer(sql`DELETE FROM ${CONTROLS} WHERE kind = ${kind} AND name = ${name}`);
 }
 
-export function changeControls(store: Store, change: (tx: Transaction) => unknown): Promise<void> {
-  return store.transact(async (tx) => {
-    tx.lockAllLimits();
+/** Raising the revision locks its row, so changes of the controls come one at a time, and apart from parking. */
+export function changeControls(store: Store, change: (tx: Transaction) => Promise<void>): Promise<void> {
+  return store.transact((tx) => {
     tx.session.defer(sql`UPDATE ${CONTROL} SET revision = revision + 1 WHERE id = 1`);
-    await change(tx);
+    return change(tx);
   });
 }
 
 export function setPaused(store: Store, queue: string, paused: boolean): Promise<void> {
-  return changeControls(store, (tx) => {
+  return changeControls(store, async (tx) => {
     writeControl(tx, 'pause', queue, paused ? {} : null);
     // A paused queue's jobs keep no room, so others may now move.
-    wakeLimits(tx, sql`queue = ${queue}`, { evenIfPaused: true });
-    if (paused) parkLimits(tx);
+    await wakeLimits(tx, await findDependentLimits(tx, sql`queue = ${queue}`));
+    tx.afterCommit.shouldPoll = true;
   });
 }
 
 export function setRate(store: Store, handler: string, rate: StoredRate | null): Promise<void> {
-  return changeControls(store, (tx) => {
-    const { session } = tx;
-    wakeLimits(tx, sql`handler = ${handler}`);
+  return changeControls(store, async (tx) => {
     writeControl(tx, 'rate', handler, rate && { ceiling: rate.max, windowMs: rate.windowMs });
-    // The limit that stopped these wait lists may be gone. The next claim finds out, and stores the true one.
-    session.defer(sql`UPDATE ${WAIT_LISTS} SET ceiling = ${UNLIMITED} WHERE handler = ${handler}`);
+    await updateLimits(tx, await findLimitsOfLists(tx, 'handler', [handler]), (slice) => [
+      waking(slice),
+      sql`${forgettingCeilings(slice)} AND handler = ${handler}`,
+    ]);
+    tx.afterCommit.shouldPoll = true;
+  });
+}
+
+/** For the wait lists at limits whose numbers have changed. The next claim finds out what stops them now, and stores that. */
+export const forgettingCeilings = (limitKeys: readonly string[]): Sql =>
+  sql`UPDATE ${WAIT_LISTS.by('turn')} SET ceiling = ${UNLIMITED} WHERE limit_key IN (${limitKeys})`;
+
+const changedKeys = <Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value>): string[] =>
+  [...a.keys(), ...b.keys()].filter((key) => !isDeepStrictEqual(a.get(key), b.get(key)));
+
+/** For a worker that has read new controls. It may have put a limit to sleep under the old number, after the change. */
+export async function wakeForControls(store: Store, before: Controls, after: Controls): Promise<void> {
+  const [handlers, targets] = [
+    changedKeys(before.rates, after.rates),
+    changedKeys(before.overrides, after.overrides),
+  ];
+  if (before === UNREAD_CONTROLS || handlers.length + targets.length === 0) return;
+  await store.transact(async (tx) => {
+    const overridden = targets.length > 0 ? await findLimits(tx, sql`target IN (${targets})`) : [];
+    await wakeLimits(tx, [...overridden, ...(await findLimitsOfLists(tx, 'handler', handlers))]);
   });
 }

@@ -1,36 +1,37 @@
-import { distinct } from '../../core/collections.js';
+import { distinct, indexBy } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import { deleteRows, selectEach, upsertRows } from '../rows.js';
 import { type LimitRow, LIMITS } from '../schema/entities.js';
-import { FOR_UPDATE, NOTHING, type Sql, sql } from '../sql.js';
+import { NOW, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
-import { unusedRow } from './limit.js';
+import { Limit, unusedRow } from './limit.js';
 
 // A limit's use, and the wait lists that stand at it, change only under the lock on its row. So limits are exact, and
-// unrelated ones do not wait for each other. A transaction locks its rows in sorted order.
+// unrelated ones do not wait for each other. A transaction locks all its limits first, in the order of their keys.
 
+/** Each row comes with the database's clock. */
 export function readLimits(
   session: Session,
   digests: readonly string[],
-  lock: Sql = NOTHING,
-): Promise<LimitRow[]> {
-  return selectEach<LimitRow>(
+): Promise<(LimitRow & { now: number })[]> {
+  return selectEach(
     session,
     digests,
-    (slice) => sql`SELECT * FROM ${LIMITS.by()} WHERE digest IN (${slice}) ${lock}`,
+    (slice) => sql`SELECT ${LIMITS.columns}, ${NOW} AS now FROM ${LIMITS.by()} WHERE digest IN (${slice})`,
   );
 }
 
-/** Returns the rows as they stand in this transaction. */
+/** Returns the rows as they stand in this transaction. Unless it has read the clock, `tx.now()` is from after the locks. */
 export async function lockLimits(tx: Transaction, keys: readonly string[]): Promise<LimitRow[]> {
   const wanted = distinct(keys);
   const unlocked = wanted.filter((key) => !tx.lockedLimits.has(key)).toSorted();
   if (unlocked.length > 0) {
-    tx.shareAllLimits();
-    // A missing row cannot be locked, so one is made.
+    // This locks the rows that exist, and makes the missing ones, which could not be locked otherwise.
     upsertRows(tx.session, LIMITS, unlocked.map(unusedRow), []);
-    for (const row of await readLimits(tx.session, unlocked, FOR_UPDATE))
-      tx.lockedLimits.set(row.digest, { stored: row, current: row });
+    const reading = readLimits(tx.session, unlocked);
+    const clock = reading.then((all) => all.at(-1)!.now);
+    const [rows] = await Promise.all([reading, clock, tx.now(clock)]);
+    for (const { now: _now, ...row } of rows) tx.lockedLimits.set(row.digest, { stored: row, current: row });
   }
   return wanted.map((key) => tx.lockedLimits.get(key)!.current);
 }
@@ -40,25 +41,39 @@ export function saveLimits(tx: Transaction, rows: readonly LimitRow[]): void {
   for (const row of rows) tx.lockedLimits.get(row.digest)!.current = row;
 }
 
+/** Locks the limits, gives them to `change` by key, and saves them afterwards. */
+export async function changeLimits(
+  tx: Transaction,
+  keys: readonly string[],
+  change: (limits: ReadonlyMap<string, Limit>, now: number) => unknown,
+): Promise<void> {
+  if (keys.length === 0) return;
+  const [rows, now] = await Promise.all([lockLimits(tx, keys), tx.now()]);
+  const limits = rows.map((row) => new Limit(row, now));
+  await change(
+    indexBy(limits, ({ digest }) => digest),
+    now,
+  );
+  saveLimits(
+    tx,
+    limits.map((limit) => limit.toRow()),
+  );
+}
+
+/** For budgets that nothing can spend from any more. */
+export async function dropLimits(tx: Transaction, keys: readonly string[]): Promise<void> {
+  await lockLimits(tx, keys);
+  saveLimits(tx, keys.map(unusedRow));
+}
+
 const isUnused = ({ idleAt }: LimitRow): boolean => idleAt === 0;
 
 const isSame = (a: LimitRow, b: LimitRow): boolean =>
-  a.used === b.used &&
-  a.spent === b.spent &&
-  a.hasWaitLists === b.hasWaitLists &&
-  a.wakeAt === b.wakeAt &&
-  a.closedUntil === b.closedUntil &&
-  a.dependsOnWorkers === b.dependsOnWorkers &&
-  a.holderId === b.holderId &&
-  a.ceiling === b.ceiling;
+  (Object.keys(a) as (keyof LimitRow)[]).every((column) => a[column] === b[column]);
 
-/**
- * Writes the rows that have changed, and drops those with nothing left to remember. It comes before the commit, and
- * before any statement that changes limits directly.
- */
+/** Comes before the commit. It writes the rows that have changed, and drops those with nothing left to remember. */
 export function writeLimits(tx: Transaction): void {
   const locked = [...tx.lockedLimits.values()];
-  tx.lockedLimits.clear();
   const changed = locked.filter(({ stored, current }) => !isUnused(current) && !isSame(current, stored));
   upsertRows(
     tx.session,

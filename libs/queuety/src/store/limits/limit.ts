@@ -12,7 +12,7 @@ const GRID_STEPS = 200;
 const expiryOf = (at: number, windowMs: number): number => at + windowMs + 1;
 
 /** A column that was damaged by hand counts as an empty window. */
-export function spentOf(text: string): Entry[] {
+function spentOf(text: string): Entry[] {
   const entries = parseStored(text);
   return Array.isArray(entries) ? (entries.filter(Array.isArray) as Entry[]) : [];
 }

@@ -22,9 +22,7 @@ import type { StoredList } from './wait-list.js';
 const FRONT_LISTS = 20;
 
 /** A wait list whose first jobs are among the candidates, and the limit at which it stood when they were read. */
-export interface OpenedList {
-  digest: string;
-  limitKey: string;
+export interface OpenedList extends Pick<WaitListRow, 'digest' | 'limitKey' | 'queue' | 'isFair'> {
   /** A fair list's first jobs, one more than were offered, and its version before they were read. */
   seen?: { front: Place[]; version: number };
 }
@@ -40,13 +38,13 @@ export interface SnapshotRequest {
 type ListRow = WaitListRow & { isHeadHeld: number | null };
 
 const selectLists = (table: Sql): Sql => sql`
-  SELECT list.*, (SELECT 1 FROM ${JOBS} WHERE id = list.head_id AND wait_list = list.digest) AS is_head_held FROM ${table}`;
+  SELECT ${WAIT_LISTS.columns}, (SELECT 1 FROM ${JOBS} WHERE id = list.head_id AND wait_list = list.digest) AS is_head_held FROM ${table}`;
 
 export function readReservations(session: Session, limitKeys: readonly string[]): Promise<ReservationRow[]> {
   return selectEach(
     session,
     distinct(limitKeys),
-    (slice) => sql`SELECT * FROM ${RESERVATIONS} WHERE limit_key IN (${slice})`,
+    (slice) => sql`SELECT ${RESERVATIONS.columns} FROM ${RESERVATIONS} WHERE limit_key IN (${slice})`,
   );
 }
 

@@ -1,10 +1,10 @@
-import { distinct, indexBy, remembered } from '../../core/collections.js';
+import { remembered } from '../../core/collections.js';
 import { type Demand, isMetered, isOccupying, type Permit } from '../../core/demand.js';
 import { fieldsOf, parseStored } from '../jobs/stored-json.js';
 import type { JobRow } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
-import { lockLimits, saveLimits } from './limit-rows.js';
-import { Limit } from './limit.js';
+import { changeLimits } from './limit-rows.js';
+import type { Limit } from './limit.js';
 
 /** A `released` run has given up before it got any work done. */
 export type Verdict = 'unstarted' | 'released' | 'ran' | 'failed';
@@ -38,39 +38,25 @@ export function parsePermits(text: string | null): Permit[] {
   return permits.filter((each): each is Permit => typeof fieldsOf(each).limitKey === 'string');
 }
 
-async function changeLimits<Job extends Holder>(
+async function changePermits<Job extends Holder>(
   tx: Transaction,
   jobs: readonly Job[],
   change: (limit: Limit, permit: Permit, job: Job, reportedAt: number) => void,
 ): Promise<void> {
-  const holders = jobs.filter((job) => job.permits !== null);
-  if (holders.length === 0) return;
-  const parsed = new Map(
-    distinct(holders.map((job) => job.permits!)).map((text) => [text, parsePermits(text)]),
-  );
-  const rows = await lockLimits(
-    tx,
-    [...parsed.values()].flat().map(({ limitKey }) => limitKey),
-  );
-  const now = await tx.now();
-  const reportedAt = await tx.arrivedAt();
-  const limits = indexBy(
-    rows.map((row) => new Limit(row, now)),
-    ({ digest }) => digest,
-  );
-  for (const job of holders) {
-    for (const permit of parsed.get(job.permits!)!) {
-      const limit = limits.get(permit.limitKey)!;
-      if (permit.charge === 'failure') limit.describe({ ...(permit as Demand), kind: 'rate-limit' });
-      change(limit, permit, job, reportedAt);
-      limit.used = Math.max(limit.used, 0);
+  const parse = remembered(parsePermits);
+  const keys = jobs.flatMap(({ permits }) => parse(permits)).map(({ limitKey }) => limitKey);
+  await changeLimits(tx, keys, async (limits) => {
+    const reportedAt = await tx.arrivedAt();
+    for (const job of jobs) {
+      for (const permit of parse(job.permits)) {
+        const limit = limits.get(permit.limitKey)!;
+        if (permit.charge === 'failure') limit.describe({ ...(permit as Demand), kind: 'rate-limit' });
+        change(limit, permit, job, reportedAt);
+        limit.used = Math.max(limit.used, 0);
+        tx.afterCommit.shouldPoll ||= limit.hasWaitLists;
+      }
     }
-  }
-  saveLimits(
-    tx,
-    [...limits.values()].map((limit) => limit.toRow()),
-  );
-  tx.afterCommit.shouldPoll ||= [...limits.values()].some((limit) => limit.hasWaitLists);
+  });
 }
 
 /**
@@ -78,7 +64,7 @@ async function changeLimits<Job extends Holder>(
  * report, which covers the real start however late it came.
  */
 export function meterPermits(tx: Transaction, jobs: readonly Holder[]): Promise<void> {
-  return changeLimits(tx, jobs, (limit, permit, _job, reportedAt) => {
+  return changePermits(tx, jobs, (limit, permit, _job, reportedAt) => {
     if (!isMetered(permit)) return;
     limit.used -= permit.units;
     limit.spend(permit, reportedAt);
@@ -97,7 +83,7 @@ export function splitPermits(text: string | null): { kept: string | null; return
 
 /** Names on each limit the pending job that keeps it, so that a recount need not read all pending jobs. */
 export function keepPermits(tx: Transaction, jobs: readonly (Holder & { id: number })[]): Promise<void> {
-  return changeLimits(tx, jobs, (limit, _permit, { id }) => {
+  return changePermits(tx, jobs, (limit, _permit, { id }) => {
     // The jobs that wait here are decided anew, so that they give up the room that they keep at other limits.
     if (limit.holderId !== id) limit.wake();
     limit.holderId = id;
@@ -108,7 +94,7 @@ export function returnPermits(
   tx: Transaction,
   jobs: readonly (Holder & { verdict: Verdict })[],
 ): Promise<void> {
-  return changeLimits(tx, jobs, (limit, permit, { verdict, meteredAt }, reportedAt) => {
+  return changePermits(tx, jobs, (limit, permit, { verdict, meteredAt }, reportedAt) => {
     const usageBefore = limit.usage;
     if (isMetered(permit)) {
       const counts = verdict !== 'unstarted' && (verdict !== 'failed' || permit.charge === 'every-start');

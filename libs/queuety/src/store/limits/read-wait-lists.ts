@@ -35,10 +35,10 @@ const limitsFor = (wanted: number): number => Math.min(Math.max(wanted, FEWEST_L
 export function openLimitStatements(scope: Sql, wanted: number, freed: readonly string[]): Sql[] {
   return [
     sql`
-      SELECT * FROM ${LIMITS.by('wake', 'AS awake')} WHERE wake_at <= ${NOW} AND ${hasListIn(scope)}
+      SELECT ${LIMITS.columns} FROM ${LIMITS.by('wake', 'AS awake')} WHERE wake_at <= ${NOW} AND ${hasListIn(scope)}
       ORDER BY wake_at LIMIT ${limitsFor(wanted)}`,
     sql`
-      SELECT * FROM ${LIMITS.by(undefined, 'AS awake')}
+      SELECT ${LIMITS.columns} FROM ${LIMITS.by(undefined, 'AS awake')}
       WHERE digest IN (${distinct(freed).slice(0, KEYS_PER_LIST)}) AND has_wait_lists = 1 AND ${hasListIn(scope)}`,
   ];
 }
@@ -83,7 +83,7 @@ export async function readFronts(session: Session, request: FrontsRequest): Prom
       Math.ceil(FEWEST_LISTS / rows.length),
     );
     const lists = await session.all<WaitListRow>(sql`
-      SELECT digest, limit_key, ceiling, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${row.digest} AND ${scope}
+      SELECT digest, limit_key, queue, is_fair, ceiling, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${row.digest} AND ${scope}
       ORDER BY head_rank, turn, head_id LIMIT ${listCount}`);
     // One more than fits, to learn what stops the list next.
     const { members, places } = await readHeldJobs(
@@ -94,9 +94,11 @@ export async function readFronts(session: Session, request: FrontsRequest): Prom
       })),
     );
     fronts.opened.push(
-      ...lists.map(({ digest, limitKey, version }, at) => ({
+      ...lists.map(({ digest, limitKey, queue, isFair, version }, at) => ({
         digest,
         limitKey,
+        queue,
+        isFair,
         seen: places && version > 0 ? { front: places[at]!, version } : undefined,
       })),
     );

@@ -1,11 +1,9 @@
-import { indexBy } from '../../core/collections.js';
 import type { Demand } from '../../core/demand.js';
 import { CONTROLS } from '../schema/entities.js';
 import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 import { changeControls, writeControl } from './controls.js';
-import { lockLimits, saveLimits } from './limit-rows.js';
-import { Limit } from './limit.js';
+import { changeLimits } from './limit-rows.js';
 
 /** Closes some limits for a time. With `handler`, that handler's jobs are to have the one limit meanwhile. */
 export interface Throttle {
@@ -22,28 +20,23 @@ const ANNOUNCED_MS = 30_000;
 
 /** Closes the limits, and tells all workers, which hand back the jobs that they have claimed ahead under those limits. */
 export function storeThrottles(store: Store, throttles: readonly Throttle[]): Promise<void> {
-  return changeControls(store, async (tx) => {
-    const keys = throttles.flatMap(({ demands }) => demands.map(({ limitKey }) => limitKey));
-    const [rows, now] = await Promise.all([lockLimits(tx, keys), tx.now()]);
-    const limits = indexBy(
-      rows.map((row) => new Limit(row, now)),
-      ({ digest }) => digest,
-    );
-    tx.session.defer(
-      sql`DELETE FROM ${CONTROLS} WHERE kind IN ('throttle', 'closed') AND closed_until <= ${now}`,
-    );
-    for (const { demands, handler, delayMs } of throttles) {
-      for (const demand of demands) {
-        const limit = limits.get(demand.limitKey)!;
-        limit.describe(demand);
-        const closedUntil = limit.closeUntil(now + Math.ceil(delayMs));
-        writeControl(tx, 'closed', limit.digest, { closedUntil: Math.min(closedUntil, now + ANNOUNCED_MS) });
-        if (handler) writeControl(tx, 'throttle', handler, { closedUntil });
+  const keys = throttles.flatMap(({ demands }) => demands.map(({ limitKey }) => limitKey));
+  return changeControls(store, (tx) =>
+    changeLimits(tx, keys, (limits, now) => {
+      tx.session.defer(
+        sql`DELETE FROM ${CONTROLS} WHERE kind IN ('throttle', 'closed') AND closed_until <= ${now}`,
+      );
+      for (const { demands, handler, delayMs } of throttles) {
+        for (const demand of demands) {
+          const limit = limits.get(demand.limitKey)!;
+          limit.describe(demand);
+          const closedUntil = limit.closeUntil(now + Math.ceil(delayMs));
+          writeControl(tx, 'closed', limit.digest, {
+            closedUntil: Math.min(closedUntil, now + ANNOUNCED_MS),
+          });
+          if (handler) writeControl(tx, 'throttle', handler, { closedUntil });
+        }
       }
-    }
-    saveLimits(
-      tx,
-      [...limits.values()].map((limit) => limit.toRow()),
-    );
-  });
+    }),
+  );
 }

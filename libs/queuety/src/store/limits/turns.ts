@@ -7,8 +7,7 @@ import { comparePlaces } from '../schema/job-state.js';
 import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { waitListOf } from './candidates.js';
-import { lockLimits, saveLimits } from './limit-rows.js';
-import { Limit } from './limit.js';
+import type { Limit } from './limit.js';
 import { type Route, WaitList } from './wait-list.js';
 
 /** Every fair job asks for one, mostly of the same queue. */
@@ -35,23 +34,29 @@ export function turnListOf({ queue, handler }: Route, fairKey: string): string {
   return waitListOf({ queue, handler, fairKey, demands: [turnDemand(queue)] })!;
 }
 
-/** Has the wait lists that jobs have arrived on stand at their queues' turns, if they do not already. */
-export async function listTurns(tx: Transaction, arrivals: readonly ArrivalRow[]): Promise<void> {
+/** The limits that must be locked to remove a wait list. Jobs join a fair list under the lock on its queue's turns. */
+export function limitsGuarding({
+  limitKey,
+  queue,
+  isFair,
+}: Pick<WaitListRow, 'limitKey' | 'queue' | 'isFair'>): string[] {
+  return isFair ? [limitKey, turnDemand(queue).limitKey] : [limitKey];
+}
+
+/** Has the wait lists that jobs have arrived on stand at their queues' turns, which are among the locked `limits`. */
+export async function listTurns(
+  tx: Transaction,
+  arrivals: readonly ArrivalRow[],
+  limits: ReadonlyMap<string, Limit>,
+  now: number,
+): Promise<void> {
   if (arrivals.length === 0) return;
-  const demands = distinct(arrivals.map(({ queue }) => queue)).map(turnDemand);
   const byList = groupBy(arrivals, ({ waitList }) => waitList);
-  const [limits, rows, now] = await Promise.all([
-    lockLimits(
-      tx,
-      demands.map(({ limitKey }) => limitKey),
-    ),
-    selectEach<WaitListRow>(
-      tx.session,
-      [...byList.keys()],
-      (slice) => sql`SELECT * FROM ${WAIT_LISTS.by()} WHERE digest IN (${slice})`,
-    ),
-    tx.now(),
-  ]);
+  const rows = await selectEach<WaitListRow>(
+    tx.session,
+    [...byList.keys()],
+    (slice) => sql`SELECT ${WAIT_LISTS.columns} FROM ${WAIT_LISTS.by()} WHERE digest IN (${slice})`,
+  );
   const stored = indexBy(rows, (row) => row.digest);
   let turn = now * 1000;
   const changed = [...byList].map(([key, group]): WaitListRow => {
@@ -66,13 +71,10 @@ export async function listTurns(tx: Transaction, arrivals: readonly ArrivalRow[]
     return { ...list.row, version: Math.max(list.row.version, (row?.version ?? 0) + 1) };
   });
   upsertRows(tx.session, WAIT_LISTS, changed);
-  const woken = limits.map((row, at) => {
-    const limit = new Limit(row, now);
-    limit.describe(demands[at]!);
+  for (const demand of distinct(arrivals.map(({ queue }) => queue)).map(turnDemand)) {
+    const limit = limits.get(demand.limitKey)!;
+    limit.describe(demand);
     limit.hasWaitLists = true;
-    limit.wake();
-    return limit.toRow();
-  });
-  saveLimits(tx, woken);
-  tx.afterCommit.shouldPoll = tx.afterCommit.hasOpenedTurns = true;
+  }
+  tx.afterCommit.hasOpenedTurns = true;
 }

@@ -3,7 +3,7 @@ import type { Dialect } from '../driver.js';
 import { upsertRows } from '../rows.js';
 import { JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { join, raw, sql } from '../sql.js';
+import { join, sql } from '../sql.js';
 
 export const mysqlDialect: Dialect = {
   // From UTC, because the session's zone may repeat an hour, and the caller's session is not ours to set.
@@ -69,9 +69,6 @@ export const mysqlDialect: Dialect = {
   canRollBackDdl: false,
 
   migration: (statements) => statements,
-
-  lockControl: (control, mode) =>
-    sql`SELECT id FROM ${control} WHERE id = 1 ${raw(mode === 'shared' ? 'LOCK IN SHARE MODE' : 'FOR UPDATE')}`,
 
   async lockKeys(session, digests, waits) {
     const select = sql`SELECT digest, job_id FROM ${KEYS.by()} WHERE digest IN (${digests}) FOR UPDATE`;

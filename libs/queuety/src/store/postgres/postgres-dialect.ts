@@ -3,9 +3,9 @@ import { gapsBetweenQueues, namesAfter } from '../queue-ranges.js';
 import { insertStatement } from '../rows.js';
 import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { raw, Sql, sql } from '../sql.js';
+import { raw, type Sql, sql } from '../sql.js';
 import { LOCK_TIMEOUT_MS } from './local-settings.js';
-import { LOCK_CLASS, postgresDdl } from './postgres-ddl.js';
+import { postgresDdl } from './postgres-ddl.js';
 import type { ServerFacts } from './server-facts.js';
 
 /** Long enough for another dispatch to commit, and short enough not to tie up the pool. */
@@ -43,13 +43,6 @@ export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'
         (column) => `${column} = excluded.${column}`,
       );
       return `ON CONFLICT (${key.join(', ')}) DO UPDATE SET ${assignments.join(', ')}${replaced.length > 0 ? '' : ' WHERE false'}`;
-    },
-
-    // Those who share a row's lock can overtake one who waits for it alone, for ever. An advisory lock has a queue.
-    lockControl(control, mode) {
-      const name = new Sql((spelling) => spelling.text(control.spell(spelling)));
-      const lock = raw(mode === 'shared' ? 'pg_advisory_xact_lock_shared' : 'pg_advisory_xact_lock');
-      return sql`SELECT ${lock}(${LOCK_CLASS}, ${name}::regclass::oid::integer)`;
     },
 
     // A SELECT would also see a row that was deleted after a caller's snapshot, and its NOWAIT none that is yet to commit.

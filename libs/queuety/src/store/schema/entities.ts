@@ -144,11 +144,12 @@ export const ORDERS = new Table<OrderRow>('orders', {
 
 /**
  * The first of the jobs that one transaction has put on a wait list, until that list has been opened. Or, as `resume`,
- * a job for which an event or a child's ending has come.
+ * a job for which an event or a child's ending has come. Or, as `left`, a job that has left a limit's wait list
+ * without starting.
  */
 export interface ArrivalRow {
   jobId: number;
-  kind: 'turn' | 'order' | 'resume';
+  kind: 'turn' | 'order' | 'resume' | 'left';
   waitList: string;
   queue: string;
   handler: string;

@@ -1,6 +1,6 @@
 import { EntitySchema, type EntitySchemaColumnOptions } from 'typeorm';
 import type { ColumnKind, Dialect } from '../driver.js';
-import { columnName, Sql } from '../sql.js';
+import { columnName, columns, Sql } from '../sql.js';
 
 /** `?` marks a column that may be NULL, and `=0` one that defaults to zero. */
 type ColumnSpec = `${ColumnKind}${'' | '?' | '=0'}`;
@@ -15,11 +15,15 @@ interface TableSpec<Row> {
 
 /** A table's entity. In a statement it stands for the table's prefixed name. */
 export class Table<Row> extends Sql {
+  /** In place of `*`, with which PostgreSQL cannot keep a statement prepared. */
+  readonly columns: Sql;
+
   constructor(
     readonly name: string,
     readonly spec: TableSpec<Row>,
   ) {
     super(({ dialect, prefix }) => dialect.tableName(prefix + name));
+    this.columns = columns(Object.keys(spec.columns));
   }
 
   /** A statement locks what it scans, so the optimizer is given no choice. No index means the primary key. */
@@ -36,9 +40,9 @@ export class Table<Row> extends Sql {
       name: this.name,
       tableName: prefix + this.name,
       columns: Object.fromEntries(specs.map(([key, spec]) => [key, this.toColumn(key, spec, dialect)])),
-      indices: Object.entries(this.spec.indexes ?? {}).map(([index, columns]) => ({
+      indices: Object.entries(this.spec.indexes ?? {}).map(([index, parts]) => ({
         name: `${prefix}${this.name}_by_${index}`,
-        columns,
+        columns: parts,
       })),
     });
   }

@@ -66,7 +66,6 @@ export const sqliteDialect: Dialect = {
   migration: (statements) => ['BEGIN IMMEDIATE', ...statements, 'COMMIT'],
 
   // A transaction has the whole database to itself.
-  lockControl: () => sql`SELECT 1`,
   async lockKeys(session, digests) {
     upsertRows(
       session,

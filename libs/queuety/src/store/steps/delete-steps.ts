@@ -2,8 +2,9 @@ import { chunks, distinct, idsOf } from '../../core/collections.js';
 import { jobBudgetKey } from '../../core/demand.js';
 import type { Session } from '../driver.js';
 import type { JobFacts } from '../jobs/job-facts.js';
+import { dropLimits } from '../limits/limit-rows.js';
 import { deleteRows, KEYS_PER_LIST, selectEach } from '../rows.js';
-import { EVENTS, JOBS, LIMITS, LOGS, RESULTS, STEPS } from '../schema/entities.js';
+import { EVENTS, JOBS, LOGS, RESULTS, STEPS } from '../schema/entities.js';
 import { raw, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -20,9 +21,7 @@ export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): P
   );
   await deleteRowsOf(tx.session, idsOf(jobs));
   const kept = new Set(idsOf(parents));
-  const budgets = owners.filter((id) => !kept.has(id)).map(jobBudgetKey);
-  if (budgets.length > 0) tx.lockAllLimits();
-  deleteRows(tx.session, LIMITS, budgets);
+  await dropLimits(tx, owners.filter((id) => !kept.has(id)).map(jobBudgetKey));
 }
 
 /** Few jobs have such rows, and a look is cheaper than a DELETE for each. */

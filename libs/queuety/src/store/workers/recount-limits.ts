@@ -1,12 +1,10 @@
 import { isMetered, isOccupying } from '../../core/demand.js';
 import type { Session } from '../driver.js';
-import { spentOf } from '../limits/limit.js';
+import { changeLimits } from '../limits/limit-rows.js';
 import { parsePermits } from '../limits/permits.js';
-import { wakeLimits } from '../limits/wake-limits.js';
-import { selectEach } from '../rows.js';
-import { type LimitRow, LIMITS, JOBS, REVOCATIONS } from '../schema/entities.js';
+import { LIMITS, JOBS, REVOCATIONS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { NOW, sql } from '../sql.js';
+import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 
 /** A limit's count, or the permits of one run. A limit comes with the permits of the pending job that keeps it. */
@@ -22,25 +20,18 @@ type Entry =
  * nothing would ever give it back. The recount sets it to 0, and wakes the jobs that wait.
  */
 export async function recountLimits(store: Store): Promise<void> {
-  if ((await store.read(findMiscounts)).size === 0) return;
-  await store.transact(async (tx) => {
-    tx.lockAllLimits();
-    const counts = await findMiscounts(tx.session);
-    const rows = await selectEach<LimitRow>(
-      tx.session,
-      [...counts.keys()],
-      (slice) => sql`SELECT * FROM ${LIMITS.by()} WHERE digest IN (${slice})`,
-    );
-    for (const { digest, hasWaitLists, spent, closedUntil } of rows) {
-      const used = counts.get(digest)!;
-      const lastExpiry = Math.max(spentOf(spent).at(-1)?.[0] ?? 0, closedUntil);
-      const idleAt = used > 0 || hasWaitLists ? null : lastExpiry || NOW;
-      tx.session.defer(
-        sql`UPDATE ${LIMITS} SET used = ${used}, idle_at = ${idleAt} WHERE digest = ${digest}`,
-      );
-    }
-    if (rows.length > 0) wakeLimits(tx, sql`1 = 1`);
-  });
+  const keys = [...(await store.read(findMiscounts)).keys()];
+  if (keys.length === 0) return;
+  await store.transact((tx) =>
+    changeLimits(tx, keys, async (limits) => {
+      const counts = await findMiscounts(tx.session);
+      for (const limit of limits.values()) {
+        limit.used = counts.get(limit.digest) ?? limit.used;
+        limit.wake();
+      }
+      tx.afterCommit.shouldPoll = true;
+    }),
+  );
 }
 
 /** Returns the right count of each limit that has another. One statement reads both sides at the same moment. */

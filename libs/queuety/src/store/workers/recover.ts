@@ -2,13 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { idsOf } from '../../core/collections.js';
 import { endAttempts, type Outcome } from '../jobs/end-attempts.js';
 import { lockJobsOf } from '../jobs/job-facts.js';
-import { wakeLimits } from '../limits/wake-limits.js';
+import { wakeForWorker } from '../limits/deploys.js';
 import { deleteRows } from '../rows.js';
 import { WORKERS } from '../schema/entities.js';
 import { FOR_UPDATE, SKIP_LOCKED, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { disownHooks } from './hooks.js';
+import { lockLimitsOfWorker } from './lock-claims.js';
 import { Observer, type SilentWorker } from './observer.js';
 import { recountLimits } from './recount-limits.js';
 import { closeRevocations } from './revocations.js';
@@ -49,16 +50,13 @@ export async function recoverJobsNow(store: Store): Promise<number> {
 /** For workers whose process is known to have ended, so that there is no silence to wait for. */
 export async function recoverDeadWorkers(store: Store, ids: readonly number[]): Promise<void> {
   for (const row of (await store.read(readWorkers)).filter(({ id }) => ids.includes(id)))
-    await dismissNow(store, row.id, lossOf({ row, seemsDead: true }));
+    await dismiss(store, row.id, lossOf({ row, seemsDead: true }));
 }
 
 async function recoverLost(store: Store, workers: readonly SilentWorker[]): Promise<number> {
   let count = 0;
   for (const worker of workers.filter(({ isLost }) => isLost)) {
-    count += await store.transact(async (tx) => {
-      tx.lockAllLimits();
-      return (await isStillSilent(tx, worker)) ? dismiss(tx, worker.id, lossOf(worker)) : 0;
-    });
+    count += await dismiss(store, worker.id, lossOf(worker), (tx) => isStillSilent(tx, worker));
   }
   return count;
 }
@@ -81,28 +79,31 @@ function lossOf({ row, seemsDead }: Pick<SilentWorker, 'row' | 'seemsDead'>): Ou
 
 /** For a worker that stops in good order. It has settled all that it started. */
 export function retire(store: Store, workerId: number): Promise<number> {
-  return dismissNow(store, workerId, { kind: 'unstarted' });
+  return dismiss(store, workerId, { kind: 'unstarted' });
 }
 
-function dismissNow(store: Store, workerId: number, outcome: Outcome): Promise<number> {
-  return store.transact(async (tx) => {
-    tx.lockAllLimits();
+/** Takes a worker's jobs back and removes its row, unless `isGone` says otherwise. Returns the number of jobs. */
+async function dismiss(
+  store: Store,
+  workerId: number,
+  outcome: Outcome,
+  isGone?: (tx: Transaction) => Promise<boolean>,
+): Promise<number> {
+  const dismissed = await store.transact(async (tx) => {
+    await lockLimitsOfWorker(tx, workerId);
+    if (isGone && !(await isGone(tx))) return undefined;
     // Waits for a transaction that the worker has left under way.
     tx.session.defer(sql`SELECT id FROM ${WORKERS} WHERE id = ${workerId} ${FOR_UPDATE}`);
-    return dismiss(tx, workerId, outcome);
+    const [workers, jobs] = await Promise.all([readWorkers(tx.session), lockJobsOf(tx, workerId)]);
+    await endAttempts(
+      tx,
+      jobs.map((job) => ({ job, outcome })),
+    );
+    await closeRevocations(tx, workerId, () => 'ran');
+    disownHooks(tx, workerId, outcome.kind === 'lost');
+    deleteRows(tx.session, WORKERS, [workerId]);
+    return { count: jobs.length, profile: workers.find(({ id }) => id === workerId)?.profile };
   });
-}
-
-async function dismiss(tx: Transaction, workerId: number, outcome: Outcome): Promise<number> {
-  const jobs = await lockJobsOf(tx, workerId);
-  await endAttempts(
-    tx,
-    jobs.map((job) => ({ job, outcome })),
-  );
-  await closeRevocations(tx, workerId, () => 'ran');
-  disownHooks(tx, workerId, outcome.kind === 'lost');
-  deleteRows(tx.session, WORKERS, [workerId]);
-  // Wait lists may have stood behind one that only this worker served, or under a limit that only it had.
-  wakeLimits(tx, sql`1 = 1`);
-  return jobs.length;
+  if (dismissed?.profile) await wakeForWorker(store, dismissed.profile, 'stopped');
+  return dismissed?.count ?? 0;
 }

@@ -1,7 +1,6 @@
 import type { Scope } from '../claim/scope.js';
 import type { Session } from '../driver.js';
 import { fieldsOf, parseStored } from '../jobs/stored-json.js';
-import { wakeLimits } from '../limits/wake-limits.js';
 import { upsertRows } from '../rows.js';
 import { HOOKS, JOBS, REVOCATIONS, type WorkerRow, WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -16,6 +15,15 @@ export interface WorkerProfile extends Scope {
   schedules: readonly string[];
   /** The catch classes whose calls it takes. A stored profile may lack the list. */
   catches?: readonly string[];
+  /** A stored profile may lack the list. */
+  limitTerms?: readonly LimitTerms[];
+}
+
+/** What a worker can tell of one handler's limits without a job. */
+export interface LimitTerms {
+  handler: string;
+  digest: string;
+  hasMiddleware: boolean;
 }
 
 /** What a profile that was damaged by hand counts as. */
@@ -41,10 +49,9 @@ export const MOST_PULSES = 200;
 /** Two missed heartbeats. Such a worker may keep its jobs, but nobody waits for it to take more. */
 export const QUIET_MS = 5000;
 
-/** Also for a worker that has gained a handler. Its limits may differ from those that stopped a wait list. */
+/** Also for a worker that has gained a handler. */
 export function enrol(store: Store, worker: NewWorker, isNew: boolean): Promise<void> {
   return store.transact(async (tx) => {
-    wakeLimits(tx, sql`handler IN (${worker.profile.handlers})`);
     const profile = JSON.stringify(worker.profile);
     // A row that recovery has removed must stay away, so that the worker finds out.
     if (isNew) upsertRows(tx.session, WORKERS, [{ ...worker, profile, startedAt: NOW, heartbeatAt: NOW }]);

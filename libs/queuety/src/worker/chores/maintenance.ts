@@ -10,7 +10,7 @@ import { purgeJobs } from '../../store/jobs/purge-jobs.js';
 import { askForRetention } from '../../store/jobs/retention.js';
 import { Leftovers } from '../../store/jobs/sweep-leftovers.js';
 import { parkNeglectedLimits } from '../../store/limits/park-limits.js';
-import { sweepIdleLimits } from '../../store/limits/wake-limits.js';
+import { sweepIdleLimits } from '../../store/limits/sweep-idle-limits.js';
 import { sweepMetricRows } from '../../store/reports/metric-rows.js';
 import { sweepSteps } from '../../store/steps/delete-steps.js';
 import type { Observer } from '../../store/workers/observer.js';

@@ -13,7 +13,12 @@ import { type Scope, servesQueue, type WorkerScope } from '../../store/claim/sco
 import type { Session } from '../../store/driver.js';
 import { DueBacklog } from '../../store/jobs/due-backlog.js';
 import { promoteDue } from '../../store/jobs/promote-due.js';
-import { type Controls, readControls, UNREAD_CONTROLS } from '../../store/limits/controls.js';
+import {
+  type Controls,
+  readControls,
+  UNREAD_CONTROLS,
+  wakeForControls,
+} from '../../store/limits/controls.js';
 import { wakeAllLimits } from '../../store/limits/wake-limits.js';
 import { isPending, State } from '../../store/schema/job-state.js';
 import type { Store } from '../../store/store.js';
@@ -180,12 +185,7 @@ export class Poller {
     this.timing.pollNow();
     const before = this.controls;
     const controls = await store.read((session) => readControls(session, revision));
-    // This worker may have put a limit back to sleep under its old number, just after the change had woken it.
-    const isChanged = !isDeepStrictEqual(
-      [before.overrides, before.rates],
-      [controls.overrides, controls.rates],
-    );
-    if (isChanged && before !== UNREAD_CONTROLS) await wakeAllLimits(store);
+    await wakeForControls(store, before, controls);
     this.controls = controls;
     this.onNewControls();
     return false;

@@ -1,0 +1,111 @@
+import { indexBy } from '../../core/collections.js';
+import type { Demand, DemandKind } from '../../core/demand.js';
+import { inScope, ofQueues } from '../claim/scope.js';
+import type { Session } from '../driver.js';
+import { HANDLERS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
+import { SKIP_LOCKED, sql } from '../sql.js';
+import type { Store } from '../store.js';
+import type { Transaction } from '../transaction.js';
+import { type LimitTerms, readWorkers, type WorkerProfile } from '../workers/roster.js';
+import type { Candidate } from './candidates.js';
+import { findDependentLimits, lockParking } from './park-limits.js';
+import { findLimitsOfLists, wakeLimits } from './wake-limits.js';
+
+// A deploy may raise or remove a limit, and must then free the jobs that wait for it. Most starts and stops change
+// nothing, and must not read those jobs. So a handler's wait lists are woken only on evidence:
+//
+// - Its terms, a digest of its config, differ from those of the last worker to start or of a worker that is alive.
+// - Middleware gives its limits, which shows only with a job. A few of its lists are woken as samples, and the first job
+//   of a sample no longer has the limit that stopped it.
+//
+// Example: `middleware()` reads its rate from the environment, and 50,000 tenants wait under a rate of 10. A worker that
+// starts with 10 reads the first jobs of three tenants. A worker that starts with 20 reads the same, and wakes the rest.
+
+type Sample = Pick<WaitListRow, 'digest' | 'limitKey' | 'ceiling'>;
+
+const KINDS_FROM_MIDDLEWARE: DemandKind[] = ['rate-limit', 'concurrency'];
+/** For each of a handler's lowest numbers of one kind, a few lists are sampled. */
+const SAMPLED = { ceilings: 10, lists: 3 };
+
+/** Wakes the limits whose jobs may move now. It comes after the commit that has added or removed the worker's row. */
+export function wakeForWorker(
+  store: Store,
+  profile: WorkerProfile,
+  change: 'started' | 'stopped',
+): Promise<void> {
+  return store.transact(async (tx) => {
+    const { session } = tx;
+    lockParking(tx);
+    const { limitTerms = [] } = profile;
+    const [published, workers, dependent] = await Promise.all([
+      session.all<Omit<LimitTerms, 'hasMiddleware'>>(
+        sql`SELECT name AS handler, limit_terms AS digest FROM ${HANDLERS} WHERE name IN (${profile.handlers})`,
+      ),
+      readWorkers(session),
+      findDependentLimits(tx, inScope(profile, [])),
+    ]);
+    const own = indexBy(limitTerms, ({ handler }) => handler);
+    const changed = new Set(
+      [...published, ...workers.flatMap((worker) => worker.profile.limitTerms ?? [])]
+        .filter(({ handler, digest }) => own.has(handler) && own.get(handler)!.digest !== digest)
+        .map(({ handler }) => handler),
+    );
+    const unsure = limitTerms.filter(({ handler, hasMiddleware }) => hasMiddleware && !changed.has(handler));
+    const [outdated, ...found] = await Promise.all([
+      findLimitsOfLists(tx, 'handler', [...changed]),
+      ...unsure.flatMap(({ handler }) =>
+        KINDS_FROM_MIDDLEWARE.map((kind) => readSamples(session, profile, handler, kind)),
+      ),
+    ]);
+    const samples = found.flat();
+    await wakeLimits(tx, [...dependent, ...outdated, ...samples.map(({ limitKey }) => limitKey)]);
+    for (const { digest } of samples) markSample(session, digest, 1);
+    if (change === 'stopped') return;
+    for (const handler of [...changed].toSorted())
+      session.defer(
+        sql`UPDATE ${HANDLERS} SET limit_terms = ${own.get(handler)!.digest} WHERE name = ${handler}`,
+      );
+  });
+}
+
+async function readSamples(
+  session: Session,
+  profile: WorkerProfile,
+  handler: string,
+  kind: DemandKind,
+): Promise<Sample[]> {
+  const samples: Sample[] = [];
+  for (let step = 0; step < SAMPLED.ceilings; step++) {
+    const lists = await session.all<Sample>(sql`
+      SELECT digest, limit_key, ceiling FROM ${WAIT_LISTS.by('handler')}
+      WHERE handler = ${handler} AND kind = ${kind} AND ceiling > ${samples.at(-1)?.ceiling ?? -1} AND ${ofQueues(profile, [])}
+      ORDER BY ceiling LIMIT ${SAMPLED.lists}`);
+    samples.push(...lists);
+    if (lists.length < SAMPLED.lists) break;
+  }
+  return samples;
+}
+
+function markSample(session: Session, digest: string, isSample: 0 | 1): void {
+  session.defer(sql`UPDATE ${WAIT_LISTS.by()} SET is_sample = ${isSample} WHERE digest = ${digest}`);
+}
+
+const isAsStrict = (list: WaitListRow, { limitKey, max, units }: Demand): boolean =>
+  limitKey === list.limitKey && max <= list.ceiling && units >= list.units;
+
+/** For an admission that has written its lists. `lists` are the rows as it read them, and `candidates` are in order. */
+export async function judgeSamples(
+  tx: Transaction,
+  lists: readonly WaitListRow[],
+  candidates: readonly Candidate[],
+): Promise<void> {
+  const outdated: string[] = [];
+  for (const list of lists.filter(({ isSample }) => isSample)) {
+    const first = candidates.find(({ waitList }) => waitList === list.digest);
+    if (!first) continue;
+    markSample(tx.session, list.digest, 0);
+    if (!first.demands.some((demand) => isAsStrict(list, demand))) outdated.push(list.handler);
+  }
+  // This transaction holds limits already, so it waits for no other. A limit that is locked is being decided on anyway.
+  await wakeLimits(tx, await findLimitsOfLists(tx, 'handler', outdated), SKIP_LOCKED);
+}
