@@ -52,7 +52,7 @@ function list(jobs, turn = 1) {
     headRank: rank,
     turn,
   };
-  return { row, front: jobs, isHeadHeld: true, reservations: [] };
+  return { row, front: jobs, firstId: id, reservations: [] };
 }
 
 const heavy = held(1, [budget(4)], { handler: 'heavy' });

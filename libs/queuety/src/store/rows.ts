@@ -13,6 +13,7 @@ import {
   Sql,
   sql,
   type SqlValue,
+  variable,
 } from './sql.js';
 
 export const ROWS_PER_STATEMENT = 1000;
@@ -35,13 +36,19 @@ export type Changes<Row, Item> = {
 
 const lengthOf = (value: unknown): number => (typeof value === 'string' ? value.length : 0);
 
+/** With its integers as parameters, a write has the same text each time, and so PostgreSQL can keep it prepared. */
+export const asVariable = (value: SqlValue): SqlValue =>
+  Number.isSafeInteger(value) ? variable(value as number) : value;
+
 export function tuplesOf<Row>(rows: readonly Values<Row>[], keys: readonly (keyof Row)[]): Sql {
   return new Sql((spelling) =>
     rows
       .map(
         (row) =>
           `(${spell(
-            keys.map((key) => row[key] as SqlValue),
+            keys.map((key) =>
+              rows.length === 1 ? asVariable(row[key] as SqlValue) : (row[key] as SqlValue),
+            ),
             spelling,
           )})`,
       )
@@ -112,7 +119,7 @@ export function updateStatements<Row, Item>(
     const column = columns([property]);
     const values = (typeof change === 'function' ? items.map((item) => change(item)) : [change]) as Scalar[];
     if (values.some((value) => value !== values[0])) varied.push({ column, values });
-    else if (values[0] !== undefined) shared.push(sql`${column} = ${values[0]}`);
+    else if (values[0] !== undefined) shared.push(sql`${column} = ${asVariable(values[0])}`);
   }
 
   const ids = items.map(idOf);

@@ -49,6 +49,13 @@ export interface ClaimResult {
  */
 export async function completeAndClaim(store: Store, request: ClaimRequest): Promise<ClaimResult> {
   const { fence, completions, plain } = request;
+  // Lookups alone need no transaction, and no lock whose commit would wait for the disk.
+  if (completions.length + request.reads.length === 0) {
+    const lookups = await store.read((session) =>
+      Promise.all(request.lookups.map((each) => session.all<object>(each))),
+    );
+    return { allCompleted: true, jobs: [], lookups, eviction: undefined };
+  }
   const driver = await store.driver();
   const maxAttempts = attemptsAllowed(request.maxAttempts);
   const claim: ClaimStatements = {

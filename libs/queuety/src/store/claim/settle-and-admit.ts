@@ -1,3 +1,4 @@
+import { isMetered } from '../../core/demand.js';
 import { type Admission, admit, type AdmissionRequest, limitsOf, lockCandidates } from '../limits/admit.js';
 import { lockLimits } from '../limits/limit-rows.js';
 import { permitsOf } from '../limits/permits.js';
@@ -8,6 +9,7 @@ import {
   type Completion,
   followCompletions,
   isCompletion,
+  lockUnmetered,
   meterStarts,
   type Reports,
   settleAfterReading,
@@ -29,24 +31,23 @@ export async function settleAndAdmit(
   request?: AdmissionRequest,
 ): Promise<Admission | undefined> {
   const holders = [...reports.starts, ...reports.settlements.map(({ job }) => job)];
-  const limits = [
-    ...permitsOf(holders).map(({ limitKey }) => limitKey),
-    ...(request ? limitsOf(request) : []),
-  ];
+  const permits = permitsOf(holders);
+  const limits = [...permits.map(({ limitKey }) => limitKey), ...(request ? limitsOf(request) : [])];
   const attempt = (unread: readonly Completion[], others: readonly Settlement[]) =>
     store.transact(async (tx) => {
       // These travel together, and run in this order. Rate windows open at the arrival, so that the wait for the locks
       // does not lengthen them. All limits are locked at once, which keeps to their order.
-      const [arrivedAt, , , , , , found] = await Promise.all([
-        tx.arrivedAt(),
+      const [arrivedAt, , , , , , starts, found] = await Promise.all([
+        permits.some(isMetered) ? tx.arrivedAt() : null,
         lockLimits(tx, limits),
         lockOwnRow(tx.session, owner.workerId),
-        tx.now(),
+        (request ?? others.length > 0) && tx.now(),
         writeProgress(tx, reports.progress),
         writeCompletions(tx, unread),
+        lockUnmetered(tx, reports.starts),
         request && lockCandidates(tx, request),
       ]);
-      await meterStarts(tx, reports.starts);
+      await meterStarts(tx, starts);
       await followCompletions(tx, unread);
       await settleAfterReading(tx, others, owner);
       return { arrivedAt, admission: request && (await admit(tx, request, found!)) };

@@ -62,14 +62,16 @@ export async function writeProgress(
   }
 }
 
+/** Returns those of the started jobs that are still this worker's, and whose rate windows have not been opened. */
+export async function lockUnmetered(tx: Transaction, jobs: readonly ClaimedJob[]): Promise<ClaimedJob[]> {
+  const rows = await lockClaims(tx, jobs);
+  return jobs.filter((job) => isStillHeld(rows.get(job.id), job) && rows.get(job.id)!.meteredAt === null);
+}
+
 export async function meterStarts(tx: Transaction, jobs: readonly ClaimedJob[]): Promise<void> {
   if (jobs.length === 0) return;
-  const rows = await lockClaims(tx, jobs);
-  const unmetered = jobs.filter(
-    (job) => isStillHeld(rows.get(job.id), job) && rows.get(job.id)!.meteredAt === null,
-  );
-  await meterPermits(tx, unmetered);
-  updateRows(tx.session, JOBS, unmetered, { meteredAt: await tx.arrivedAt() });
+  await meterPermits(tx, jobs);
+  updateRows(tx.session, JOBS, jobs, { meteredAt: await tx.arrivedAt() });
 }
 
 /** Whether the outcome can be written without a look at the row. */

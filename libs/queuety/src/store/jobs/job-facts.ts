@@ -4,7 +4,7 @@ import type { Session } from '../driver.js';
 import { selectEach } from '../rows.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { columns, FOR_UPDATE, sql } from '../sql.js';
+import { columns, FOR_UPDATE, idIn, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { fieldsOf, parseStored } from './stored-json.js';
 
@@ -59,10 +59,10 @@ export function lockJobs(
   ids: readonly number[],
   lock = FOR_UPDATE,
 ): Promise<JobFacts[]> {
-  return selectEach<JobFacts>(
+  return selectEach<JobFacts, number>(
     tx.session,
     ascending(ids),
-    (slice) => sql`SELECT ${FACT_COLUMNS} FROM ${JOBS.by()} WHERE id IN (${slice}) ORDER BY id ${lock}`,
+    (slice) => sql`SELECT ${FACT_COLUMNS} FROM ${JOBS.by()} WHERE ${idIn(slice)} ORDER BY id ${lock}`,
   );
 }
 

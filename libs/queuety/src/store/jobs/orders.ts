@@ -77,6 +77,8 @@ export async function passOrders(
     const [locked, firstUnresolved] = await Promise.all([
       lockWaiters(session, ids),
       ids.some((id) => id > resolvedUpTo) ? readFirstUnresolved(session) : Infinity,
+      // `place` needs the time, which can travel with these.
+      ids.length > 0 && tx.now(),
     ]);
     const holders = indexBy(
       locked.filter(({ waitList }) => free.has(waitList!)),

@@ -30,6 +30,9 @@ export interface LimitChanges {
 /** How long a limit sleeps at most if it depends on the workers. A decision can overlap with a worker's start or stop. */
 const RECHECK_MS = 60_000;
 
+/** A list that is alone at its limit is written for about one head in so many. A prime, so that any stride of ids meets it. */
+const HEADS_PER_WRITE = 61;
+
 /** A claim on a limit's room. The lower rank is served first. */
 interface Precedence {
   rank: number;
@@ -117,14 +120,14 @@ export class Allocation {
   close(hasAdmitted: boolean): LimitChanges {
     const limits = [...this.limits.values()];
     for (const limit of limits) this.setAlarm(limit);
-    const changed = [...this.lists.values()].filter((list) => list.isChanged);
+    const changed = [...this.lists.values()].filter((list) => list.isChanged && !this.mayStayUnwritten(list));
     const falseAlarms = limits.filter(
       (limit) => limit.wasAwake && !limit.isAwake && !this.passed.has(limit),
     ).length;
     const hasMoved = hasAdmitted || changed.length > 0 || falseAlarms > 0;
     // A limit that is awake and has not moved is left to the next poll.
     const wakeTimes = limits
-      .filter((limit) => hasMoved || !limit.isAwake)
+      .filter((limit) => limit.hasWaitLists && (hasMoved || !limit.isAwake))
       .map(({ wakeAt }) => wakeAt ?? Infinity);
     return {
       limits: limits.map((limit) => limit.toRow()),
@@ -144,6 +147,15 @@ export class Allocation {
           ? this.snapshot.now
           : wakeTimes.reduce((a, b) => Math.min(a, b), Infinity),
     };
+  }
+
+  /**
+   * A list that is alone at its limit takes no turns, and its real head is found from the stored one. Writing it for every
+   * job would leave as many old versions of its row, which each read must pass while any session holds an old snapshot.
+   */
+  private mayStayUnwritten({ row, hasOnlyAdvanced }: WaitList): boolean {
+    const isAlone = this.at(row.limitKey).size === 1 && !this.snapshot.partlyRead.has(row.limitKey);
+    return isAlone && hasOnlyAdvanced && row.headId % HEADS_PER_WRITE !== 0;
   }
 
   private limit(digest: string): Limit {

@@ -77,7 +77,7 @@ async function readSamples(
   const samples: Sample[] = [];
   for (let step = 0; step < SAMPLED.ceilings; step++) {
     const lists = await session.all<Sample>(sql`
-      SELECT digest, limit_key, ceiling FROM ${WAIT_LISTS.by('handler')}
+      SELECT digest, limit_key, ceiling FROM ${WAIT_LISTS.by('sample')}
       WHERE handler = ${handler} AND kind = ${kind} AND ceiling > ${samples.at(-1)?.ceiling ?? -1} AND ${ofQueues(profile, [])}
       ORDER BY ceiling LIMIT ${SAMPLED.lists}`);
     samples.push(...lists);

@@ -1,8 +1,8 @@
 import { chunks, groupBy } from '../../core/collections.js';
 import type { Session } from '../driver.js';
-import { JOBS } from '../schema/entities.js';
+import { JOBS, type WaitListRow } from '../schema/entities.js';
 import { comparePlaces, type Place } from '../schema/job-state.js';
-import { join, sql, variable } from '../sql.js';
+import { allOf, join, type Sql, sql, variable } from '../sql.js';
 
 /** SQLite takes up to 500. */
 const LISTS_PER_STATEMENT = 200;
@@ -10,14 +10,44 @@ const LISTS_PER_STATEMENT = 200;
 export interface WantedFront {
   digest: string;
   length: number;
+  /** Reads only the jobs of this priority, from this id on. */
+  from?: Place;
 }
 
-/** Returns the first jobs of each list. It reads only the index, in which a held job's `wait_order` is its rank. */
+export type ListHead = Pick<WaitListRow, 'headRank' | 'headId' | 'isFair'>;
+
+/**
+ * A list is read from its stored head, because the index keeps the entries of all the jobs that have left it for as long
+ * as any session holds an old snapshot. A dispatch may store a job before a fair list's head, so such a list is read whole.
+ */
+export const startOf = ({ headRank, headId, isFair }: ListHead): Place | undefined =>
+  isFair ? undefined : { rank: headRank, id: headId };
+
+/** With `=`, PostgreSQL would drop the column from the order, and might then read the whole table by id. */
+export const atOrAfter = (rank: Sql, id: Sql): Sql =>
+  sql`wait_order BETWEEN ${rank} AND ${rank} AND id >= ${id}`;
+
+/** What follows the columns in a SELECT of a list's first jobs. A held job's `wait_order` is its rank. */
+export const frontOf = ({ digest, length, from }: WantedFront): Sql => sql`
+  FROM ${JOBS.by('wait')} WHERE ${allOf(sql`wait_list = ${digest}`, from && atOrAfter(variable(from.rank), variable(from.id)))}
+  ORDER BY wait_order, id LIMIT ${variable(length)}`;
+
+/** Like `readPlaces`, but it also finds the jobs of other priorities. A short answer means that the list has no more. */
+export async function readWholeFronts(session: Session, lists: readonly WantedFront[]): Promise<Place[][]> {
+  const fronts = await readPlaces(session, lists);
+  const short = lists.filter(({ from, length }, at) => from && fronts[at]!.length < length);
+  const again = await readPlaces(
+    session,
+    short.map(({ digest, length }) => ({ digest, length })),
+  );
+  const whole = new Map(short.map((list, at) => [list, again[at]!]));
+  return lists.map((list, at) => whole.get(list) ?? fronts[at]!);
+}
+
+/** Returns the first jobs of each list. It reads only the index. */
 export async function readPlaces(session: Session, lists: readonly WantedFront[]): Promise<Place[][]> {
-  const selects = lists.map(({ digest, length }, at) =>
-    session.dialect.unionPart(sql`
-      SELECT ${at} AS list, id, wait_order AS priority_rank FROM ${JOBS.by('wait')} WHERE wait_list = ${digest}
-      ORDER BY wait_order, id LIMIT ${variable(length)}`),
+  const selects = lists.map((list, at) =>
+    session.dialect.unionPart(sql`SELECT ${at} AS list, id, wait_order AS priority_rank ${frontOf(list)}`),
   );
   const parts = await Promise.all(
     chunks(selects, LISTS_PER_STATEMENT).map((part) =>

@@ -11,18 +11,18 @@ import {
   RESERVATIONS,
 } from '../schema/entities.js';
 import type { Place } from '../schema/job-state.js';
-import { type Sql, sql } from '../sql.js';
+import { raw, type Sql, sql, variable } from '../sql.js';
 import { readLiveWorkers } from '../workers/roster.js';
 import { type Snapshot } from './allocation.js';
 import { type Candidate, waitListOf } from './candidates.js';
-import { readPlaces } from './list-fronts.js';
+import { atOrAfter, type ListHead, readWholeFronts, startOf } from './list-fronts.js';
 import type { StoredList } from './wait-list.js';
 
 /** How many of a limit's wait lists are read, beyond those that were opened, to see who is ahead. */
 const FRONT_LISTS = 20;
 
 /** A wait list whose first jobs are among the candidates, and the limit at which it stood when they were read. */
-export interface OpenedList extends Pick<WaitListRow, 'digest' | 'limitKey' | 'queue' | 'isFair'> {
+export interface OpenedList extends Pick<WaitListRow, 'digest' | 'limitKey' | 'queue'>, ListHead {
   /** A fair list's first jobs, one more than were offered, and its version before they were read. */
   seen?: { front: Place[]; version: number };
 }
@@ -35,10 +35,13 @@ export interface SnapshotRequest {
   paused: ReadonlySet<string>;
 }
 
-type ListRow = WaitListRow & { isHeadHeld: number | null };
+type ListRow = WaitListRow & Pick<StoredList, 'firstId'>;
 
 const selectLists = (table: Sql): Sql => sql`
-  SELECT ${WAIT_LISTS.columns}, (SELECT 1 FROM ${JOBS} WHERE id = list.head_id AND wait_list = list.digest) AS is_head_held FROM ${table}`;
+  SELECT ${WAIT_LISTS.columns}, (
+    SELECT id FROM ${JOBS.by('wait')} WHERE wait_list = list.digest AND ${atOrAfter(raw('head_rank'), raw('head_id'))}
+    ORDER BY wait_order, id LIMIT 1
+  ) AS first_id FROM ${table}`;
 
 export function readReservations(session: Session, limitKeys: readonly string[]): Promise<ReservationRow[]> {
   return selectEach(
@@ -67,8 +70,12 @@ export async function loadSnapshot(
   const digests = limits.map(({ digest }) => digest);
 
   const readFrontsOf = async (lists: readonly OpenedList[]): Promise<[string, Place[]][]> => {
-    const wanted = lists.map(({ digest }) => ({ digest, length: (offered.get(digest)?.length ?? 0) + 1 }));
-    return (await readPlaces(session, wanted)).map((front, at) => [lists[at]!.digest, front]);
+    const wanted = lists.map((list) => ({
+      digest: list.digest,
+      from: startOf(list),
+      length: (offered.get(list.digest)?.length ?? 0) + 1,
+    }));
+    return (await readWholeFronts(session, wanted)).map((front, at) => [lists[at]!.digest, front]);
   };
 
   const [own, standing, fronts] = await Promise.all([
@@ -80,7 +87,7 @@ export async function loadSnapshot(
       [...crowded].map((limit) =>
         session.all<ListRow>(sql`
           ${selectLists(WAIT_LISTS.by('turn', 'AS list'))} WHERE limit_key = ${limit}
-          ORDER BY head_rank, turn, head_id LIMIT ${frontLength(limit)}`),
+          ORDER BY head_rank, turn, head_id LIMIT ${variable(frontLength(limit))}`),
       ),
     ),
     readFrontsOf(opened.filter(({ seen }) => !seen)),
@@ -98,19 +105,25 @@ export async function loadSnapshot(
   ];
   // A list that has moved to a limit that is not locked here belongs to whoever locks that one.
   const locked = new Set(digests);
-  // A list whose version has not changed has gained no job, but for arrivals that have yet to open it.
-  const isAsSeen = ({ digest, seen }: OpenedList): boolean => seen?.version === rows.get(digest)?.version;
-  const seenLists = opened.filter(({ seen }) => seen);
+  // A fair list whose version has not changed has gained no job, but for arrivals that have yet to open it. Any other
+  // list was read from the head that it had before the lock, and may since have gained a job before that.
+  const isAsRead = ({ digest, seen, isFair, headRank, headId }: OpenedList): boolean => {
+    const row = rows.get(digest);
+    if (seen) return seen.version === row?.version;
+    return isFair === 1 || (row?.headRank === headRank && row.headId >= headId);
+  };
   const frontOf = new Map([
     ...fronts,
-    ...seenLists.filter(isAsSeen).map(({ digest, seen }): [string, Place[]] => [digest, seen!.front]),
-    ...(await readFrontsOf(seenLists.filter((list) => !isAsSeen(list)))),
+    ...opened.flatMap(({ digest, seen }): [string, Place[]][] => (seen ? [[digest, seen.front]] : [])),
+    ...(await readFrontsOf(
+      opened.filter((list) => !isAsRead(list)).map((list) => rows.get(list.digest) ?? list),
+    )),
   ]);
   const reservationsOf = groupBy(reserved, ({ waitList }) => waitList);
-  const lists = [...rows.values()].map(({ isHeadHeld, ...row }): StoredList => ({
+  const lists = [...rows.values()].map(({ firstId, ...row }): StoredList => ({
     row,
     front: locked.has(row.limitKey) ? frontOf.get(row.digest) : undefined,
-    isHeadHeld: isHeadHeld === 1,
+    firstId,
     reservations: reservationsOf.get(row.digest) ?? [],
   }));
   return {

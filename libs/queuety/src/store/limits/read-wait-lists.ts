@@ -4,9 +4,9 @@ import type { Session } from '../driver.js';
 import { KEYS_PER_LIST, selectEach } from '../rows.js';
 import { type LimitRow, LIMITS, JOBS, type WaitListRow, WAIT_LISTS } from '../schema/entities.js';
 import type { Place } from '../schema/job-state.js';
-import { idIn, NOW, type Sql, sql } from '../sql.js';
+import { idIn, NOW, type Sql, sql, variable } from '../sql.js';
 import { Limit } from './limit.js';
-import { readPlaces, type WantedFront } from './list-fronts.js';
+import { frontOf, readPlaces, startOf, type WantedFront } from './list-fronts.js';
 import type { OpenedList } from './load-snapshot.js';
 
 // Lists that turn out to be stopped by another limit move on without a start, so some are read to spare.
@@ -33,14 +33,13 @@ const limitsFor = (wanted: number): number => Math.min(Math.max(wanted, FEWEST_L
 
 /** Statements for the limits at which this worker's jobs may move: those that are awake, and those that it is about to free. */
 export function openLimitStatements(scope: Sql, wanted: number, freed: readonly string[]): Sql[] {
-  return [
-    sql`
-      SELECT ${LIMITS.columns} FROM ${LIMITS.by('wake', 'AS awake')} WHERE wake_at <= ${NOW} AND ${hasListIn(scope)}
-      ORDER BY wake_at LIMIT ${limitsFor(wanted)}`,
-    sql`
-      SELECT ${LIMITS.columns} FROM ${LIMITS.by(undefined, 'AS awake')}
-      WHERE digest IN (${distinct(freed).slice(0, KEYS_PER_LIST)}) AND has_wait_lists = 1 AND ${hasListIn(scope)}`,
-  ];
+  const awake = sql`
+    SELECT ${LIMITS.columns} FROM ${LIMITS.by('wake', 'AS awake')} WHERE wake_at <= ${NOW} AND ${hasListIn(scope)}
+    ORDER BY wake_at LIMIT ${variable(limitsFor(wanted))}`;
+  const freeing = sql`
+    SELECT ${LIMITS.columns} FROM ${LIMITS.by(undefined, 'AS awake')}
+    WHERE digest IN (${distinct(freed).slice(0, KEYS_PER_LIST)}) AND has_wait_lists = 1 AND ${hasListIn(scope)}`;
+  return freed.length > 0 ? [awake, freeing] : [awake];
 }
 
 export interface Fronts {
@@ -83,23 +82,21 @@ export async function readFronts(session: Session, request: FrontsRequest): Prom
       Math.ceil(FEWEST_LISTS / rows.length),
     );
     const lists = await session.all<WaitListRow>(sql`
-      SELECT digest, limit_key, queue, is_fair, ceiling, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${row.digest} AND ${scope}
-      ORDER BY head_rank, turn, head_id LIMIT ${listCount}`);
+      SELECT digest, limit_key, queue, is_fair, ceiling, head_rank, head_id, turn, version FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${row.digest} AND ${scope}
+      ORDER BY head_rank, turn, head_id LIMIT ${variable(listCount)}`);
     // One more than fits, to learn what stops the list next.
     const { members, places } = await readHeldJobs(
       session,
-      lists.map(({ digest, ceiling }) => ({
-        digest,
-        length: Math.ceil(roomUnder(ceiling) / lists.length) + 1,
+      lists.map((list) => ({
+        digest: list.digest,
+        from: startOf(list),
+        length: Math.ceil(roomUnder(list.ceiling) / lists.length) + 1,
       })),
     );
     fronts.opened.push(
-      ...lists.map(({ digest, limitKey, queue, isFair, version }, at) => ({
-        digest,
-        limitKey,
-        queue,
-        isFair,
-        seen: places && version > 0 ? { front: places[at]!, version } : undefined,
+      ...lists.map((list, at) => ({
+        ...list,
+        seen: places && list.version > 0 ? { front: places[at]!, version: list.version } : undefined,
       })),
     );
     members.forEach((jobs, at) =>
@@ -120,16 +117,14 @@ async function readHeldJobs(
   lists: readonly WantedFront[],
 ): Promise<{ members: FetchedJob[][]; places?: Place[][] }> {
   if (lists.length < MANY_LISTS) {
-    const reads = lists.map(({ digest, length }) =>
-      session.all<FetchedJob>(sql`
-        SELECT ${FETCHED_COLUMNS} FROM ${JOBS.by('wait')} WHERE wait_list = ${digest}
-        ORDER BY wait_order, id LIMIT ${length}`),
+    const reads = lists.map((list) =>
+      session.all<FetchedJob>(sql`SELECT ${FETCHED_COLUMNS} ${frontOf(list)}`),
     );
     return { members: await Promise.all(reads) };
   }
   const places = await readPlaces(
     session,
-    lists.map(({ digest, length }) => ({ digest, length: length + 1 })),
+    lists.map((list) => ({ ...list, length: list.length + 1 })),
   );
   const fronts = places.map((front, at) => front.slice(0, lists[at]!.length));
   const rows = await selectEach<FetchedJob, number>(

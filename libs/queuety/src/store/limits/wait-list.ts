@@ -9,8 +9,8 @@ export interface StoredList {
   row: WaitListRow;
   /** Its first jobs, if they have been read: one more than are candidates, unless there are no more. */
   front?: readonly Place[];
-  /** False when the stored head has left, as by a cancel or a debounce. */
-  isHeadHeld: boolean;
+  /** The stored head or, if that job has left, the next one of its priority. */
+  firstId: number | null;
   reservations: readonly ReservationRow[];
 }
 
@@ -45,12 +45,14 @@ export class WaitList {
   private readonly members: Place[];
 
   constructor(
-    { row, front, isHeadHeld, reservations }: StoredList,
+    private readonly stored: StoredList,
     private readonly nextTurn: () => number,
   ) {
-    this.row = { ...row };
+    const { front, firstId, reservations } = stored;
+    const row = (this.row = { ...stored.row, headId: firstId ?? stored.row.headId });
     this.members = [...(front ?? [{ rank: row.headRank, id: row.headId }])];
-    this.isStale = !isHeadHeld && !front;
+    this.isStale = firstId === null && !front;
+    this.isChanged = front !== undefined && row.headId !== stored.row.headId;
     for (const { limitKey, headId, units } of reservations)
       if (headId === row.headId) this.kept.set(limitKey, units);
     if (this.first?.id !== row.headId) this.replaceHead();
@@ -74,7 +76,7 @@ export class WaitList {
       isSample: 0,
       isFair: isFair ? 1 : 0,
     } as const;
-    return new WaitList({ row, front: [], isHeadHeld: false, reservations: [] }, nextTurn);
+    return new WaitList({ row, front: [], firstId: null, reservations: [] }, nextTurn);
   }
 
   /** Missing only when the whole list is empty. */
@@ -85,6 +87,17 @@ export class WaitList {
   /** The least that an unknown head can need wakes its limit early, never late. */
   get units(): number {
     return Math.max(this.row.units, 1);
+  }
+
+  /** Whether the stored row would do but for its turn: a later job is the head, and has stopped in just the same way. */
+  get hasOnlyAdvanced(): boolean {
+    const [before, after] = [this.stored.row, this.row];
+    return (
+      !after.isFair &&
+      after.headId > before.headId &&
+      this.kept.size + this.stored.reservations.length === 0 &&
+      (['limitKey', 'units', 'ceiling', 'headRank'] as const).every((key) => before[key] === after[key])
+    );
   }
 
   isAheadOf(place: Place): boolean {

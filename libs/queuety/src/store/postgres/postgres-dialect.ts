@@ -1,6 +1,6 @@
 import type { Dialect, ReadySearch } from '../driver.js';
 import { gapsBetweenQueues, namesAfter } from '../queue-ranges.js';
-import { insertStatement } from '../rows.js';
+import { asVariable, insertStatement } from '../rows.js';
 import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { raw, type Sql, sql } from '../sql.js';
@@ -35,7 +35,8 @@ export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'
 
     unionPart: (select) => sql`(${select})`,
 
-    deleteByKey: (table, column, keys) => sql`DELETE FROM ${table} WHERE ${column} IN (${keys})`,
+    deleteByKey: (table, column, keys) =>
+      sql`DELETE FROM ${table} WHERE ${column} IN (${keys.length === 1 ? asVariable(keys[0]!) : keys})`,
 
     // DO NOTHING would lock no row. An update that matches nothing does, and writes nothing.
     onConflict(key, replaced) {

@@ -146,7 +146,7 @@ function narrowWakeUps(change: SchemaChanges): string[] {
     change.addColumn('limits', 'depends_on_workers', 'flag', 'NOT NULL DEFAULT 0'),
     change.addIndex('limits', 'depends', 'depends_on_workers'),
     change.addColumn('wait_lists', 'is_sample', 'flag', 'NOT NULL DEFAULT 0'),
-    change.addIndex('wait_lists', 'handler', 'handler, kind, ceiling'),
+    change.addIndex('wait_lists', 'sample', 'kind, handler, ceiling'),
     change.addColumn('handlers', 'limit_terms', 'key', 'NULL'),
   ];
 }

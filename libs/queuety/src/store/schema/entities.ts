@@ -425,6 +425,7 @@ export interface WaitListRow {
   units: number;
   ceiling: number;
   headRank: number;
+  /** The head is the first job from this id on. */
   headId: number;
   /** Among the lists at one limit whose heads have one priority, the lowest goes first. */
   turn: number;
@@ -453,7 +454,7 @@ export const WAIT_LISTS = new Table<WaitListRow>('wait_lists', {
     version: 'bigint=0',
     isSample: 'flag=0',
   },
-  indexes: { turn: ['limitKey', 'headRank', 'turn', 'headId'], handler: ['handler', 'kind', 'ceiling'] },
+  indexes: { turn: ['limitKey', 'headRank', 'turn', 'headId'], sample: ['kind', 'handler', 'ceiling'] },
 });
 
 /** Room that a wait list's head keeps at a limit that has stopped it, while it waits at another. */

@@ -155,8 +155,11 @@ function withinOneRequest(completions: readonly Completion[]): Completion[] {
   return completions.filter(({ outcome }) => (bytes += outcome.result?.length ?? 0) < RESULT_BYTES_PER_CLAIM);
 }
 
-/** Returns a limit for each permit that gives room back when its job completes. */
+/**
+ * Returns a limit for each permit that gives room back when its job completes, so that the next jobs can be read
+ * beforehand. If the job did not have to wait, probably no other does. Otherwise its completion wakes the limit.
+ */
 function limitsFreedBy({ settlements }: Reports): string[] {
-  const permits = permitsOf(settlements.map(({ job }) => job));
+  const permits = permitsOf(settlements.flatMap(({ job }) => (job.waitList === null ? [] : job)));
   return permits.filter(isOccupying).map(({ limitKey }) => limitKey);
 }
