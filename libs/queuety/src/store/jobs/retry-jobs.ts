@@ -13,6 +13,7 @@ import { type JobFacts, lockJobs, readStates } from './job-facts.js';
 import { type JobSearch, matching } from './job-filter.js';
 import { FACT_BYTES, inReads, readSizes } from './job-sizes.js';
 import { linkDependents } from './link-dependents.js';
+import { lockFreeJob } from './lock-free-jobs.js';
 import { readJobGroups } from './read-job-groups.js';
 import { readSuccessors } from './replacements.js';
 import { lockJobGroups, readMembers, saveJobGroups } from './job-group-counts.js';
@@ -30,7 +31,7 @@ const WITHOUT_RESULT = [State.Buried, State.Cancelled];
 export async function retryJob(store: Store, id: number): Promise<void> {
   await reviveChildren(store, [id], BURIED);
   return store.transact(async (tx) => {
-    const [job] = await lockJobs(tx, [id]);
+    const job = await lockFreeJob(tx, id);
     if (!job) throw new JobNotFoundException(id);
     if (job.state !== State.Buried) {
       throw new JobStatusException(`Job ${id} is ${statusOf(job.state)}. Only a buried job can be retried.`);
