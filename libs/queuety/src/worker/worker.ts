@@ -61,7 +61,7 @@ export class Worker {
       runtime,
       hooks,
       queues,
-      () => this.loop.starter.applyControls(poller.controls),
+      (before) => this.loop.starter.applyControls(before, poller.controls),
       onChange,
     );
     executor.serverNow = () => poller.serverNow;

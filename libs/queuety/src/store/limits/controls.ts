@@ -95,7 +95,8 @@ export function setRate(store: Store, handler: string, rate: StoredRate | null):
 export const forgettingCeilings = (limitKeys: readonly string[]): Sql =>
   sql`UPDATE ${WAIT_LISTS.by('turn')} SET ceiling = ${UNLIMITED} WHERE limit_key IN (${limitKeys})`;
 
-const changedKeys = <Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value>): string[] =>
+/** Returns the keys that were added, removed or given another value. */
+export const changedKeys = <Value>(a: ReadonlyMap<string, Value>, b: ReadonlyMap<string, Value>): string[] =>
   [...a.keys(), ...b.keys()].filter((key) => !isDeepStrictEqual(a.get(key), b.get(key)));
 
 /** For a worker that has read new controls. It may have put a limit to sleep under the old number, after the change. */

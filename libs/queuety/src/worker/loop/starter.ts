@@ -3,7 +3,7 @@ import { poolOf } from '../../core/concurrency.js';
 import { asClaimed, type FetchedJob } from '../../store/claim/fetched-job.js';
 import type { Admission } from '../../store/limits/admit.js';
 import { inQueueOrder } from '../../store/limits/candidates.js';
-import type { Controls } from '../../store/limits/controls.js';
+import { changedKeys, type Controls } from '../../store/limits/controls.js';
 import { State } from '../../store/schema/job-state.js';
 import type { ReadyJob } from '../../store/transaction.js';
 import type { Claim, PlannedJob } from '../run/job-plan.js';
@@ -37,13 +37,18 @@ export class Starter {
   }
 
   /** Hands back the waiting jobs that a new pause, rate, override or throttle applies to. */
-  applyControls({ paused, rates, throttled, overrides, closed }: Controls): void {
+  applyControls(before: Controls, after: Controls): void {
+    const handlers = new Set([
+      ...changedKeys(before.rates, after.rates),
+      ...changedKeys(before.throttled, after.throttled),
+    ]);
+    const limits = new Set(changedKeys(before.closed, after.closed).filter((key) => after.closed.has(key)));
+    const targets = new Set(changedKeys(before.overrides, after.overrides));
     this.parts.executor.slots.handBackWaiting(
       ({ job, plan }) =>
-        paused.has(job.queue) ||
-        rates.has(job.handler) ||
-        throttled.has(job.handler) ||
-        plan.demands.some(({ limitKey, target }) => closed.has(limitKey) || overrides.has(target!)),
+        after.paused.has(job.queue) ||
+        handlers.has(job.handler) ||
+        plan.demands.some(({ limitKey, target }) => limits.has(limitKey) || targets.has(target!)),
     );
   }
 

@@ -67,7 +67,7 @@ export class Poller {
     private readonly hooks: { readonly targets: HookTargets; expect(): void },
     private readonly strictOrder: readonly string[] | null,
     /** Jobs that were claimed ahead under the old controls must not start. */
-    private readonly onNewControls: () => void,
+    private readonly onNewControls: (before: Controls) => void,
     /** Ends the worker's sleep. */
     private readonly wake: () => void,
   ) {
@@ -187,7 +187,7 @@ export class Poller {
     const controls = await store.read((session) => readControls(session, revision));
     await wakeForControls(store, before, controls);
     this.controls = controls;
-    this.onNewControls();
+    this.onNewControls(before);
     return false;
   }
 
