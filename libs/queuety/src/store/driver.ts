@@ -28,6 +28,8 @@ export interface Dialect {
   useIndex(index?: string): string;
   /** Lets a SELECT with its own ORDER BY and LIMIT be one part of a UNION. */
   unionPart(select: Sql): Sql;
+  /** `column = value`, for a middle column of the index in whose order a statement reads. */
+  equalsInOrder(column: Sql, value: Sql): Sql;
   /** Touches, and so waits for, no other row. */
   deleteByKey(table: Sql, column: Sql, keys: readonly Scalar[]): Sql;
   /** A row that exists is locked, also if no column is replaced. */

@@ -2,7 +2,7 @@ import { chunks, groupBy } from '../../core/collections.js';
 import type { Session } from '../driver.js';
 import { JOBS, type WaitListRow } from '../schema/entities.js';
 import { comparePlaces, type Place } from '../schema/job-state.js';
-import { allOf, join, type Sql, sql, variable } from '../sql.js';
+import { allOf, join, raw, Sql, sql, variable } from '../sql.js';
 
 /** SQLite takes up to 500. */
 const LISTS_PER_STATEMENT = 200;
@@ -23,9 +23,10 @@ export type ListHead = Pick<WaitListRow, 'headRank' | 'headId' | 'isFair'>;
 export const startOf = ({ headRank, headId, isFair }: ListHead): Place | undefined =>
   isFair ? undefined : { rank: headRank, id: headId };
 
-/** With `=`, PostgreSQL would drop the column from the order, and might then read the whole table by id. */
 export const atOrAfter = (rank: Sql, id: Sql): Sql =>
-  sql`wait_order BETWEEN ${rank} AND ${rank} AND id >= ${id}`;
+  new Sql((spelling) =>
+    sql`${spelling.dialect.equalsInOrder(raw('wait_order'), rank)} AND id >= ${id}`.spell(spelling),
+  );
 
 /** What follows the columns in a SELECT of a list's first jobs. A held job's `wait_order` is its rank. */
 export const frontOf = ({ digest, length, from }: WantedFront): Sql => sql`

@@ -37,10 +37,11 @@ export interface SnapshotRequest {
 
 type ListRow = WaitListRow & Pick<StoredList, 'firstId'>;
 
+/** With the list's name first in the order, every engine reads just one entry of the index. */
 const selectLists = (table: Sql): Sql => sql`
   SELECT ${WAIT_LISTS.columns}, (
     SELECT id FROM ${JOBS.by('wait')} WHERE wait_list = list.digest AND ${atOrAfter(raw('head_rank'), raw('head_id'))}
-    ORDER BY wait_order, id LIMIT 1
+    ORDER BY wait_list, wait_order, id LIMIT 1
   ) AS first_id FROM ${table}`;
 
 export function readReservations(session: Session, limitKeys: readonly string[]): Promise<ReservationRow[]> {

@@ -26,6 +26,8 @@ export const mysqlDialect: Dialect = {
 
   useIndex: (index) => `FORCE INDEX (${index ? `\`${index}\`` : 'PRIMARY'})`,
 
+  equalsInOrder: (column, value) => sql`${column} = ${value}`,
+
   unionPart: (select) => sql`(${select})`,
 
   // With a list that covers much of the table, a DELETE scans it whatever the hint. A join looks up each key.

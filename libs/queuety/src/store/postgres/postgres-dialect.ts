@@ -33,6 +33,9 @@ export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'
     // There are no hints. The driver switches off the kinds of plan that a hint would rule out.
     useIndex: () => '',
 
+    // With `=`, the planner would drop the column from the order, and might then read the whole table by id.
+    equalsInOrder: (column, value) => sql`${column} BETWEEN ${value} AND ${value}`,
+
     unionPart: (select) => sql`(${select})`,
 
     deleteByKey: (table, column, keys) =>

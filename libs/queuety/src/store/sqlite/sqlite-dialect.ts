@@ -35,6 +35,8 @@ export const sqliteDialect: Dialect = {
 
   useIndex: (index) => (index ? `INDEXED BY \`${index}\`` : ''),
 
+  equalsInOrder: (column, value) => sql`${column} = ${value}`,
+
   unionPart: (select) => sql`SELECT * FROM (${select})`,
 
   deleteByKey: (table, column, keys) => sql`DELETE FROM ${table} WHERE ${column} IN (${keys})`,
