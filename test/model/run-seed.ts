@@ -1,4 +1,5 @@
 import { checkHistory } from './checks/index.js';
+import { checkReadyCounts } from './checks/ready.js';
 import { checkNothingIsLeft, checkNothingIsOwed } from './checks/tables.js';
 import { checkQuiet, unexplainedJobs } from './checks/waiting.js';
 import type { ModelDatabase } from './harness/database.js';
@@ -79,6 +80,7 @@ async function windDown(world: World) {
   await comeToRest(world);
   for (const worker of world.workers) worker.callOffCrash();
   await checkQuiet(world);
+  await checkReadyCounts(world);
 
   const { order } = history.now;
   for (const name of namesOf('pause '))

@@ -133,6 +133,8 @@ onEveryEngine('OpenTelemetry', (database) => {
 
     expect(before).toContain('queuety_queue_jobs{queue="default",status="pending"} 2');
     expect(before).toMatch(/queuety_queue_oldest_wait\{queue="default"\} 1\d\d\b/);
+    expect(before).toContain('queuety_queue_ready{queue="default"} 2');
+    expect(after).toContain('queuety_queue_ready{queue="default"} 0');
     expect(after).toContain('queuety_queue_jobs{queue="default",status="pending"} 0');
     expect(after).toContain('queuety_queue_jobs{queue="risky",status="buried"} 1');
     expect(after).toContain('queuety_job_events_total{handler="ship",queue="default",event="completed"} 2');

@@ -58,7 +58,7 @@ export { runWorker, type RunWorkerOptions } from './nest/run-worker.js';
 export { QueuetySchedule } from './schedules/queuety-schedule.decorator.js';
 export type { ScheduleOptions } from './schedules/schedule-options.js';
 export type { ScheduleRecord } from './schedules/schedules.js';
-export type { QueueSummary } from './store/reports/queue-stats.js';
+export type { QueueSummary } from './admin/queue-summaries.js';
 export type { HandlerMetrics } from './telemetry/metrics.js';
 export type { ResultOptions } from './waiting/waiters.js';
 export type { Concurrency } from './core/concurrency.js';

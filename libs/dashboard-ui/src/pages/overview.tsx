@@ -50,6 +50,7 @@ const QUEUE_COLUMNS: Column<Queue>[] = [
       <CountLink value={row[status]} tone={status} href={linkTo('jobs', { queue: row.queue, status })} />
     ),
   })),
+  { title: 'Ready', sortBy: 'ready', kind: 'number', cell: (row) => count(row.ready) },
   { title: 'Oldest wait', sortBy: 'oldestWaitMs', kind: 'number', cell: (row) => duration(row.oldestWaitMs) },
   { title: 'Actions', kind: 'actions', cell: (row) => <PauseOrResume {...row} /> },
 ];

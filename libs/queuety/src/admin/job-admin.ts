@@ -33,11 +33,12 @@ import { setPaused } from '../store/limits/controls.js';
 import { readBatchRecords } from '../store/reports/batch-records.js';
 import { countJobs, findJobs } from '../store/reports/find-jobs.js';
 import { readJobRecords } from '../store/reports/job-records.js';
-import { type QueueSummary, readQueueSummaries, readStats } from '../store/reports/queue-stats.js';
+import { readStats } from '../store/reports/queue-stats.js';
 import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
 import { recoverJobsNow } from '../store/workers/recover.js';
 import { strictFilterOf } from './filter-checks.js';
+import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
 export interface ListOptions extends JobFilter {
   cursor?: string | null;
@@ -130,7 +131,7 @@ export class JobAdmin {
   }
 
   queues(): Promise<QueueSummary[]> {
-    return this.store.read(readQueueSummaries);
+    return readQueueSummaries(this.store);
   }
 
   async stats(queue?: string): Promise<QueueStats> {

@@ -1,7 +1,7 @@
 import { countProcessing } from '../store/reports/neglect.js';
-import { type QueueSummary, readQueueSummaries } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';
 import { QUIET_MS, readWorkers, type WorkerInfo } from '../store/workers/roster.js';
+import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 import {
   queueWarnings,
   readHandlerWarnings,
@@ -22,7 +22,7 @@ export interface WorkerSummary {
   running: number;
   startedAt: Date;
   heartbeatAt: Date;
-  /** It has missed five heartbeats: it is dead, cut off, or its event loop is blocked. */
+  /** It has missed two heartbeats: it is dead, cut off, or its event loop is blocked. */
   isSilent: boolean;
 }
 
@@ -67,7 +67,7 @@ export async function readOverview(store: Store): Promise<Overview> {
   const workers = await store.read(readWorkers);
   const live = workers.filter(({ silentMs }) => silentMs < QUIET_MS);
   const [queues, ...others] = await Promise.all([
-    store.read(readQueueSummaries),
+    readQueueSummaries(store),
     readHandlerWarnings(store, live),
     readHookWarnings(store, live),
     readScheduleWarnings(store),

@@ -4,7 +4,7 @@ import { formatDuration } from '../core/duration.js';
 import { printable } from '../core/printable.js';
 import type { JobSearch } from '../store/jobs/job-filter.js';
 import { readOverdueSchedules } from '../store/reports/neglect.js';
-import { type QueueSummary, readStrangeHandlers } from '../store/reports/queue-stats.js';
+import { type QueueCounts, readStrangeHandlers } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';
 import { readStrandedHooks } from '../store/workers/hooks.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
@@ -34,7 +34,7 @@ export function silenceWarnings(
   });
 }
 
-export function queueWarnings(queues: readonly QueueSummary[], live: readonly WorkerInfo[]): Warning[] {
+export function queueWarnings(queues: readonly QueueCounts[], live: readonly WorkerInfo[]): Warning[] {
   if (live.some(({ profile }) => profile.queues === null)) return [];
   const served = distinct(live.flatMap(({ profile }) => profile.queues!));
   const unserved = queues.filter(({ queue, pending }) => pending > 0 && !served.includes(queue));

@@ -29,7 +29,7 @@ import type { LimitTarget } from '../limits/limit-target.js';
 import { RateLimiter } from '../limits/rate-limiter.js';
 import type { ScheduleOptions } from '../schedules/schedule-options.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
-import type { QueueSummary } from '../store/reports/queue-stats.js';
+import type { QueueSummary } from '../admin/queue-summaries.js';
 import type { HandlerMetrics } from '../telemetry/metrics.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import type { ResultOptions } from '../waiting/waiters.js';

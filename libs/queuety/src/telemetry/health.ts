@@ -3,7 +3,7 @@ import { checkBoolean, checkName, listOf, shapeOf } from '../core/checks.js';
 import { checkPositiveDuration, type Duration, formatDuration } from '../core/duration.js';
 import { summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
-import { readQueueSummaries } from '../store/reports/queue-stats.js';
+import { readQueueCounts } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';
 import { readLiveWorkers } from '../store/workers/roster.js';
 
@@ -50,7 +50,7 @@ function examine(
         faults.push(`No worker serves "${printable(queue)}".`);
     }
     for (const { queue, paused, oldestWaitMs } of maxWait
-      ? await readQueueSummaries(session, ['pending'])
+      ? await readQueueCounts(session, ['pending'])
       : []) {
       if (paused || !(queues?.includes(queue) ?? true) || (oldestWaitMs ?? 0) <= maxWait!) continue;
       faults.push(`A job in "${printable(queue)}" has waited for ${formatDuration(oldestWaitMs!)}.`);

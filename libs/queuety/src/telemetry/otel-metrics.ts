@@ -1,7 +1,7 @@
 import type * as Otel from '@opentelemetry/api';
 import type { Observable, Subscription } from 'rxjs';
 import type { QueuetyEvent } from '../core/events.js';
-import { readQueueSummaries } from '../store/reports/queue-stats.js';
+import { readQueueSummaries } from '../admin/queue-summaries.js';
 import type { Store } from '../store/store.js';
 
 // The SDK's default buckets are meant for milliseconds.
@@ -39,6 +39,8 @@ export function meterJobs(meter: Otel.Meter, events$: Observable<QueuetyEvent>, 
 
 function observeQueues(meter: Otel.Meter, store: Store): () => void {
   const jobs = meter.createObservableGauge('queuety.queue.jobs', { description: 'Stored jobs, by status' });
+  const ready = meter.createObservableGauge('queuety.queue.ready', {
+ description: 'Jobs that would start now if a slot were free' });
   const wait = meter.createObservableGauge('queuety.queue.oldest_wait', {
     description: 'How long the oldest job that is due has waited',
     unit: 's',
@@ -46,15 +48,16 @@ function observeQueues(meter: Otel.Meter, store: Store): () => void {
   // An exporter repeats a gauge's last value, so a queue that has emptied must go on being reported.
   const seen = new Set<string>();
   const observe = async (result: Otel.BatchObservableResult): Promise<void> => {
-    const summaries = await store.read((session) => readQueueSummaries(session, OPEN_STATUSES));
+    const summaries = await readQueueSummaries(store, OPEN_STATUSES);
     const byQueue = new Map(summaries.map((summary) => [summary.queue, summary]));
     for (const { queue } of summaries) seen.add(queue);
     for (const queue of seen) {
       const summary = byQueue.get(queue);
       for (const status of OPEN_STATUSES) result.observe(jobs, summary?.[status] ?? 0, { queue, status });
+      result.observe(ready, summary?.ready ?? 0, { queue });
       result.observe(wait, (summary?.oldestWaitMs ?? 0) / 1000, { queue });
     }
   };
-  meter.addBatchObservableCallback(observe, [jobs, wait]);
-  return () => meter.removeBatchObservableCallback(observe, [jobs, wait]);
+  meter.addBatchObservableCallback(observe, [jobs, ready, wait]);
+  return () => meter.removeBatchObservableCallback(observe, [jobs, ready, wait]);
 }

@@ -28,12 +28,13 @@ export function addStatusCommand(program: Command): void {
         const queues = overview.queues.filter((each) => each.queue === (queue ?? each.queue));
         if (queues.length === 0) await warnOfUnknownNames(engine, { queue });
         const totals = byStatus((status) => queues.reduce((sum, each) => sum + each[status], 0));
+        const ready = queues.reduce((sum, each) => sum + each.ready, 0);
         const database = await databaseOf(engine);
         const workers = overview.workers.filter(({ isSilent }) => !isSilent);
         const silentWorkers = overview.workers.filter(({ isSilent }) => isSilent);
         const warnings = overview.warnings.map(({ text }) => text);
         return {
-          json: { database, ...totals, queues, workers, silentWorkers, warnings },
+          json: { database, ...totals, ready, queues, workers, silentWorkers, warnings },
           text: () => describe({ database, ...overview, queues }),
         };
       }),
@@ -58,6 +59,7 @@ function describeQueues(queues: Overview['queues']): string {
   return table(queues, {
     queue: ({ queue }) => queue,
     ...byStatus((status) => (stats: QueueStats) => stats[status]),
+    ready: ({ ready }) => ready,
     'oldest wait': ({ oldestWaitMs }) => (oldestWaitMs === null ? null : formatDuration(oldestWaitMs)),
     paused: ({ paused }) => (paused ? 'paused' : null),
   });

@@ -8,7 +8,7 @@ import { State, STATES_OF, statusOf } from '../schema/job-state.js';
 import { NOTHING, sql } from '../sql.js';
 import { type PendingGroup, readOldestWaits } from './oldest-waits.js';
 
-export interface QueueSummary extends QueueStats {
+export interface QueueCounts extends QueueStats {
   queue: string;
   paused: boolean;
   /** The longest that a job has been due; `null` when none is. */
@@ -39,10 +39,10 @@ export async function readStats(session: Session, search: JobSearch): Promise<Qu
 }
 
 /** Every queue that has jobs or is paused, by name. It reads the state index once, for `statuses` or whole. */
-export async function readQueueSummaries(
+export async function readQueueCounts(
   session: Session,
   statuses?: readonly JobStatus[],
-): Promise<QueueSummary[]> {
+): Promise<QueueCounts[]> {
   const only = statuses ? sql`WHERE state IN (${statuses.flatMap((status) => STATES_OF[status])})` : NOTHING;
   const paused = await readPaused(session);
   const tallies = await session.all<Tally & PendingGroup>(sql`

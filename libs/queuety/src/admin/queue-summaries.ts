@@ -1,0 +1,23 @@
+import type { JobStatus } from '../core/job-record.js';
+import { type QueueCounts, readQueueCounts, statsOf } from '../store/reports/queue-stats.js';
+import type { Store } from '../store/store.js';
+import { countReadyJobs } from './ready-jobs.js';
+
+export interface QueueSummary extends QueueCounts {
+  /** The pending jobs that would start now if a worker had a free slot. */
+  ready: number;
+}
+
+/** Every queue that has jobs or is paused, by name. With `statuses`, which must include pending, no others are counted. */
+export function readQueueSummaries(store: Store, statuses?: readonly JobStatus[]): Promise<QueueSummary[]> {
+  return store.read(async (session) => {
+    const counts = await readQueueCounts(session, statuses);
+    const ready = counts.some(({ pending }) => pending > 0) ? await countReadyJobs(session) : new Map<string, number>();
+    const byQueue = new Map(counts.map((each) => [each.queue, each]));
+    // A job that is stored on the default queue for now is ready on the queue that its handler has named since.
+    return [...new Set([...byQueue.keys(), ...ready.keys()])].toSorted().map((queue) => ({
+      ...(byQueue.get(queue) ?? { queue, ...statsOf([]), paused: false, oldestWaitMs: null }),
+      ready: ready.get(queue) ?? 0,
+    }));
+  });
+}
