@@ -7,6 +7,8 @@ export class DispatchPromise<T> implements Promise<T> {
   outcome!: Promise<T>;
   /** @internal */
   isObserved = false;
+  /** @internal */
+  sendNow: (() => void) | undefined;
 
   /** @internal */
   follow(outcome: Promise<T>, reportUnobserved: (error: unknown) => void): this {

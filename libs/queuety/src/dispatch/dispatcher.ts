@@ -1,4 +1,3 @@
-import { performance } from 'node:perf_hooks';
 import { checkId, checkName, shapeOf, unchecked } from '../core/checks.js';
 import { Coalescer } from '../core/coalescer.js';
 import { describeThrown, summarize } from '../core/job-error.js';
@@ -15,7 +14,11 @@ import { orderOf } from '../store/jobs/stored-options.js';
 import { sendEvent } from '../store/steps/events.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { Transaction } from '../store/transaction.js';
-import { readPublishedHandlers } from '../store/workers/published-handlers.js';
+import type { Driver } from '../store/driver.js';
+import { Unresolved } from '../store/schema/job-state.js';
+import { appConnections } from '../transactions/app-connections.js';
+import { CallOrder } from './call-order.js';
+import { PublishedCache } from './published-cache.js';
 import {
   type AppTransaction,
   joinAmbient,
@@ -23,7 +26,7 @@ import {
   joinTransaction,
 } from '../transactions/join-transaction.js';
 import { Backlog, bytesOf } from './backlog.js';
-import { capture, valueOf } from './captured.js';
+import { capture, type Captured, valueOf } from './captured.js';
 import { completeDraft, type Published } from './complete-draft.js';
 import { Countdown } from './countdown.js';
 import { DispatchPromise } from './dispatch-promise.js';
@@ -42,7 +45,8 @@ export interface Dispatch<T> {
   send(): Promise<T>;
 }
 
-const PUBLISHED_FRESH_MS = 1000;
+/** An unresolved job may get an order key from its handler's config. */
+const mayBeOrdered = (job: NewJob): boolean => job.unresolved !== Unresolved.Nothing || orderOf(job) !== undefined;
 
 export const checkManagerOption = shapeOf({ manager: unchecked });
 
@@ -62,7 +66,10 @@ export class Dispatcher {
   private readonly logLimiter = new LogLimiter((_kind, count) =>
     this.log.error(`${count} more dispatches that nothing awaited failed in the last second.`),
   );
-  private published: { handlers: Promise<Published>; until: number } | undefined;
+  private readonly published: PublishedCache;
+  private readonly callOrder = new CallOrder();
+  /** Set once a dispatch through an adapter needs nothing more from the database before its INSERT. */
+  private preparedDriver: Driver | undefined;
   /** The dispatches under way that began since anyone last asked to wait for them. */
   private underWay = new Countdown();
   private earlier: Promise<unknown> = Promise.resolve();
@@ -74,11 +81,23 @@ export class Dispatcher {
     private readonly log: Log,
   ) {
     this.drafts = new Drafts(registry, settings.maxPayloadBytes);
+    this.published = new PublishedCache(store);
+  }
+
+  async prepare(): Promise<void> {
+    const driver = await this.store.driver();
+    if (!driver.serverLink) return;
+    await appConnections(driver).atOnce.identity.read();
+    await this.published.preload();
+    this.preparedDriver = driver;
   }
 
   /** Sends it in the next microtask. The app does not close before it ends, and a failure is emitted. */
   start<T>(dispatch: Dispatch<T>, promise = new DispatchPromise<T>()): DispatchPromise<T> {
-    return promise.follow(this.attend(dispatch), (error) => {
+    let sent: Captured<Promise<T>> | undefined;
+    const sendOnce = (): Captured<Promise<T>> => (sent ??= capture(() => dispatch.send()));
+    promise.sendNow = sendOnce;
+    return promise.follow(this.attend(dispatch, sendOnce), (error) => {
       if (!this.logLimiter.allows('unobserved')) return;
       this.log.error(
         `The dispatch of ${printable(dispatch.label)} failed, and nothing awaited it. ${summarize(error)}`,
@@ -91,6 +110,7 @@ export class Dispatcher {
     label: string,
     draft: () => JobDraft[],
     send: (jobs: NewJob[], complete: Completer) => Promise<T>,
+    sendAtOnce?: (drafts: JobDraft[]) => Promise<T | undefined> | undefined,
   ): DispatchPromise<T> {
     let drafts: JobDraft[];
     try {
@@ -104,6 +124,9 @@ export class Dispatcher {
       label,
       bytes: bytesOf(drafts),
       send: async () => {
+        const sending = sendAtOnce?.(drafts);
+        const sent = sending && (await sending);
+        if (sent) return sent;
         const complete = await this.completer();
         await this.drafts.validateAll(drafts, label);
         return send(
@@ -137,12 +160,11 @@ export class Dispatcher {
   }
 
   storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<number> {
-    const store = (complete: Completer): Promise<number> => {
-      const route = (): Promise<number> => this.route(complete(draft), transaction);
-      return this.drafts.validate(draft)?.then(route) ?? route();
-    };
-    const isLocal = !this.registry.isStale && (draft.jobClass ?? this.registry.get(draft.handler));
-    return isLocal ? store((each) => this.complete(each)) : this.completer().then(store);
+    if (!transaction?.isFresh) return this.storeInOrder(draft, transaction);
+    const checking = this.drafts.validate(draft);
+    const inserting = checking ? undefined : this.insertAtOnce([draft], transaction);
+    if (!inserting) return this.storeInOrder(draft, transaction, checking);
+    return inserting.then((ids) => ids?.[0] ?? this.storeInOrder(draft, transaction));
   }
 
   batch(items: unknown, options: unknown = {}): Promise<number[]> {
@@ -151,7 +173,8 @@ export class Dispatcher {
       transaction = this.transactionIn(options, 'batch');
       return this.drafts.ofItems(items, 'batch', this.captureMetadata());
     };
-    const stored = this.startMany('batch', draft, (jobs) => this.storeAll(jobs, transaction));
+    const stored = this.startMany('batch', draft, (jobs) => this.storeAll(jobs, transaction),
+      (drafts) => transaction?.isFresh && drafts.every((each) => this.isValidAtOnce(each)) ? this.insertAtOnce(drafts, transaction) : undefined);
     transaction?.include(stored);
     return stored;
   }
@@ -195,15 +218,7 @@ export class Dispatcher {
 
   async completer(): Promise<Completer> {
     await this.registry.refresh();
-    if (!this.published || performance.now() > this.published.until) {
-      const fresh = { handlers: this.store.read(readPublishedHandlers), until: Infinity };
-      this.published = fresh;
-      fresh.handlers.then(
-        () => (fresh.until = performance.now() + PUBLISHED_FRESH_MS),
-        () => (fresh.until = 0),
-      );
-    }
-    const published = await this.published.handlers;
+    const published = await this.published.read();
     return (draft, lastResort) => this.complete(draft, published, lastResort);
   }
 
@@ -212,14 +227,14 @@ export class Dispatcher {
     return manager === undefined ? this.ambientTransaction() : this.join(manager as AppTransaction | null);
   }
 
-  private async attend<T>(dispatch: Dispatch<T>): Promise<T> {
+  private async attend<T>(dispatch: Dispatch<T>, send: () => Captured<Promise<T>>): Promise<T> {
     let underWay: Countdown | undefined;
     try {
       for (let wait: Promise<void> | undefined; ; await wait) {
         this.backlog.add(dispatch.bytes);
         (underWay = this.underWay).add();
         await Promise.resolve();
-        if (!(wait = dispatch.untilDescribed?.())) return await dispatch.send();
+        if (!(wait = dispatch.untilDescribed?.())) return await valueOf(send());
         // Nothing may wait for this job meanwhile: if an option's argument throws, the option is never set.
         this.backlog.remove(dispatch.bytes);
         underWay.remove();
@@ -237,11 +252,68 @@ export class Dispatcher {
     }
   }
 
+  /** Stores a job that may be ordered only after those that were dispatched before it. `checking` is a validation under way. */
+  private storeInOrder(draft: JobDraft, transaction: JoinedTransaction | undefined, checking?: Promise<unknown>): Promise<number> {
+    const scope = transaction?.key ?? this;
+    let local: NewJob | undefined;
+    if (this.isLocal(draft)) {
+      checking ??= this.drafts.validate(draft);
+      const job = (local = this.complete(draft));
+      const route = (): Promise<number> => this.route(job, transaction);
+      if (!mayBeOrdered(job)) return checking?.then(route) ?? route();
+      if (!checking && !transaction && !this.callOrder.isBusy(scope)) return route();
+    }
+    // Its failure is taken up below, perhaps only after a wait.
+    checking?.catch(() => undefined);
+    const { earlier, leave } = this.callOrder.enter(scope);
+    const store = async (): Promise<number> => {
+      try {
+        const job = local ?? (await this.completer())(draft);
+        if (!mayBeOrdered(job)) leave();
+        await (checking ?? (local ? undefined : this.drafts.validate(draft)));
+        if (mayBeOrdered(job)) await earlier;
+        const stored = this.route(job, transaction);
+        // The one writer of ordered jobs keeps their order from here. In a transaction, an INSERT at once could pass.
+        return transaction ? await stored : stored;
+      } finally {
+        leave();
+      }
+    };
+    return store();
+  }
+
+  /** Queues the INSERT before it returns, so that it is ahead of the app's COMMIT also if nobody awaits the dispatch. */
+  private insertAtOnce(drafts: JobDraft[], transaction: JoinedTransaction): Promise<number[] | undefined> | undefined {
+    if (!this.preparedDriver) return undefined;
+    const { fresh, latest } = this.published;
+    const jobs = drafts.map((draft) => {
+      const job = this.complete(draft, fresh);
+      // An older answer still says best on which queue to show the job, until a worker has resolved it.
+      return job.unresolved === Unresolved.All ? { ...job, queue: latest?.get(job.handler)?.queue ?? job.queue } : job;
+    });
+    if (!fresh && !drafts.every((draft) => this.isLocal(draft))) this.completer().catch(() => undefined);
+    if (jobs.some(mayBeOrdered) && this.callOrder.isBusy(transaction.key)) return undefined;
+    return transaction.insertAtOnce?.(this.preparedDriver, jobs);
+  }
+
+  /** A job that is refused, or whose schema is asynchronous, is checked again with the rest of its list. */
+  private isValidAtOnce(draft: JobDraft): boolean {
+    try {
+      return this.drafts.validate(draft)?.catch(() => undefined) === undefined;
+    } catch {
+      return false;
+    }
+  }
+
+  private isLocal({ jobClass, handler }: JobDraft): boolean {
+    return !this.registry.isStale && (jobClass ?? this.registry.get(handler)) !== undefined;
+  }
+
   private route(job: NewJob, transaction: JoinedTransaction | undefined): Promise<number> {
     if (transaction) return this.storeAll([job], transaction).then(([id]) => id!);
     if (job.uniqueKey) return this.keyTurns.add(job.uniqueKey, job);
     if (!isPlain(job)) return this.dependent.add(job);
-    return (job.unresolved || orderOf(job) ? this.ordered : this.plain).add(job);
+    return (mayBeOrdered(job) ? this.ordered : this.plain).add(job);
   }
 
   private storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<number[]> {

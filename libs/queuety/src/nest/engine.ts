@@ -210,6 +210,7 @@ export class Engine implements Runtime, App {
     this.registry.enforce(() => this.schedules.declared());
     for (const entry of this.settings.middleware)
       if (typeof entry === 'function') this.registry.injector.ofClass(entry);
+    await this.dispatcher.prepare();
     this.log.log(`Keeping jobs in ${printable((await this.store.driver()).description)}`);
   }
 

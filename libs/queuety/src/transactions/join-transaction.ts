@@ -3,15 +3,13 @@ import { refuse } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { AdapterTransaction } from './adapter-transaction.js';
 import type { TransactionAdapter } from './common/transaction-adapter.js';
+import type { JoinedTransaction } from './common/joined-transaction.js';
 import { TypeOrmTransaction } from './typeorm-transaction.js';
 
 /** What `inTransaction` takes. */
 export type AppTransaction = EntityManager | TransactionAdapter;
 
-export type JoinedTransaction = Pick<
-  TypeOrmTransaction,
-  'include' | 'holdFor' | 'exclude' | 'write' | 'isOpen'
->;
+export type { JoinedTransaction };
 
 /** Refuses anything that is known at once to be in no transaction. */
 export function joinTransaction(given: AppTransaction): JoinedTransaction {

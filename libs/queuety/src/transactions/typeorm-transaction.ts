@@ -4,22 +4,10 @@ import { InvalidInputException } from '../core/exceptions.js';
 import type { Store } from '../store/store.js';
 import type { AfterCommit, Transaction } from '../store/transaction.js';
 import { appConnections } from './app-connections.js';
+import type { JoinedTransaction, Member, RunningStep } from './common/joined-transaction.js';
 import { TransactionUndone } from './common/transaction-undone.js';
 
 type Runner = QueryRunner & { transactionDepth: number };
-
-/** A dispatch, as its transaction sees it. */
-interface Member {
-  readonly outcome: Promise<unknown>;
-  readonly isObserved: boolean;
-  readonly isBeingDescribed?: boolean;
-}
-
-interface RunningStep {
-  ended: Promise<void>;
-  /** Whether the code that is running now is the step's own work, which cannot wait for the step. */
-  isCaller(): boolean;
-}
 
 interface Failure {
   depth: number;
@@ -31,8 +19,9 @@ interface Failure {
 
 const joined = new WeakMap<QueryRunner, TypeOrmTransaction>();
 
-/** The app's TypeORM transaction, on one query runner, as Queuety takes part in it. No other ORM is patched. */
-export class TypeOrmTransaction {
+/** The app's TypeORM transaction, on one query runner, as Queuety takes part in it. */
+export class TypeOrmTransaction implements JoinedTransaction {
+  readonly key: object = this;
   private readonly underWay = new Set<Member>();
   private readonly steps = new Set<RunningStep & { depth: number }>();
   private failures: Failure[] = [];

@@ -22,6 +22,8 @@ export function untraced(adapter: TransactionAdapter): TransactionAdapter {
     isTransaction: adapter.isTransaction,
     all: (text, values) => withoutSpans(async () => adapter.all(text, values)),
     run: (text, values) => withoutSpans(async () => adapter.run(text, values)),
+    engine: adapter.engine,
+    pool: adapter.pool,
     hasEnded: adapter.hasEnded?.bind(adapter),
     identify: adapter.identify && (() => withoutSpans(() => adapter.identify!())),
   };

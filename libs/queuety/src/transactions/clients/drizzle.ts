@@ -13,11 +13,11 @@ interface DrizzleClient {
 /** Takes what `db.transaction()` gives to its callback, with the `mysql2`, `node-postgres` or `postgres-js` driver. */
 export function fromDrizzle(given: DrizzleClient): TransactionAdapter {
   const tx = currentClient(given);
-  const session = (tx as { session?: { client: never } })?.session;
+  const session = (tx as { session?: { client: never; dialect?: object } })?.session;
   if (!session) refuse("fromDrizzle's argument", 'a Drizzle transaction', tx);
   if (!('rollback' in tx)) return plainClient(tx);
   const isPostgresJs = typeof session.client === 'function' && 'savepoint' in session.client;
   return isPostgresJs
-    ? fromPostgresJs(session.client)
+    ? { ...fromPostgresJs(session.client), pool: session.dialect }
     : fromConnection(session.client, "fromDrizzle's argument");
 }

@@ -19,16 +19,30 @@ interface Executor {
   provideConnection<T>(use: (connection: Connection) => Promise<T>): Promise<T>;
 }
 
+const justLent = new WeakMap<object, Connection>();
+
+/**
+ * Statements go past the executor, whose plugins would rename columns, and whose queue the COMMIT overtakes. An idle
+ * executor lends its connection at once, but is then busy for some microtasks, in which a second dispatch may come.
+ */
+function connectionOf(trx: object, executor: Executor): Connection | Promise<Connection> {
+  if (justLent.has(trx)) return justLent.get(trx)!;
+  const lending = executor.provideConnection(async (connection) => (justLent.set(trx, connection), connection));
+  const forget = (): boolean => justLent.delete(trx);
+  lending.then(forget, forget);
+  return justLent.get(trx) ?? lending;
+}
+
 /** Takes the transaction of `db.transaction()` or of `db.startTransaction()`. */
 export function fromKysely(given: KyselyClient): TransactionAdapter {
   const trx = currentClient(given);
   if (typeof trx?.executeQuery !== 'function') refuse("fromKysely's argument", 'a Kysely transaction', trx);
   const executor = (trx as unknown as { getExecutor(): Executor }).getExecutor();
   if (!trx.isTransaction) return plainClient(trx);
-  // Past the executor, whose plugins would rename columns, and whose queue the COMMIT overtakes.
-  let connecting: Promise<Connection> | undefined;
+  let connecting: Connection | Promise<Connection> | undefined;
   const query = async (sql: string, parameters: string[] = []) => {
-    const connection = await (connecting ??= executor.provideConnection(async (each) => each));
+    const lent = (connecting ??= connectionOf(trx, executor));
+    const connection = lent instanceof Promise ? await lent : lent;
     const node = { kind: 'RawNode', sqlFragments: [sql], parameters: [] };
     const { rows, numAffectedRows } = await connection.executeQuery({
       sql,
@@ -42,6 +56,7 @@ export function fromKysely(given: KyselyClient): TransactionAdapter {
   return {
     client: trx,
     isTransaction: true,
+    pool: executor.adapter,
     ...(executor.adapter.supportsTransactionalDdl ? pgStatements(query) : mysqlStatements(query)),
     hasEnded: (error) => error instanceof Error && error.message.startsWith('Transaction is already'),
   };

@@ -10,7 +10,7 @@ interface MikroOrmManager {
 
 interface KnexTransaction {
   isCompleted(): boolean;
-  client: { acquireConnection(): Promise<never> };
+  client: { acquireConnection(): Promise<never>; dialect: string; config: object };
 }
 
 const ENDED = Symbol('ended');
@@ -36,6 +36,8 @@ export function fromMikroOrm(em: MikroOrmManager): TransactionAdapter {
   return {
     client: trx,
     isTransaction: true,
+    engine: trx.client.dialect === 'postgresql' ? 'postgres' : 'mysql',
+    pool: trx.client.config,
     all: through((connection, text, values) => connection.all(text, values)),
     run: through((connection, text, values) => connection.run(text, values)),
     hasEnded: (error) => error === ENDED,

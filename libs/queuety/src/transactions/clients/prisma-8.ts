@@ -40,6 +40,7 @@ export function fromPrisma8(client: Prisma8Client): TransactionAdapter {
   return {
     client,
     isTransaction: true,
+    isDeferred: true,
     all: async (text, values) => tx.query(statement(text, values).returnsRow(COLUMNS).build()),
     run: async (text, values) =>
       (await tx.execute(statement(text, values).affectedCount().build())).affectedRows,

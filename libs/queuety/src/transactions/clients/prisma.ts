@@ -2,6 +2,7 @@ import { refuse } from '../../core/checks.js';
 import type { TransactionAdapter } from '../common/transaction-adapter.js';
 import { currentClient } from './current-client.js';
 import { fromPrisma8, type Prisma8Client } from './prisma-8.js';
+import { holdEnd } from './prisma-end.js';
 
 interface PrismaClient {
   $queryRawUnsafe(query: string, ...values: string[]): PromiseLike<unknown>;
@@ -30,6 +31,8 @@ export function fromPrisma(given: PrismaClient | Prisma8Client): TransactionAdap
     all: async (text, values) =>
       (await tx.$queryRawUnsafe(text, ...values).then(undefined, unwrap)) as object[],
     run: async (text, values) => tx.$executeRawUnsafe(text, ...values).then(undefined, unwrap),
+    isDeferred: true,
+    beforeEnd: (wait) => holdEnd(tx, wait),
     hasEnded: (error) => (error as PrismaError)?.code === 'P2028',
   };
 }

@@ -7,12 +7,13 @@ type Translate = (error: unknown, where: string) => DatabaseException;
 
 const WHERE = "The transaction's database";
 
-export function transactionEnded(): InvalidInputException {
-  return new InvalidInputException(
-    'The client is in no transaction, or its transaction ended before the dispatch did, so nothing was stored. ' +
-      'Await the dispatch inside the transaction, and within its timeout if it has one.',
-  );
-}
+const ENDED =
+  'The client is in no transaction, or its transaction ended before the dispatch did, so nothing was stored. ' +
+  'Await the dispatch inside the transaction, and within its timeout if it has one.';
+
+export const transactionEnded = (): InvalidInputException => new InvalidInputException(ENDED);
+
+export const isTransactionEnded = (error: unknown): boolean => (error as Error | undefined)?.message === ENDED;
 
 export function otherDatabase({ description }: Driver, given = 'client'): InvalidInputException {
   return new InvalidInputException(

@@ -1,12 +1,38 @@
-import type { Work } from '../../store/driver.js';
+import type { Driver, Work } from '../../store/driver.js';
 import { CONTROL } from '../../store/schema/entities.js';
 import { type Sql, sql } from '../../store/sql.js';
 
 /** Two sessions are on one database if they give the same answer. A copy has the same installation, so the name counts too. */
-function identifyBy(databaseName: Sql): Work<string> {
-  const query = sql`SELECT ${databaseName} AS name, installation FROM ${CONTROL} WHERE id = 2`;
-  return async (session) => (await session.all<object>(query)).flatMap(Object.values).join();
-}
+const identityBy = (databaseName: Sql): Sql =>
+  sql`(SELECT CONCAT(${databaseName}, ',', installation) FROM ${CONTROL} WHERE id = 2)`;
 
-export const identifyMysql = identifyBy(sql`HEX(DATABASE())`);
-export const identifyPostgres = identifyBy(sql`current_database()::text`);
+export const MYSQL_IDENTITY = identityBy(sql`HEX(DATABASE())`);
+export const POSTGRES_IDENTITY = identityBy(sql`current_database()`);
+
+const identifyBy =
+  (identity: Sql): Work<string> =>
+  async (session) =>
+    (await session.all<{ name: string }>(sql`SELECT ${identity} AS name`))[0]!.name;
+
+export const identifyMysql = identifyBy(MYSQL_IDENTITY);
+export const identifyPostgres = identifyBy(POSTGRES_IDENTITY);
+
+/** The identity of Queuety's own database, read ahead so that a statement can check it without a round trip. */
+export class KnownIdentity {
+  private name: string | undefined;
+
+  constructor(
+    private readonly own: Driver,
+    private readonly identity: Sql,
+  ) {}
+
+  async read(): Promise<string> {
+    return (this.name = await this.own.session(identifyBy(this.identity)));
+  }
+
+  /** Gives 1 on this database. On any other it has two rows, which fails its statement under every SQL mode. */
+  get guard(): Sql | undefined {
+    if (this.name === undefined) return undefined;
+    return sql`(SELECT 1 UNION ALL SELECT 1 FROM (SELECT 1 AS one) AS other WHERE COALESCE(${this.identity}, '') <> ${this.name})`;
+  }
+}

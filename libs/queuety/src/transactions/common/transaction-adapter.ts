@@ -15,4 +15,14 @@ export interface TransactionAdapter {
   hasEnded?(error: unknown): boolean;
   /** For any other client: asks the server for a name of the open transaction, which is undefined if there is none. */
   identify?(): Promise<string | undefined>;
+  /** @internal Where it is known, a client of the other engine is refused before a statement can abort its transaction. */
+  readonly engine?: 'postgres' | 'mysql';
+  /** @internal An object that the transactions of one pool share, and that outlives them. */
+  readonly pool?: object;
+  /** @internal The client sends a statement some time after the call, so that a later COMMIT can overtake it. */
+  readonly isDeferred?: boolean;
+  /** @internal Calls `listener` just before the app next sends a statement. Returns a function that calls that off. */
+  beforeNextStatement?(listener: () => void): () => void;
+  /** @internal Makes the transaction's end wait for `wait`, and fail with it. Returns a function that calls that off. */
+  beforeEnd?(wait: (isCommit: boolean) => Promise<void>): () => void;
 }

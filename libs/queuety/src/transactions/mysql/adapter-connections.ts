@@ -5,8 +5,6 @@ import { hexLiteral } from '../../store/mysql/mysql-dialect.js';
 import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
 import type { Link } from '../../store/mysql/mysql-session.js';
 import { deleteRows } from '../../store/rows.js';
-import { TABLES } from '../../store/schema/entities.js';
-import { propertyName } from '../../store/sql.js';
 import {
   checkStillOpen,
   fromAdapterError,
@@ -15,25 +13,13 @@ import {
 } from '../common/adapter-errors.js';
 import type { AdapterCaller } from '../common/caller.js';
 import { identifyMysql } from '../common/identity.js';
-import type { TransactionAdapter } from '../common/transaction-adapter.js';
 import { TransactionUndone } from '../common/transaction-undone.js';
 import { AdapterSession } from './adapter-session.js';
+import { DEADLOCK, NO_SUCH_TABLE, READ_ONLY, toRow, writeInside } from './adapter-statements.js';
 import { END_CONNECTION } from './mysql2-adapter.js';
 import { readPreamble } from './preamble.js';
 
-const READ_ONLY = 1792;
-const DEADLOCK = 1213;
-const NO_SUCH_TABLE = 1146;
-
 const isRead = (text: string): boolean => /^[\s(]*(SELECT|WITH)\b/.test(text);
-
-const TEXT_COLUMNS = new Set(
-  TABLES.flatMap(({ spec }) =>
-    Object.entries<string>(spec.columns).flatMap(([name, column]) =>
-      /text|name|key/.test(column) ? name : [],
-    ),
-  ),
-);
 
 /**
  * Writes through an adapter. The app's own statements may come between ours, so there is no savepoint: rolling back
@@ -66,7 +52,7 @@ export class AdapterConnections {
         const rows = await adapter.all(preamble + text, []).catch(refuse);
         return { rows: rows.map(toRow), changed: 0, firstId: 0 };
       }
-      const changed = await writeInside(adapter, preamble + text).catch(refuse);
+      const [changed = 0] = await writeInside(adapter, [preamble + text]).catch(refuse);
       hasWritten = true;
       return { rows: [], changed, firstId: 0 };
     };
@@ -119,26 +105,4 @@ export class AdapterConnections {
       throw error instanceof DatabaseException && isOpen ? new TransactionUndone(error) : error;
     }
   }
-}
-
-/**
- * If a COMMIT or ROLLBACK is already on its way, the write would commit on its own. The session's setting stops that,
- * and does not touch a transaction that is open. All three are issued at once, so nothing comes between them.
- */
-async function writeInside(adapter: TransactionAdapter, text: string): Promise<number> {
-  if (!adapter.identify) return adapter.run(text, []);
-  const statements = ['SET SESSION TRANSACTION READ ONLY', text, 'SET SESSION TRANSACTION READ WRITE'];
-  return (await Promise.all(statements.map((each) => adapter.run(each, []))))[1]!;
-}
-
-/** Clients give text as strings or bytes, and integers as numbers, bigints, decimals, strings or bytes. */
-function toRow(row: object): object {
-  const cells = Object.entries(row).map(([column, given]: [string, unknown]) => {
-    const name = propertyName(column);
-    const cell = given instanceof Uint8Array ? Buffer.from(given).toString() : given;
-    if (cell === null) return [name, null];
-    const isText = typeof cell === 'string' && (TEXT_COLUMNS.has(name) || !/^-?\d+$/.test(cell));
-    return [name, isText ? cell : Number(cell)];
-  });
-  return Object.fromEntries(cells) as object;
 }

@@ -3,7 +3,7 @@ import { PLAIN_ROWS, send } from '../../store/mysql/mysql-connection.js';
 import type { Reply } from '../../store/server/pipelined-session.js';
 import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
-type Statements = Pick<TransactionAdapter, 'all' | 'run' | 'identify'>;
+type Statements = Pick<TransactionAdapter, 'all' | 'run' | 'identify' | 'engine'>;
 
 const ENDINGS = "SHOW SESSION STATUS WHERE Variable_name IN ('Com_begin', 'Com_commit', 'Com_rollback')";
 const IN_TRANSACTION = 1568;
@@ -13,6 +13,7 @@ export const END_CONNECTION = 'KILL CONNECTION_ID()';
 /** For a connection that knows nothing of its transaction. */
 export function mysqlStatements(query: (text: string) => Promise<Reply>): Statements {
   return {
+    engine: 'mysql',
     all: async (text) => (await query(text)).rows,
     run: async (text) => (await query(text)).changed,
     async identify() {

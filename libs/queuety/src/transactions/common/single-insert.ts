@@ -1,0 +1,34 @@
+import { isPlain } from '../../store/jobs/enqueue.js';
+import { bareRowsOf, needsRowsBeside, type NewJob, statementsOf } from '../../store/jobs/insert-jobs.js';
+import { isLarge } from '../../store/jobs/payloads.js';
+import { expiryOf, orderOf } from '../../store/jobs/stored-options.js';
+import { insertStatement, type Values } from '../../store/rows.js';
+import { ARRIVALS, type JobRow } from '../../store/schema/entities.js';
+import { Unresolved } from '../../store/schema/job-state.js';
+import type { Sql } from '../../store/sql.js';
+
+/** A dispatch that needs no answer from the server before it writes, and so can be queued ahead of the app's COMMIT. */
+export interface SingleInsert {
+  rows: Values<JobRow>[];
+  /** For a lone job with an order key: the statement that tells workers of the order, given the job's id. */
+  arrival?: (jobId: Sql) => Sql;
+}
+
+export function singleInsertOf(jobs: readonly NewJob[]): SingleInsert | undefined {
+  if (!jobs.every((job) => isPlain(job) && !isLarge(job)) || statementsOf(jobs).length !== 1) return undefined;
+  const waitList = jobs.map(orderOf).find(Boolean);
+  if (waitList && jobs.length > 1) return undefined;
+  const rows = bareRowsOf(jobs.map(leaveToWorker));
+  if (!waitList) return { rows };
+  const { queue, handler, rank } = rows[0]!;
+  return {
+    rows,
+    arrival: (jobId) => insertStatement(ARRIVALS, [{ jobId, kind: 'order', waitList, queue, handler, rank }]),
+  };
+}
+
+/** A fair key or a deadline takes a row in another table. The worker that places an unresolved job writes that row. */
+function leaveToWorker(job: NewJob): NewJob {
+  const isLeft = !job.unresolved && (orderOf(job) ? expiryOf(job) !== undefined : needsRowsBeside(job));
+  return isLeft ? { ...job, unresolved: Unresolved.AllButQueue } : job;
+}

@@ -1,0 +1,37 @@
+import { TABLES } from '../../store/schema/entities.js';
+import { propertyName } from '../../store/sql.js';
+import type { TransactionAdapter } from '../common/transaction-adapter.js';
+
+export const READ_ONLY = 1792;
+export const DEADLOCK = 1213;
+export const NO_SUCH_TABLE = 1146;
+
+const TEXT_COLUMNS = new Set(
+  TABLES.flatMap(({ spec }) =>
+    Object.entries<string>(spec.columns).flatMap(([name, column]) =>
+      /text|name|key/.test(column) ? name : [],
+    ),
+  ),
+);
+
+/**
+ * If a COMMIT or ROLLBACK is already on its way, a write would commit on its own. The session's setting stops that,
+ * and does not touch a transaction that is open. All statements are issued at once, so nothing comes between them.
+ */
+export async function writeInside(adapter: TransactionAdapter, writes: string[]): Promise<number[]> {
+  const run = (statements: string[]): Promise<number[]> => Promise.all(statements.map((each) => adapter.run(each, [])));
+  if (!adapter.identify) return run(writes);
+  return (await run(['SET SESSION TRANSACTION READ ONLY', ...writes, 'SET SESSION TRANSACTION READ WRITE'])).slice(1, -1);
+}
+
+/** Clients give text as strings or bytes, and integers as numbers, bigints, decimals, strings or bytes. */
+export function toRow(row: object): object {
+  const cells = Object.entries(row).map(([column, given]: [string, unknown]) => {
+    const name = propertyName(column);
+    const cell = given instanceof Uint8Array ? Buffer.from(given).toString() : given;
+    if (cell === null) return [name, null];
+    const isText = typeof cell === 'string' && (TEXT_COLUMNS.has(name) || !/^-?\d+$/.test(cell));
+    return [name, isText ? cell : Number(cell)];
+  });
+  return Object.fromEntries(cells) as object;
+}
