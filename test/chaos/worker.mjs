@@ -73,8 +73,8 @@ function reportTurns({ store }) {
     const driver = await open();
     if (!driver.watchTurns || Object.hasOwn(driver, 'watchTurns')) return driver;
     const makeTurns = driver.watchTurns.bind(driver);
-    driver.watchTurns = () => {
-      const turns = makeTurns();
+    driver.watchTurns = (byLease) => {
+      const turns = makeTurns(byLease);
       const take = turns.take.bind(turns);
       turns.take = async (...args) => {
         const turn = await take(...args);

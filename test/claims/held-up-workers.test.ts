@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
-import { sql } from '../../libs/queuety/src/store/sql.js';
+import { sql } from '../../libs/queuety/src/db/sql.js';
 import { fileSignal } from '../faults/faulty-worker.js';
 import { boot, handler, latch, range } from '../support/app.js';
 import { connectTo, onEveryEngine, onEveryServer } from '../support/engines.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseExactJson } from '../../libs/queuety/src/core/exact-json.js';
-import { JsonLines } from '../../libs/queuety/src/cli/json-lines.js';
+import { JsonLines } from '../../libs/queuety/src/cli/common/json-lines.js';
 import { scratchFolder } from './support.js';
 
 const BLOCK = 64 * 1024;

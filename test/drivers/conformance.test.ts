@@ -2,9 +2,9 @@ import { inspect } from 'node:util';
 import { expect, it, onTestFinished } from 'vitest';
 import { Clock } from '../../libs/queuety/src/core/clock.js';
 import { checkDatabase } from '../../libs/queuety/src/store/database-target.js';
-import { deleteRows, insertRows, upsertRows } from '../../libs/queuety/src/store/rows.js';
-import { HANDLERS, HOOKS, KEYS, PAUSES } from '../../libs/queuety/src/store/schema/entities.js';
-import { FOR_UPDATE, sql } from '../../libs/queuety/src/store/sql.js';
+import { deleteRows, insertRows, upsertRows } from '../../libs/queuety/src/db/rows.js';
+import { HANDLERS, HOOKS, KEYS } from '../../libs/queuety/src/store/schema/entities.js';
+import { FOR_UPDATE, sql } from '../../libs/queuety/src/db/sql.js';
 import { Store } from '../../libs/queuety/src/store/store.js';
 import { range } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
@@ -13,36 +13,36 @@ import { onEveryEngine } from '../support/engines.js';
 onEveryEngine('a driver', (database) => {
   function open(clock = new Clock()) {
     const target = () => checkDatabase(database.url, 'database');
-    const store = new Store({ target, prefix: 'queuety_', migrate: true, clock });
+    const store = new Store({ target, prefix: 'queuety_', migrate: true, clock, followUp: async () => {} });
     onTestFinished(() => store.close());
     return store;
   }
-  const pause = ({ session }, queue: string) => session.run(sql`INSERT INTO ${PAUSES} VALUES (${queue})`);
+  const addKey = ({ session }, digest: string) => session.run(sql`INSERT INTO ${KEYS} VALUES (${digest}, 0)`);
   const hook = (jobId: number) => ({ jobId, kind: 'failed' as const, target: 'mail', workerId: 0 });
-  const paused = async (store) =>
-    (await store.read((session) => session.findAll(PAUSES))).map(({ queue }) => queue).toSorted();
+  const storedKeys = async (store) =>
+    (await store.read((session) => session.findAll(KEYS))).map(({ digest }) => digest).toSorted();
 
   it('keeps the good one of two overlapping transactions, and undoes the other', async () => {
     const store = open();
     const bad = store.transact(async (tx) => {
-      await pause(tx, 'bad');
+      await addKey(tx, 'bad');
       await new Promise(setImmediate);
       throw new Error('Undo.');
     });
-    await Promise.all([expect(bad).rejects.toThrow('Undo.'), store.transact((tx) => pause(tx, 'good'))]);
-    expect(await paused(store)).toEqual(['good']);
+    await Promise.all([expect(bad).rejects.toThrow('Undo.'), store.transact((tx) => addKey(tx, 'good'))]);
+    expect(await storedKeys(store)).toEqual(['good']);
   });
 
   it('commits nothing when a deferred statement fails, and does not quote its values', async () => {
     const store = open();
     const twice = store.transact(async ({ session }) => {
-      insertRows(session, PAUSES, [{ queue: 'hunter2' }]);
-      insertRows(session, PAUSES, [{ queue: 'hunter2' }]);
+      insertRows(session, KEYS, [{ digest: 'hunter2', jobId: 0 }]);
+      insertRows(session, KEYS, [{ digest: 'hunter2', jobId: 0 }]);
     });
     const error = await twice.catch((thrown) => thrown);
     expect(error).toMatchObject({ name: 'DatabaseException', fault: 'refused' });
     expect(inspect(error)).not.toContain('hunter2');
-    expect(await paused(store)).toEqual([]);
+    expect(await storedKeys(store)).toEqual([]);
   });
 
   it('loses no update among writers that lock a row', async () => {

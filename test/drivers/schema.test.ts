@@ -1,10 +1,10 @@
 import Libsql from 'libsql';
 import { DataSource } from 'typeorm';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { mysqlDialect } from '../../libs/queuety/src/store/mysql/mysql-dialect.js';
-import { postgresDialect } from '../../libs/queuety/src/store/postgres/postgres-dialect.js';
+import { mysqlDialect } from '../../libs/queuety/src/db/mysql/mysql-dialect.js';
+import { postgresDialect } from '../../libs/queuety/src/db/postgres/postgres-dialect.js';
 import { TABLES } from '../../libs/queuety/src/store/schema/entities.js';
-import { sqliteDialect } from '../../libs/queuety/src/store/sqlite/sqlite-dialect.js';
+import { sqliteDialect } from '../../libs/queuety/src/db/sqlite/sqlite-dialect.js';
 import { boot, handler } from '../support/app.js';
 import { createDatabase, serverEngines } from '../support/engines.js';
 

@@ -5,7 +5,7 @@ import { expect, onTestFinished } from 'vitest';
 import { idsOf } from '../../libs/queuety/src/core/collections.js';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { WORKERS } from '../../libs/queuety/src/store/schema/entities.js';
-import { sql } from '../../libs/queuety/src/store/sql.js';
+import { sql } from '../../libs/queuety/src/db/sql.js';
 import { readWorkers } from '../../libs/queuety/src/store/workers/roster.js';
 import { eventually } from '../support/app.js';
 import { isAlive, start } from '../support/processes.js';

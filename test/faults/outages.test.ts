@@ -3,7 +3,7 @@ import { DatabaseException } from 'queuety';
 import { DataSource } from 'typeorm';
 import { expect, it, onTestFinished } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
-import { raw } from '../../libs/queuety/src/store/sql.js';
+import { raw } from '../../libs/queuety/src/db/sql.js';
 import { boot, eventually, handler, latch } from '../support/app.js';
 import { onEveryServer } from '../support/engines.js';
 import { behindProxy, fileSignal, reaches, recoveryHasRun, startWorker } from './faulty-worker.js';

@@ -1,7 +1,7 @@
 import { Connection } from 'mysql2';
 import pg from 'pg';
 import { onTestFinished, vi } from 'vitest';
-import { SqliteSession } from '../../libs/queuety/src/store/sqlite/sqlite-session.js';
+import { SqliteSession } from '../../libs/queuety/src/db/sqlite/sqlite-session.js';
 import type { TestDatabase } from './engines.js';
 
 const POSTGRES_READS = `

@@ -4,7 +4,7 @@ import { Priority } from 'queuety';
 import { fromMysql2, fromPg } from 'queuety/transactions';
 import { expect, it, onTestFinished } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
-import { AbandonedOrders } from '../../libs/queuety/src/store/jobs/orders.js';
+import { AbandonedOrders } from '../../libs/queuety/src/store/placing/orders.js';
 import { reaches } from '../faults/faulty-worker.js';
 import { holder, jobsOf, range, waitsFor, WORKER } from '../limits/support.js';
 import { boot, eventually, handler, latch } from '../support/app.js';

@@ -63,4 +63,4 @@ export type { HandlerMetrics } from './telemetry/metrics.js';
 export type { ResultOptions } from './waiting/waiters.js';
 export type { Concurrency } from './core/concurrency.js';
 export type { RunningWorker } from './nest/app-worker.js';
-export type { AppWorkerOptions, WorkerOptions } from './worker/worker-options.js';
+export type { AppWorkerOptions, WorkerOptions } from './worker/common/worker-options.js';

@@ -3,7 +3,7 @@ import { NestFactory } from '@nestjs/core';
 import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
 import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
 import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
-import { raw } from '../../../libs/queuety/src/store/sql.js';
+import { raw } from '../../../libs/queuety/src/db/sql.js';
 import { latch } from '../../support/app.js';
 import type { History, Moment } from '../history.js';
 
@@ -129,7 +129,7 @@ export class Process {
     };
     // SQLite's driver builds its other calls on `session`, and those must be able to end after a crash.
     const outer = Object.create(driver);
-    for (const method of ['session', 'absent', 'transaction', 'claim'])
+    for (const method of ['session', 'absent', 'transaction', 'inOneTrip'])
       outer[method] = driver[method].bind(driver);
     // Work in the app's transaction may wait for a read on another connection, which a crash leaves unanswered.
     const borrow = engine.store.borrow.bind(engine.store);
@@ -138,14 +138,14 @@ export class Process {
         this.use(() => Promise.race([runIn(driver, run), this.crashed.opened]), 'writes'),
       );
     for (const method of ['session', 'absent']) wrap(outer, method);
-    for (const method of ['transaction', 'claim']) wrap(outer, method, 'writes');
+    for (const method of ['transaction', 'inOneTrip']) wrap(outer, method, 'writes');
     if (driver.plainSession) {
       outer.plainSession = driver.plainSession.bind(driver);
       wrap(outer, 'plainSession');
     }
     if (driver.watchTurns) {
-      outer.watchTurns = () => {
-        const turns = driver.watchTurns();
+      outer.watchTurns = (byLease) => {
+        const turns = driver.watchTurns(byLease);
         for (const method of ['take', 'giveUp']) wrap(turns, method);
         // MySQL would block on the lock in real time. Here the worker asks for the lock again and again instead.
         if (!driver.channel) turns.wait = () => time.sleep(LOCK_RETRY_MS);

@@ -6,11 +6,11 @@ import { InvalidInputException } from '../core/exceptions.js';
 import { printable } from '../core/printable.js';
 import type { Settings } from '../core/settings.js';
 import type { Registry } from '../handlers/registry.js';
-import { limitsOfModule, type DeclaredLimit, limitsOfHandler } from '../limits/declared-limits.js';
+import { type DeclaredLimit, limitsOfHandler, limitsOfModule } from '../limits/declared-limits.js';
 import { type LimitTarget, parseTarget, rateTarget } from '../limits/limit-target.js';
-import { parseStored } from '../store/jobs/stored-json.js';
 import { readLimitsInUse, setOverride } from '../store/limits/overrides.js';
 import { CONTROLS, HANDLERS } from '../store/schema/entities.js';
+import { parseStored } from '../store/schema/stored-json.js';
 import type { Store } from '../store/store.js';
 
 export interface LimitRecord {

@@ -1,18 +1,18 @@
 import { distinct, indexBy, remembered } from '../core/collections.js';
 import type { Demand } from '../core/demand.js';
 import type { JobOptions } from '../core/job-options.js';
+import type { Session } from '../db/driver.js';
 import type { DeclaredLimit } from '../limits/declared-limits.js';
 import { demandsOf, type HandlerLimits } from '../limits/job-limits.js';
 import { parseTarget } from '../limits/limit-target.js';
 import type { Rate } from '../limits/rate-limit.js';
-import type { Session } from '../store/driver.js';
-import { fieldsOf, parseStored } from '../store/jobs/stored-json.js';
 import { type Controls, readControls } from '../store/limits/controls.js';
-import { readLimits } from '../store/limits/limit-rows.js';
 import { Limit, unusedRow } from '../store/limits/limit.js';
+import { readLimits } from '../store/limits/limit-rows.js';
 import { type DueJobs, readDueJobs } from '../store/reports/due-jobs.js';
 import type { HandlerRow } from '../store/schema/entities.js';
 import { Unresolved } from '../store/schema/job-state.js';
+import { fieldsOf, parseStored } from '../store/schema/stored-json.js';
 import { Transaction } from '../store/transaction.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 
@@ -32,10 +32,14 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
     readControls(session, 0),
     new Transaction(session).now(),
   ]);
-  const declaredBy = remembered((handler: string) => declaredLimits(handler, published.get(handler), controls));
+  const declaredBy = remembered((handler: string) =>
+    declaredLimits(handler, published.get(handler), controls),
+  );
   const groups = due
     .map((jobs) =>
-      jobs.unresolved === Unresolved.All ? { ...jobs, queue: published.get(jobs.handler)?.queue ?? jobs.queue } : jobs,
+      jobs.unresolved === Unresolved.All
+        ? { ...jobs, queue: published.get(jobs.handler)?.queue ?? jobs.queue }
+        : jobs,
     )
     .filter(({ queue }) => !controls.paused.has(queue))
     .map((jobs) => ({ ...jobs, needs: needsOf(jobs, declaredBy(jobs.handler)) }));
@@ -81,7 +85,8 @@ function declaredLimits(handler: string, row: HandlerRow | undefined, controls: 
     else if (!('group' in target)) continue;
     else if (target.kind === 'budget') groupBudgets.set(target.group, max);
     // A job class's limit applies only to those of its jobs that have a group.
-    else if (!row!.isJobClass) Object.assign(config, { concurrencyGroup: target.group, concurrencyLimit: max });
+    else if (!row!.isJobClass)
+      Object.assign(config, { concurrencyGroup: target.group, concurrencyLimit: max });
   }
   return { config, queueBudgets, groupBudgets, isJobClass: row?.isJobClass === 1 };
 }
@@ -107,6 +112,11 @@ function needsOf(jobs: DueJobs, { queueBudgets, ...declared }: Declared): Need[]
   if (limitKey === undefined) return known;
   // The wait list has what a worker found out about the limit at which it stands, such as a key or the true cost.
   const same = known.find((demand) => demand.limitKey === limitKey);
-  const standing = { limitKey, units: units || (same?.units ?? 1), max: same?.max ?? ceiling, target: same?.target };
+  const standing = {
+    limitKey,
+    units: units || (same?.units ?? 1),
+    max: same?.max ?? ceiling,
+    target: same?.target,
+  };
   return [standing, ...known.filter((demand) => demand !== same)];
 }

@@ -2,7 +2,7 @@ import { didYouMean } from '../core/checks.js';
 import { distinct, idsOf } from '../core/collections.js';
 import { formatDuration } from '../core/duration.js';
 import { printable } from '../core/printable.js';
-import type { JobSearch } from '../store/jobs/job-filter.js';
+import type { JobSearch } from '../store/filters/job-filter.js';
 import { readOverdueSchedules } from '../store/reports/neglect.js';
 import { type QueueCounts, readStrangeHandlers } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
-import { explain, exitCodeOf } from './failures.js';
+import { exitCodeOf, explain } from './common/failures.js';
+import { exit, guardOutput, note } from './common/terminal.js';
 import { createProgram } from './program.js';
-import { exit, guardOutput, note } from './terminal.js';
 
 async function run(): Promise<number> {
   try {

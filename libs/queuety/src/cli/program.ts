@@ -18,8 +18,8 @@ import { addSendCommand } from './commands/send.js';
 import { addStatusCommand } from './commands/status.js';
 import { addSteeringCommands } from './commands/steering.js';
 import { addWorkCommands } from './commands/work.js';
-import { parser, withoutSecrets } from './failures.js';
-import { note } from './terminal.js';
+import { parser, withoutSecrets } from './common/failures.js';
+import { note } from './common/terminal.js';
 
 const FOOTER = `
 Examples:

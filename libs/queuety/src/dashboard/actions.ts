@@ -3,8 +3,8 @@ import { required } from '../core/checks.js';
 import { parseExactJson } from '../core/exact-json.js';
 import { summarize } from '../core/job-error.js';
 import type { Engine } from '../nest/engine.js';
-import { retryBuriedJobs } from '../store/jobs/retry-jobs.js';
-import { stopBatch, stopJob, stopJobs } from '../store/jobs/stop-jobs.js';
+import { retryBuriedJobs } from '../store/operator/retry-jobs.js';
+import { stopBatch, stopJob, stopJobs } from '../store/operator/stop-jobs.js';
 import { type Params, searchOf } from './parameters.js';
 
 /** Proxies give up on a request long before a million jobs are changed. */

@@ -1,7 +1,7 @@
 import { checkSearch } from '../admin/job-admin.js';
 import { type Check, type Checked, checkId, checkName, checkText, oneOf } from '../core/checks.js';
 import { JOB_STATUSES } from '../core/job-record.js';
-import type { JobSearch } from '../store/jobs/job-filter.js';
+import type { JobSearch } from '../store/filters/job-filter.js';
 
 const SEARCH = {
   status: oneOf(JOB_STATUSES),

@@ -7,10 +7,10 @@ import type { Registry } from '../handlers/registry.js';
 import { encodeOptions, type ResolvedJob, resolveJob } from '../handlers/resolve-job.js';
 import { resolveSettings, type SettingSources } from '../handlers/resolve-settings.js';
 import { hasOwnLimits } from '../limits/job-limits.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
-import { parseStored } from '../store/jobs/stored-json.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import type { HandlerRow } from '../store/schema/entities.js';
 import { Unresolved } from '../store/schema/job-state.js';
+import { parseStored } from '../store/schema/stored-json.js';
 import { DEFAULT_QUEUE } from '../store/workers/published-handlers.js';
 import type { JobDraft } from './job-draft.js';
 

@@ -1,24 +1,22 @@
 import { checkId, checkName, shapeOf, unchecked } from '../core/checks.js';
 import { Coalescer } from '../core/coalescer.js';
 import { describeThrown, summarize } from '../core/job-error.js';
-import { LogLimiter } from '../core/log-limiter.js';
 import type { Log } from '../core/log.js';
+import { LogLimiter } from '../core/log-limiter.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
 import type { Settings } from '../core/settings.js';
+import type { Driver } from '../db/driver.js';
 import type { Registry } from '../handlers/registry.js';
-import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/jobs/enqueue.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
-import { orderOf } from '../store/jobs/stored-options.js';
+import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/lifecycle/enqueue.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
+import { Unresolved } from '../store/schema/job-state.js';
+import { orderOf } from '../store/schema/stored-options.js';
 import { sendEvent } from '../store/steps/events.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { Transaction } from '../store/transaction.js';
-import type { Driver } from '../store/driver.js';
-import { Unresolved } from '../store/schema/job-state.js';
 import { appConnections } from '../transactions/app-connections.js';
-import { CallOrder } from './call-order.js';
-import { PublishedCache } from './published-cache.js';
 import {
   type AppTransaction,
   joinAmbient,
@@ -26,12 +24,14 @@ import {
   joinTransaction,
 } from '../transactions/join-transaction.js';
 import { Backlog, bytesOf } from './backlog.js';
+import { CallOrder } from './call-order.js';
 import { capture, type Captured, valueOf } from './captured.js';
 import { completeDraft, type Published } from './complete-draft.js';
 import { Countdown } from './countdown.js';
 import { DispatchPromise } from './dispatch-promise.js';
 import { Drafts, type JobDraft } from './job-draft.js';
 import { KeyTurns } from './key-turns.js';
+import { PublishedCache } from './published-cache.js';
 
 /** Fills a draft's gaps. `lastResort` is the queue for a job whose handler names none. */
 export type Completer = (draft: JobDraft, lastResort?: string) => NewJob;
@@ -46,7 +46,8 @@ export interface Dispatch<T> {
 }
 
 /** An unresolved job may get an order key from its handler's config. */
-const mayBeOrdered = (job: NewJob): boolean => job.unresolved !== Unresolved.Nothing || orderOf(job) !== undefined;
+const mayBeOrdered = (job: NewJob): boolean =>
+  job.unresolved !== Unresolved.Nothing || orderOf(job) !== undefined;
 
 export const checkManagerOption = shapeOf({ manager: unchecked });
 
@@ -173,8 +174,15 @@ export class Dispatcher {
       transaction = this.transactionIn(options, 'batch');
       return this.drafts.ofItems(items, 'batch', this.captureMetadata());
     };
-    const stored = this.startMany('batch', draft, (jobs) => this.storeAll(jobs, transaction),
-      (drafts) => transaction?.isFresh && drafts.every((each) => this.isValidAtOnce(each)) ? this.insertAtOnce(drafts, transaction) : undefined);
+    const stored = this.startMany(
+      'batch',
+      draft,
+      (jobs) => this.storeAll(jobs, transaction),
+      (drafts) =>
+        transaction?.isFresh && drafts.every((each) => this.isValidAtOnce(each))
+          ? this.insertAtOnce(drafts, transaction)
+          : undefined,
+    );
     transaction?.include(stored);
     return stored;
   }
@@ -253,7 +261,11 @@ export class Dispatcher {
   }
 
   /** Stores a job that may be ordered only after those that were dispatched before it. `checking` is a validation under way. */
-  private storeInOrder(draft: JobDraft, transaction: JoinedTransaction | undefined, checking?: Promise<unknown>): Promise<number> {
+  private storeInOrder(
+    draft: JobDraft,
+    transaction: JoinedTransaction | undefined,
+    checking?: Promise<unknown>,
+  ): Promise<number> {
     const scope = transaction?.key ?? this;
     let local: NewJob | undefined;
     if (this.isLocal(draft)) {
@@ -283,13 +295,18 @@ export class Dispatcher {
   }
 
   /** Queues the INSERT before it returns, so that it is ahead of the app's COMMIT also if nobody awaits the dispatch. */
-  private insertAtOnce(drafts: JobDraft[], transaction: JoinedTransaction): Promise<number[] | undefined> | undefined {
+  private insertAtOnce(
+    drafts: JobDraft[],
+    transaction: JoinedTransaction,
+  ): Promise<number[] | undefined> | undefined {
     if (!this.preparedDriver) return undefined;
     const { fresh, latest } = this.published;
     const jobs = drafts.map((draft) => {
       const job = this.complete(draft, fresh);
       // An older answer still says best on which queue to show the job, until a worker has resolved it.
-      return job.unresolved === Unresolved.All ? { ...job, queue: latest?.get(job.handler)?.queue ?? job.queue } : job;
+      return job.unresolved === Unresolved.All
+        ? { ...job, queue: latest?.get(job.handler)?.queue ?? job.queue }
+        : job;
     });
     if (!fresh && !drafts.every((draft) => this.isLocal(draft))) this.completer().catch(() => undefined);
     if (jobs.some(mayBeOrdered) && this.callOrder.isBusy(transaction.key)) return undefined;

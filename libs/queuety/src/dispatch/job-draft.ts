@@ -22,13 +22,13 @@ import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { Tracing } from '../core/tracing.js';
 import type { CheckedConfig, HandlerConfig } from '../handlers/handler.js';
-import { checkJobClass, type ClassSettings, takeApart } from '../handlers/job-instance.js';
 import { isJobInstance, type Job, jobConfigOf } from '../handlers/job.js';
+import { checkJobClass, type ClassSettings, takeApart } from '../handlers/job-instance.js';
 import { parsePayload, type PayloadSchema } from '../handlers/payload-schema.js';
 import { handlerMetadataOf } from '../handlers/queuety-handler.decorator.js';
 import type { Registry } from '../handlers/registry.js';
 import { checkRate } from '../limits/rate-limit.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import { bytesOfJob, MOST_WAITING, MOST_WAITING_BYTES } from './backlog.js';
 
 export type JobItem = Job | JobDescription;

@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Entry as AnyEntry } from '../core/coalescer.js';
 import { hasFault, mayBlameOneJob } from '../core/exceptions.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
-import { repeatOnConflict } from '../store/repeat-on-conflict.js';
+import { repeatOnConflict } from '../db/repeat-on-conflict.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 
 type Entry = AnyEntry<NewJob, number>;
 

@@ -1,7 +1,7 @@
-import { type HandlerRef } from '../core/job-item.js';
+import type { HandlerRef } from '../core/job-item.js';
 import type { Job } from '../handlers/job.js';
-import { type Callbacks } from '../store/jobs/callbacks.js';
-import { enqueueBatch } from '../store/jobs/enqueue-job-group.js';
+import type { Callbacks } from '../store/groups/callbacks.js';
+import { enqueueBatch } from '../store/groups/enqueue-job-group.js';
 import type { Dispatcher } from './dispatcher.js';
 import { type JobDraft, type JobItem, setMetadata } from './job-draft.js';
 import { PendingJobGroup } from './pending-job-group.js';

@@ -2,7 +2,7 @@ import { checkFunction, checkName, refuse } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import type { Class } from '../core/job-middleware.js';
 import type { ChainCatch } from '../handlers/handler.js';
-import { enqueueChain } from '../store/jobs/enqueue-job-group.js';
+import { enqueueChain } from '../store/groups/enqueue-job-group.js';
 import type { Dispatcher } from './dispatcher.js';
 import { checkDelay } from './job-draft.js';
 import { PendingJobGroup } from './pending-job-group.js';

@@ -2,7 +2,7 @@ import { checkCount, checkName } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { checkPriority, type Priority } from '../core/priority.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import type { Transaction } from '../store/transaction.js';
 import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
 import type { Completer, Dispatcher } from './dispatcher.js';

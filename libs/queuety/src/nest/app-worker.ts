@@ -1,6 +1,6 @@
 import { checkConcurrency, type Concurrency, slotsOf } from '../core/concurrency.js';
 import { summarize } from '../core/job-error.js';
-import type { CheckedWorkerOptions } from '../worker/worker-options.js';
+import type { CheckedWorkerOptions } from '../worker/common/worker-options.js';
 import { drainOnSignal } from './app-signals.js';
 import type { Engine } from './engine.js';
 

@@ -27,6 +27,7 @@ import { Registry } from '../handlers/registry.js';
 import { Schedules } from '../schedules/schedules.js';
 import { StepWriter } from '../steps/step-writer.js';
 import { defaultDatabase } from '../store/database-target.js';
+import { followUpArrivals } from '../store/lifecycle/arrivals.js';
 import { Store } from '../store/store.js';
 import { JobLog } from '../telemetry/job-log.js';
 import { logAbout } from '../telemetry/log-about.js';
@@ -34,8 +35,8 @@ import { Metrics } from '../telemetry/metrics.js';
 import { startOpenTelemetry } from '../telemetry/open-telemetry.js';
 import { Drains } from '../waiting/drains.js';
 import { Waiters } from '../waiting/waiters.js';
-import { refuseIsolatedHandlers } from '../worker/isolated-jobs.js';
-import type { Runtime } from '../worker/runtime.js';
+import type { Runtime } from '../worker/common/runtime.js';
+import { refuseIsolatedHandlers } from '../worker/run/isolated-jobs.js';
 import { Worker, type WorkerSetup } from '../worker/worker.js';
 import type { Configuration } from './queuety-options.js';
 import { OPTIONS } from './tokens.js';
@@ -78,7 +79,16 @@ export class Engine implements Runtime, App {
     const target = () => database ?? defaultDatabase(this.appDataSource());
     const providers = () => this.registry.injector.providers.map(({ instance }) => instance as unknown);
     this.settings = settings;
-    this.store = new Store({ target, prefix, migrate, clock: this.clock, poolSize, schema, providers });
+    this.store = new Store({
+      target,
+      prefix,
+      migrate,
+      clock: this.clock,
+      poolSize,
+      schema,
+      providers,
+      followUp: followUpArrivals,
+    });
     this.registry = new Registry(new Injector(modules));
     this.dispatcher = new Dispatcher(this.store, this.registry, settings, this.log);
     this.stepWriter = new StepWriter(this.store);

@@ -1,9 +1,9 @@
 import { Logger } from '@nestjs/common';
-import { ChildRun } from '../isolation/child-run.js';
-import { type ToChild, type ToWorker, unwrap, WORKER_PID, wrap } from '../isolation/messages.js';
-import { dieWithWorker } from '../isolation/orphan-guard.js';
-import { MIB } from '../worker/capacity.js';
-import type { CheckedWorkerOptions } from '../worker/worker-options.js';
+import type { CheckedWorkerOptions } from '../worker/common/worker-options.js';
+import { ChildRun } from '../worker/isolation/child-run.js';
+import { type ToChild, type ToWorker, unwrap, WORKER_PID, wrap } from '../worker/isolation/messages.js';
+import { dieWithWorker } from '../worker/isolation/orphan-guard.js';
+import { MIB } from '../worker/run/capacity.js';
 import { STOP_SIGNALS } from './app-signals.js';
 import type { hostApp } from './host-app.js';
 import { drainOnUncaughtError } from './uncaught-errors.js';

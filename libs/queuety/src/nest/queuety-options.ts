@@ -22,7 +22,7 @@ import {
   type AppWorkerOptions,
   checkAppWorker,
   type CheckedWorkerOptions,
-} from '../worker/worker-options.js';
+} from '../worker/common/worker-options.js';
 
 export interface QueuetyOptions {
   /** A URL (`mysql://`, `mariadb://`, `postgres://`, `sqlite:PATH`), TypeORM options or a DataSource. The default is the app's. */

@@ -2,10 +2,11 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import type { ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
+import type { QueueSummary } from '../admin/queue-summaries.js';
 import { shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import type { QueuetyEvent } from '../core/events.js';
-import { type HandlerRef, type ResultOf, type Runnable } from '../core/job-item.js';
+import type { HandlerRef, ResultOf, Runnable } from '../core/job-item.js';
 import type { Class } from '../core/job-middleware.js';
 import type {
   BatchRecord,
@@ -29,17 +30,16 @@ import type { LimitTarget } from '../limits/limit-target.js';
 import { RateLimiter } from '../limits/rate-limiter.js';
 import type { ScheduleOptions } from '../schedules/schedule-options.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
-import type { QueueSummary } from '../admin/queue-summaries.js';
 import type { HandlerMetrics } from '../telemetry/metrics.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import type { ResultOptions } from '../waiting/waiters.js';
-import { refuseIsolatedHandlers } from '../worker/isolated-jobs.js';
 import {
   type AppWorkerOptions,
   checkAppWorker,
   WORKER_OPTIONS,
   type WorkerOptions,
-} from '../worker/worker-options.js';
+} from '../worker/common/worker-options.js';
+import { refuseIsolatedHandlers } from '../worker/run/isolated-jobs.js';
 import { type RunningWorker, startInApp } from './app-worker.js';
 import type { Engine } from './engine.js';
 import { ENGINE } from './tokens.js';

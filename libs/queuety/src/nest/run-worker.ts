@@ -2,7 +2,11 @@ import { Logger } from '@nestjs/common';
 import { Command, CommanderError } from 'commander';
 import { checkFunction, shapeOf, unchecked } from '../core/checks.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
-import { type CheckedWorkerOptions, WORKER_OPTIONS, type WorkerOptions } from '../worker/worker-options.js';
+import {
+  type CheckedWorkerOptions,
+  WORKER_OPTIONS,
+  type WorkerOptions,
+} from '../worker/common/worker-options.js';
 import { type AppModule, hostApp, type LoggerOption, type Setup } from './host-app.js';
 import { addWorkerFlags, workerFlagsOf } from './worker-flags.js';
 import { workInProcess } from './worker-process.js';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Check } from '../core/checks.js';
-import { type CheckedWorkerOptions, WORKER_OPTIONS } from '../worker/worker-options.js';
+import { type CheckedWorkerOptions, WORKER_OPTIONS } from '../worker/common/worker-options.js';
 
 const parser =
   <T>(check: Check<T>, flag: string) =>

@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers';
 import { Logger } from '@nestjs/common';
 import { Clock } from '../core/clock.js';
-import { recoverDeadWorkers } from '../store/workers/recover.js';
-import { isSupervised, onDeadWorkers, reportReady, Supervisor } from '../worker/supervisor.js';
-import { Watchdog } from '../worker/watchdog.js';
-import { type CheckedWorkerOptions, DEFAULT_SHUTDOWN_MS } from '../worker/worker-options.js';
+import { recoverDeadWorkers } from '../store/recovery/recover.js';
+import { type CheckedWorkerOptions, DEFAULT_SHUTDOWN_MS } from '../worker/common/worker-options.js';
+import { isSupervised, onDeadWorkers, reportReady, Supervisor } from '../worker/process/supervisor.js';
+import { Watchdog } from '../worker/process/watchdog.js';
 import type { Worker } from '../worker/worker.js';
 import { ECHO_MS, STOP_SIGNALS } from './app-signals.js';
 import type { hostApp } from './host-app.js';

@@ -1,13 +1,13 @@
 import { checkName, checkObject, didYouMean, required } from '../core/checks.js';
 import { digest } from '../core/digest.js';
 import { InvalidInputException } from '../core/exceptions.js';
-import { type HandlerRef } from '../core/job-item.js';
+import type { HandlerRef } from '../core/job-item.js';
 import { printable } from '../core/printable.js';
 import type { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import type { Registry } from '../handlers/registry.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import { fireSchedules, pollSchedules } from '../store/schedules/fire-schedules.js';
 import { rewindSchedules } from '../store/schedules/rewind-schedules.js';
 import {

@@ -5,9 +5,9 @@ import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { setMetadata } from '../dispatch/job-draft.js';
 import { ANCESTORS_ORDER } from '../handlers/resolve-job.js';
 import { budgetsOf } from '../limits/demands.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
-import { orderKeyOf } from '../store/jobs/stored-options.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import { flipPriority } from '../store/schema/job-state.js';
+import { orderKeyOf } from '../store/schema/stored-options.js';
 
 const MOST_CHILDREN = 100_000;
 

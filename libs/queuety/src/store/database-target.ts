@@ -1,24 +1,25 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { DataSource, DataSourceOptions } from 'typeorm';
-import type { Clock } from '../core/clock.js';
 import { checkObject, didYouMean } from '../core/checks.js';
+import type { Clock } from '../core/clock.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { printable } from '../core/printable.js';
-import type { Dialect, Driver } from './driver.js';
-import { MysqlDriver } from './mysql/mysql-driver.js';
-import { MYSQL } from './mysql/mysql-options.js';
-import { PostgresDriver } from './postgres/postgres-driver.js';
-import { POSTGRES } from './postgres/postgres-options.js';
-import { DEFAULT_POOL_SIZE } from './server/pool.js';
+import type { Dialect, Driver } from '../db/driver.js';
+import { MysqlDriver } from '../db/mysql/mysql-driver.js';
+import { MYSQL } from '../db/mysql/mysql-options.js';
+import { PostgresDriver } from '../db/postgres/postgres-driver.js';
+import { POSTGRES } from '../db/postgres/postgres-options.js';
+import { DEFAULT_POOL_SIZE } from '../db/server/pool.js';
 import {
-  type ServerOptions,
   serverOfTypeOrm,
   serverOfUrl,
+  type ServerOptions,
   type TypeOrmOptions,
-} from './server/server-options.js';
-import { sqliteDialect } from './sqlite/sqlite-dialect.js';
-import { SqliteDriver } from './sqlite/sqlite-driver.js';
+} from '../db/server/server-options.js';
+import { sqliteDialect } from '../db/sqlite/sqlite-dialect.js';
+import { SqliteDriver } from '../db/sqlite/sqlite-driver.js';
+import { TABLES } from './schema/entities.js';
 
 // The one file that chooses between the engines.
 
@@ -60,7 +61,7 @@ export function openDriver(
     return SqliteDriver.open(target.file, prefix, clock, [target.dataSource, ...(providers?.() ?? [])]);
   const { pool } = target.options;
   const options = { ...target.options, pool: { ...pool, size: poolSize ?? pool.size } };
-  if (target.engine === 'mysql') return MysqlDriver.open(options, prefix, clock);
+  if (target.engine === 'mysql') return MysqlDriver.open(options, prefix, clock, TABLES);
   return PostgresDriver.open({ ...options, schema: schema ?? options.schema }, prefix, clock);
 }
 

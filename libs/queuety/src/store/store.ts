@@ -1,13 +1,11 @@
 import { Subject } from 'rxjs';
 import type { Clock } from '../core/clock.js';
 import { QueuetyException } from '../core/exceptions.js';
+import type { Driver, Session, Work } from '../db/driver.js';
+import { repeatOnConflict } from '../db/repeat-on-conflict.js';
+import { NOW, sql } from '../db/sql.js';
 import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } from './database-target.js';
-import type { Driver, Session, Work } from './driver.js';
-import { ARRIVALS_AT_ONCE, takeArrivals } from './jobs/arrivals.js';
-import { writeLimits } from './limits/limit-rows.js';
-import { repeatOnConflict } from './repeat-on-conflict.js';
-import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './schema/migrate.js';
-import { NOW, sql } from './sql.js';
+import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './migrations/migrate.js';
 import { type AfterCommit, Transaction } from './transaction.js';
 import { WakeCalls } from './wake-calls.js';
 
@@ -15,6 +13,8 @@ export interface StoreOptions extends DriverSetup {
   /** Asked at first use, when the app's own DataSource exists. */
   target: () => DatabaseTarget;
   migrate: boolean;
+  /** Deals with the arrivals that a committed transaction has recorded. */
+  followUp(store: Store, arrivals: number): Promise<void>;
 }
 
 /** For transactions whose locks other workers wait on. */
@@ -22,7 +22,7 @@ const BRIEF = { idleSeconds: 5 };
 /** For dispatches, which must outlast a handler that blocks the event loop. */
 export const PATIENT = { idleSeconds: 600 };
 
-/** The way in to the database. The functions beside this file each make one transition with it. */
+/** The way in to the database. The functions in the folders beside this file each make one transition with it. */
 export class Store {
   readonly afterCommit$ = new Subject<AfterCommit>();
   private opening: Promise<Driver> | undefined;
@@ -88,7 +88,7 @@ export class Store {
     this.wakeCalls?.send(afterCommit);
     this.afterCommit$.next(afterCommit);
     // If this fails, a worker's poll finds the arrivals.
-    return arrivals > 0 ? this.followUp(arrivals).catch(() => undefined) : undefined;
+    return arrivals > 0 ? this.options.followUp(this, arrivals).catch(() => undefined) : undefined;
   }
 
   /** The statements that would bring the tables up to date. Changes nothing. */
@@ -110,10 +110,6 @@ export class Store {
     this.opening = undefined;
     await this.wakeCalls?.finish();
     await driver?.close();
-  }
-
-  private async followUp(arrivals: number): Promise<void> {
-    for (let left = arrivals; left > 0; left -= ARRIVALS_AT_ONCE) await this.transact(takeArrivals);
   }
 
   private async publishing<T>(
@@ -156,7 +152,7 @@ function withAfterCommit<T>(
   return async (session) => {
     const tx = new Transaction(session, readOutside);
     const result = await work(tx);
-    writeLimits(tx);
+    for (const write of tx.lastWrites) write(tx);
     return [result, tx.afterCommit];
   };
 }

@@ -1,8 +1,8 @@
 import type { Announcement, JobIdentity } from '../core/events.js';
-import type { Session } from './driver.js';
+import type { Session } from '../db/driver.js';
+import { NOW, sql } from '../db/sql.js';
 import type { LimitRow } from './schema/entities.js';
 import type { Place } from './schema/job-state.js';
-import { NOW, sql } from './sql.js';
 
 export type ReadyJob = JobIdentity & Place;
 
@@ -27,6 +27,8 @@ export class Transaction {
   readonly afterCommit: AfterCommit = { events: [], ready: [], shouldPoll: false };
   /** The limits that this transaction has locked: as they were read, and as they stand in it. */
   readonly lockedLimits = new Map<string, { stored: LimitRow; current: LimitRow }>();
+  /** These run once, just before the commit. */
+  readonly lastWrites = new Set<(tx: Transaction) => void>();
   private reading: Promise<number> | undefined;
   private arrival: Promise<number> | undefined;
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { endsWithin } from '../core/alarm.js';
-import type { Channel } from './driver.js';
-import { fieldsOf, parseStored } from './jobs/stored-json.js';
+import type { Channel } from '../db/driver.js';
 import { RANKS } from './schema/job-state.js';
+import { fieldsOf, parseStored } from './schema/stored-json.js';
 import type { AfterCommit, ReadyJob } from './transaction.js';
 
 /** Sending may take a lock for the whole server, so a process sends no more often than this. */

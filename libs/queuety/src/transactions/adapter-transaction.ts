@@ -1,7 +1,7 @@
 import { Mutex } from 'async-mutex';
 import { DatabaseException } from '../core/exceptions.js';
-import type { Driver } from '../store/driver.js';
-import type { NewJob } from '../store/jobs/insert-jobs.js';
+import type { Driver } from '../db/driver.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import { PATIENT, type Store } from '../store/store.js';
 import type { Transaction } from '../store/transaction.js';
 import { appConnections } from './app-connections.js';
@@ -68,7 +68,8 @@ export class AdapterTransaction implements JoinedTransaction {
 
   insertAtOnce(driver: Driver, jobs: readonly NewJob[]): Promise<number[] | undefined> | undefined {
     const insert = singleInsertOf(jobs);
-    const inserting = insert && appConnections(driver).atOnce.insert(this.adapter, insert, this.transactionId !== undefined);
+    const inserting =
+      insert && appConnections(driver).atOnce.insert(this.adapter, insert, this.transactionId !== undefined);
     this.hasInserted = inserting !== undefined;
     return inserting?.catch((error: unknown) => {
       if (!this.isOptional || !isTransactionEnded(error)) throw error;
@@ -91,7 +92,9 @@ export class AdapterTransaction implements JoinedTransaction {
         throw transactionEnded();
       }
       const caller = { adapter, transactionId };
-      return (await store.borrow(work, (driver, run) => appConnections(driver).adapters.borrow(caller, run)))[0];
+      return (
+        await store.borrow(work, (driver, run) => appConnections(driver).adapters.borrow(caller, run))
+      )[0];
     });
   }
 

@@ -1,14 +1,14 @@
 import { InvalidInputException } from '../core/exceptions.js';
-import type { Driver, ServerLink, Work } from '../store/driver.js';
+import type { Driver, ServerLink, Work } from '../db/driver.js';
 import type { AdapterCaller, TypeOrmCaller } from './common/caller.js';
 import type { KnownIdentity } from './common/identity.js';
 import type { SingleInsert } from './common/single-insert.js';
 import type { TransactionAdapter } from './common/transaction-adapter.js';
-import { InsertsAtOnce as MysqlInserts } from './mysql/insert-at-once.js';
-import { InsertsAtOnce as PostgresInserts } from './postgres/insert-at-once.js';
 import { AdapterConnections as MysqlAdapters } from './mysql/adapter-connections.js';
+import { InsertsAtOnce as MysqlInserts } from './mysql/insert-at-once.js';
 import { TypeOrmConnections as MysqlTypeOrm } from './mysql/typeorm-connections.js';
 import { AdapterConnections as PostgresAdapters } from './postgres/adapter-connections.js';
+import { InsertsAtOnce as PostgresInserts } from './postgres/insert-at-once.js';
 import { TypeOrmConnections as PostgresTypeOrm } from './postgres/typeorm-connections.js';
 
 interface Borrower<Caller> {
@@ -22,7 +22,11 @@ interface AppConnections {
   atOnce: {
     identity: KnownIdentity;
     /** `isIdentified` says that the adapter's `identify` has been sent. */
-    insert(adapter: TransactionAdapter, insert: SingleInsert, isIdentified: boolean): Promise<number[]> | undefined;
+    insert(
+      adapter: TransactionAdapter,
+      insert: SingleInsert,
+      isIdentified: boolean,
+    ): Promise<number[]> | undefined;
   };
 }
 
@@ -42,12 +46,17 @@ function create(driver: Driver): AppConnections {
       const spelling = (): ServerLink['spelling'] => link().spelling;
       return {
         typeOrm: new PostgresTypeOrm(driver, spelling),
-        adapters: new PostgresAdapters(driver, spelling), atOnce: new PostgresInserts(driver, spelling),
+        adapters: new PostgresAdapters(driver, spelling),
+        atOnce: new PostgresInserts(driver, spelling),
       };
     }
     case 'mysql': {
       const basics = link as () => ServerLink & { engine: 'mysql' };
-      return { typeOrm: new MysqlTypeOrm(driver, basics), adapters: new MysqlAdapters(driver, basics), atOnce: new MysqlInserts(driver, basics) };
+      return {
+        typeOrm: new MysqlTypeOrm(driver, basics),
+        adapters: new MysqlAdapters(driver, basics),
+        atOnce: new MysqlInserts(driver, basics),
+      };
     }
     default:
       throw new InvalidInputException(

@@ -1,8 +1,8 @@
-import { finishCascades } from '../store/jobs/finish-cascades.js';
-import { recoverJobsNow } from '../store/workers/recover.js';
+import { finishCascades } from '../store/lifecycle/finish-cascades.js';
+import { recoverJobsNow } from '../store/recovery/recover.js';
+import { exhaust } from './chores/maintenance.js';
 import type { Loop, Round } from './loop/loop.js';
 import type { Parts } from './loop/parts.js';
-import { exhaust } from './chores/maintenance.js';
 
 /** Ready jobs that cannot be claimed in this many rounds are some other worker's. */
 const FRUITLESS_ROUNDS = 3;

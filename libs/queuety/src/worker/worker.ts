@@ -1,21 +1,21 @@
 import { Alarm, endsWithin } from '../core/alarm.js';
 import { type ByPool, slotsOf } from '../core/concurrency.js';
 import { summarize } from '../core/job-error.js';
-import { ABORT_GRACE_MS } from './attempt.js';
-import { MIB } from './capacity.js';
-import { Enrolment } from './enrolment.js';
-import { Executor } from './executor.js';
-import { HookRunner } from './hook-runner.js';
+import { Maintenance, tidyBriefly } from './chores/maintenance.js';
+import type { Runtime } from './common/runtime.js';
+import { type CheckedWorkerOptions, DEFAULT_SHUTDOWN_MS } from './common/worker-options.js';
 import { KeyGuard } from './loop/key-guard.js';
 import { Loop, type Shift } from './loop/loop.js';
 import type { Parts } from './loop/parts.js';
 import { Planner } from './loop/planner.js';
-import { Maintenance, tidyBriefly } from './chores/maintenance.js';
+import { Enrolment } from './membership/enrolment.js';
 import { Poller } from './pacing/poller.js';
-import type { Runtime } from './runtime.js';
+import type { Watchdog } from './process/watchdog.js';
+import { ABORT_GRACE_MS } from './run/attempt.js';
+import { MIB } from './run/capacity.js';
+import { Executor } from './run/executor.js';
+import { HookRunner } from './run/hook-runner.js';
 import { UntilIdle } from './until-idle.js';
-import type { Watchdog } from './watchdog.js';
-import { type CheckedWorkerOptions, DEFAULT_SHUTDOWN_MS } from './worker-options.js';
 
 export interface WorkerSetup extends CheckedWorkerOptions {
   /** Stop when nothing is due or running. */

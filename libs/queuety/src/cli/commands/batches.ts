@@ -3,10 +3,10 @@ import { checkId } from '../../core/checks.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { BatchRecord } from '../../core/job-record.js';
 import type { Engine } from '../../nest/engine.js';
-import { parser } from '../failures.js';
-import { addCommand, addId, addLimit } from '../flags.js';
-import { moment, table } from '../format.js';
-import { type Answer, withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand, addId, addLimit } from '../common/flags.js';
+import { moment, table } from '../common/format.js';
+import { type Answer, withEngine } from '../common/invocation.js';
 
 export function addBatchCommands(program: Command): void {
   const list = addCommand(program, 'batches', 'Show the progress of batches, newest first', ['', '7 --json']);

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import type { BulkOptions, JobAdmin, PurgeOptions } from '../../admin/job-admin.js';
-import { parser } from '../failures.js';
-import { addCommand, addFilter, addStatus, checkDurationText } from '../flags.js';
-import { counted } from '../format.js';
-import { withEngine } from '../invocation.js';
-import { warnOfUnknownNames } from '../misspellings.js';
-import { withProgress } from '../terminal.js';
+import { parser } from '../common/failures.js';
+import { addCommand, addFilter, addStatus, checkDurationText } from '../common/flags.js';
+import { counted } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
+import { warnOfUnknownNames } from '../common/misspellings.js';
+import { withProgress } from '../common/terminal.js';
 
 const PURGEABLE = ['pending', 'completed', 'buried', 'cancelled'] as const;
 

@@ -2,9 +2,9 @@ import type { Command } from 'commander';
 import { type Check, refuse } from '../../core/checks.js';
 import { printable } from '../../core/printable.js';
 import { serveDashboard } from '../../dashboard/standalone.js';
-import { parser } from '../failures.js';
-import { addCommand } from '../flags.js';
-import { databaseOf, say, withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand } from '../common/flags.js';
+import { databaseOf, say, withEngine } from '../common/invocation.js';
 
 const DEFAULT_PORT = 7838;
 

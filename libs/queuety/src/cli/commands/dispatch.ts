@@ -2,17 +2,17 @@ import { type Command, Option } from 'commander';
 import { checkCount, checkName } from '../../core/checks.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import { describeThrown } from '../../core/job-error.js';
-import { type JobDescription } from '../../core/job-item.js';
+import type { JobDescription } from '../../core/job-item.js';
 import { printable } from '../../core/printable.js';
 import type { JobDraft } from '../../dispatch/job-draft.js';
 import type { Engine } from '../../nest/engine.js';
-import { parser } from '../failures.js';
-import { addCommand, checkDurationText, checkJsonFlag, checkPriorityText } from '../flags.js';
-import { counted, numeral } from '../format.js';
-import { type Answer, databaseOf, withApp } from '../invocation.js';
-import { JsonLines, type Line } from '../json-lines.js';
-import { warnOfUnknownNames } from '../misspellings.js';
-import { withProgress } from '../terminal.js';
+import { parser } from '../common/failures.js';
+import { addCommand, checkDurationText, checkJsonFlag, checkPriorityText } from '../common/flags.js';
+import { counted, numeral } from '../common/format.js';
+import { type Answer, databaseOf, withApp } from '../common/invocation.js';
+import { JsonLines, type Line } from '../common/json-lines.js';
+import { warnOfUnknownNames } from '../common/misspellings.js';
+import { withProgress } from '../common/terminal.js';
 
 interface Flags extends Pick<JobDescription, 'queue' | 'priority' | 'delay' | 'maxAttempts'> {
   payload?: { value: unknown };

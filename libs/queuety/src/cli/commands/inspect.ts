@@ -4,9 +4,9 @@ import { JobNotFoundException } from '../../core/exceptions.js';
 import type { JobRecord, WaitingFor } from '../../core/job-record.js';
 import { Priority } from '../../core/priority.js';
 import type { StepRecord } from '../../core/steps.js';
-import { addCommand, addId } from '../flags.js';
-import { grid, headline, moment, table } from '../format.js';
-import { withEngine } from '../invocation.js';
+import { addCommand, addId } from '../common/flags.js';
+import { grid, headline, moment, table } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
 
 const REASONS: Record<WaitingFor, string> = {
   time: 'its time to come',

@@ -3,11 +3,11 @@ import type { ListOptions } from '../../admin/job-admin.js';
 import { checkId } from '../../core/checks.js';
 import { JOB_STATUSES, type JobFilter, type JobPage } from '../../core/job-record.js';
 import { clip } from '../../core/printable.js';
-import { parser } from '../failures.js';
-import { addCommand, addFilter, addLimit, addStatus } from '../flags.js';
-import { headline, moment, table } from '../format.js';
-import { withEngine } from '../invocation.js';
-import { warnOfUnknownNames } from '../misspellings.js';
+import { parser } from '../common/failures.js';
+import { addCommand, addFilter, addLimit, addStatus } from '../common/flags.js';
+import { headline, moment, table } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
+import { warnOfUnknownNames } from '../common/misspellings.js';
 
 export function addJobCommands(program: Command): void {
   const list = addCommand(program, 'list', 'List jobs, newest first', [

@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import type { LimitRecord } from '../../admin/limit-admin.js';
 import { printable } from '../../core/printable.js';
 import { describeTarget } from '../../limits/limit-target.js';
-import { parser } from '../failures.js';
-import { addCommand, checkDurationText } from '../flags.js';
-import { table } from '../format.js';
-import { withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand, checkDurationText } from '../common/flags.js';
+import { table } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
 
 const describe = ({ target }: LimitRecord): string => describeTarget(target);
 

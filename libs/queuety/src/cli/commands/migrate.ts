@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { printable } from '../../core/printable.js';
 import type { Engine } from '../../nest/engine.js';
-import { addCommand } from '../flags.js';
-import { type Answer, databaseOf, withEngine } from '../invocation.js';
+import { addCommand } from '../common/flags.js';
+import { type Answer, databaseOf, withEngine } from '../common/invocation.js';
 
 export function addMigrateCommand(program: Command): void {
   addCommand(program, 'migrate', "Create or upgrade Queuety's tables", ['', '--sql > queuety.sql'])

@@ -4,10 +4,10 @@ import { checkPositiveDuration, formatDuration } from '../../core/duration.js';
 import type { ScheduleRecord } from '../../schedules/schedules.js';
 import { METRICS_KEPT_MS } from '../../store/reports/metric-rows.js';
 import type { HandlerMetrics } from '../../telemetry/metrics.js';
-import { parser } from '../failures.js';
-import { addCommand } from '../flags.js';
-import { moment, table } from '../format.js';
-import { withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand } from '../common/flags.js';
+import { moment, table } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
 
 const checkWindow: Check<number> = (text, label) => {
   const windowMs = checkPositiveDuration(text, label);

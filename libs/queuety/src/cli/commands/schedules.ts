@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { checkName } from '../../core/checks.js';
 import type { Schedules } from '../../schedules/schedules.js';
-import { parser } from '../failures.js';
-import { addCommand } from '../flags.js';
-import { quoted } from '../format.js';
-import { type Answer, withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand } from '../common/flags.js';
+import { quoted } from '../common/format.js';
+import { type Answer, withEngine } from '../common/invocation.js';
 
 export function addScheduleCommands(program: Command): void {
   const add = (

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { checkName } from '../../core/checks.js';
-import { parser } from '../failures.js';
-import { addCommand, addId, checkJsonFlag } from '../flags.js';
-import { quoted } from '../format.js';
-import { withEngine } from '../invocation.js';
+import { parser } from '../common/failures.js';
+import { addCommand, addId, checkJsonFlag } from '../common/flags.js';
+import { quoted } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
 
 export function addSendCommand(program: Command): void {
   const command = addCommand(program, 'send', 'Send an event to a job that waits for it, or will', [

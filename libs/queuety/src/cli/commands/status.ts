@@ -4,11 +4,11 @@ import { checkName } from '../../core/checks.js';
 import { formatDuration } from '../../core/duration.js';
 import type { QueueStats } from '../../core/job-record.js';
 import { printable } from '../../core/printable.js';
-import { parser } from '../failures.js';
-import { addCommand } from '../flags.js';
-import { moment, table } from '../format.js';
-import { databaseOf, withEngine } from '../invocation.js';
-import { warnOfUnknownNames } from '../misspellings.js';
+import { parser } from '../common/failures.js';
+import { addCommand } from '../common/flags.js';
+import { moment, table } from '../common/format.js';
+import { databaseOf, withEngine } from '../common/invocation.js';
+import { warnOfUnknownNames } from '../common/misspellings.js';
 
 const STATUSES = ['pending', 'processing', 'completed', 'buried', 'cancelled'] as const;
 

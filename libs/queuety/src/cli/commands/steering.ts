@@ -2,12 +2,12 @@ import type { Command } from 'commander';
 import type { JobAdmin, RescheduleOptions } from '../../admin/job-admin.js';
 import { checkName, didYouMean } from '../../core/checks.js';
 import { readPaused } from '../../store/limits/controls.js';
-import { parser } from '../failures.js';
-import { addCommand, addId, checkDurationText, checkPriorityText } from '../flags.js';
-import { quoted } from '../format.js';
-import { withEngine } from '../invocation.js';
-import { warnOfUnknownNames } from '../misspellings.js';
-import { note } from '../terminal.js';
+import { parser } from '../common/failures.js';
+import { addCommand, addId, checkDurationText, checkPriorityText } from '../common/flags.js';
+import { quoted } from '../common/format.js';
+import { withEngine } from '../common/invocation.js';
+import { warnOfUnknownNames } from '../common/misspellings.js';
+import { note } from '../common/terminal.js';
 
 const JOB_COMMANDS = [
   { name: 'retry', outcome: 'pending', summary: 'Give a buried job one more run' },

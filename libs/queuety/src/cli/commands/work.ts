@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
 import { addQueueFlags, addWorkerFlags, workerFlagsOf } from '../../nest/worker-flags.js';
 import { workInProcess } from '../../nest/worker-process.js';
-import { isSupervised } from '../../worker/supervisor.js';
-import { bootApp } from '../boot.js';
-import { asUsage, UsageError } from '../failures.js';
-import { addCommand } from '../flags.js';
-import { counted } from '../format.js';
-import { type GlobalFlags, say, sourceOf } from '../invocation.js';
-import { reserveStdout } from '../terminal.js';
+import { isSupervised } from '../../worker/process/supervisor.js';
+import { bootApp } from '../common/boot.js';
+import { asUsage, UsageError } from '../common/failures.js';
+import { addCommand } from '../common/flags.js';
+import { counted } from '../common/format.js';
+import { type GlobalFlags, say, sourceOf } from '../common/invocation.js';
+import { reserveStdout } from '../common/terminal.js';
 
 export function addWorkCommands(program: Command): void {
   const commands = [

@@ -1,12 +1,13 @@
 import { groupBy } from '../../core/collections.js';
-import type { ClaimStatements, QueueRead } from '../driver.js';
-import { repeatOnConflict } from '../repeat-on-conflict.js';
+import { repeatOnConflict } from '../../db/repeat-on-conflict.js';
+import { allOf, FOR_UPDATE, join, NOW, raw, type Sql, sql, variable } from '../../db/sql.js';
+import { statementsOf } from '../engines/engines.js';
+import type { ClaimStatements, QueueRead } from '../engines/statements.js';
+import { type Fence, FETCHED_COLUMNS, type FetchedJob, ownedBy } from '../jobs/fetched-job.js';
 import { WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { allOf, FOR_UPDATE, join, NOW, raw, type Sql, sql, variable } from '../sql.js';
 import type { Store } from '../store.js';
 import { Evicted } from '../workers/roster.js';
-import { FETCHED_COLUMNS, type Fence, type FetchedJob, ownedBy } from './fetched-job.js';
 import { isNotLeased, leaseChanges } from './leases.js';
 import { type Completion, completionStatements } from './settle.js';
 
@@ -78,7 +79,9 @@ export async function completeAndClaim(store: Store, request: ClaimRequest): Pro
     taken: ownedBy(fence),
     lookups: request.lookups,
   };
-  const { isLocked, changed, jobs, lookups } = await repeatOnConflict(() => driver.claim<FetchedJob>(claim));
+  const { isLocked, changed, jobs, lookups } = await repeatOnConflict(() =>
+    driver.inOneTrip((session) => statementsOf(session.dialect).claim<FetchedJob>(session, claim)),
+  );
   const allCompleted = announceIfAll(store, completions, changed);
   return { allCompleted, jobs, lookups, eviction: isLocked ? undefined : new Evicted() };
 }

@@ -1,19 +1,19 @@
 import { chunks, distinct, idsOf, indexBy } from '../../core/collections.js';
 import { deadlineOf } from '../../core/expiry.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach, updateRows } from '../../db/rows.js';
+import { FOR_UPDATE, idIn, join, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { setDeadlines } from '../jobs/deadlines.js';
+import { type Fence, FETCHED_COLUMNS, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
-import { enterOrders, passOrders, vacantOrders } from '../jobs/orders.js';
-import { incomingListOf, place } from '../jobs/place.js';
-import { expiryOf, orderOf } from '../jobs/stored-options.js';
 import { isUnderWay } from '../jobs/under-way.js';
-import { selectEach, updateRows } from '../rows.js';
+import { enterOrders, passOrders, vacantOrders } from '../placing/orders.js';
+import { incomingListOf, place } from '../placing/place.js';
 import { HANDLERS, type JobRow, JOBS } from '../schema/entities.js';
 import { State, Unresolved } from '../schema/job-state.js';
-import { FOR_UPDATE, idIn, join, SKIP_LOCKED, type Sql, sql } from '../sql.js';
+import { expiryOf, orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { FETCHED_COLUMNS, type Fence, type FetchedJob, isStill, ownedBy } from './fetched-job.js';
 import { isNotLeased, leaseChanges } from './leases.js';
 
 // A job whose settings its dispatcher could not know is incoming. A worker with the handler leases it, works out the

@@ -1,11 +1,11 @@
 import { groupBy, idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { type Changes, selectEach, updateRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { type Changes, selectEach, updateRows } from '../../db/rows.js';
+import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable } from '../../db/sql.js';
+import { type Fence, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { BY_ID_IN_STATE, handlerIn, type JobRow, JOBS } from '../schema/entities.js';
 import { type Place, State } from '../schema/job-state.js';
-import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable } from '../sql.js';
 import type { Store } from '../store.js';
-import { type Fence, type FetchedJob, isStill, ownedBy } from './fetched-job.js';
 
 // A job that may have limits is leased before it is claimed. It stays ready and uses no attempt, but other workers
 // pass over it while this one works out its limits, outside any transaction. A lease that nobody ends runs out.

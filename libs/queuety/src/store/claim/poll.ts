@@ -1,14 +1,15 @@
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { columns, NOW, Sql, sql, variable } from '../../db/sql.js';
+import { statementsOf } from '../engines/engines.js';
+import { inScope, type Scope, type WorkerScope } from '../jobs/scope.js';
 import { REVISION } from '../limits/controls.js';
 import { nextWakeAt } from '../limits/read-wait-lists.js';
 import { ARRIVALS, EXPIRIES, JOBS } from '../schema/entities.js';
 import { type State, WAITS_FOR_TIME } from '../schema/job-state.js';
-import { columns, NOW, Sql, sql, variable } from '../sql.js';
 import type { ReadyJob } from '../transaction.js';
 import { type HookTargets, unownedHooks } from '../workers/hooks.js';
 import { anyIncoming } from './incoming.js';
 import { isNotLeased } from './leases.js';
-import { inScope, type Scope, type WorkerScope } from './scope.js';
 
 /** What comes back with every claim. */
 export interface ServerState {
@@ -45,7 +46,7 @@ function readyJobs({ workerId, scope, excluded }: PollSearch, wanted: Sql, limit
   const only = scope.queues?.filter((queue) => !leftOut.includes(queue)) ?? null;
   const { handlers } = scope;
   const search = { wanted, handlers, only, excluded: leftOut, after, free: isNotLeased(workerId), limit };
-  return new Sql((spelling) => spelling.dialect.findReady(search).spell(spelling));
+  return new Sql((spelling) => statementsOf(spelling.dialect).findReady(search).spell(spelling));
 }
 
 /** Everything that an idle worker needs to know, in one statement however many queues there are. */

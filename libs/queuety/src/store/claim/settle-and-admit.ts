@@ -1,10 +1,10 @@
 import { isMetered } from '../../core/demand.js';
-import { type Admission, admit, type AdmissionRequest, limitsOf, lockCandidates } from '../limits/admit.js';
 import { lockLimits } from '../limits/limit-rows.js';
 import { permitsOf } from '../limits/permits.js';
 import type { Store } from '../store.js';
 import type { HookOwner } from '../workers/hooks.js';
 import { lockOwnRow } from '../workers/roster.js';
+import { type Admission, type AdmissionRequest, admit, limitsOf, lockCandidates } from './admit.js';
 import {
   type Completion,
   followCompletions,

@@ -2,20 +2,20 @@ import { idsOf, indexBy } from '../../core/collections.js';
 import { errorGroupOf } from '../../core/error-group.js';
 import { subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
-import type { Session } from '../driver.js';
-import { endAttempts, type EndedAttempt, type Outcome, VERDICTS } from '../jobs/end-attempts.js';
-import { followEndings } from '../jobs/end-jobs.js';
+import type { Session } from '../../db/driver.js';
+import { updateRows, updateStatements } from '../../db/rows.js';
+import { NOW, type Sql, sql } from '../../db/sql.js';
+import { type ClaimedJob, eachStillClaimed, stillClaimedBy } from '../jobs/fetched-job.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
-import { orderOf } from '../jobs/stored-options.js';
+import { endAttempts, type EndedAttempt, type Outcome, VERDICTS } from '../lifecycle/end-attempts.js';
+import { followEndings } from '../lifecycle/end-jobs.js';
 import { meterPermits, returnPermits } from '../limits/permits.js';
-import { updateRows, updateStatements } from '../rows.js';
+import { claimKey, closeRevocations } from '../recovery/revocations.js';
 import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { NOW, type Sql, sql } from '../sql.js';
+import { orderOf } from '../schema/stored-options.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
-import { claimKey, closeRevocations } from '../workers/revocations.js';
-import { type ClaimedJob, eachStillClaimed, stillClaimedBy } from './fetched-job.js';
 
 export interface Settlement {
   job: ClaimedJob;

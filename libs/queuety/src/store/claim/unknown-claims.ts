@@ -1,14 +1,14 @@
 import { idsOf } from '../../core/collections.js';
-import { endAttempts } from '../jobs/end-attempts.js';
+import { sql } from '../../db/sql.js';
+import type { ClaimedJob } from '../jobs/fetched-job.js';
 import { lockJobsOf } from '../jobs/job-facts.js';
+import { endAttempts } from '../lifecycle/end-attempts.js';
+import { lockLimitsOfWorker } from '../recovery/lock-claims.js';
+import { claimKey, closeRevocations } from '../recovery/revocations.js';
 import { HOOKS, JOBS, REVOCATIONS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { sql } from '../sql.js';
 import type { Store } from '../store.js';
-import { lockLimitsOfWorker } from '../workers/lock-claims.js';
-import { claimKey, closeRevocations } from '../workers/revocations.js';
 import { lockOwnRow } from '../workers/roster.js';
-import type { ClaimedJob } from './fetched-job.js';
 
 // The database can give a worker jobs that the worker does not have: a commit whose reply was lost has claimed them,
 // or a failover or a restored backup has undone their settling. Nobody else would ever take those jobs.

@@ -1,8 +1,8 @@
 import { idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { deleteRows, insertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, insertRows } from '../../db/rows.js';
+import { NOW, SKIP_LOCKED, sql } from '../../db/sql.js';
 import { type CascadeRow, CASCADES } from '../schema/entities.js';
-import { NOW, SKIP_LOCKED, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 
 // A cascade is what one ending does to other jobs: it frees, moves or cancels a job's dependents, or cancels the rest

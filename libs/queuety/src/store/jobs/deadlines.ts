@@ -1,4 +1,4 @@
-import { updateRows, upsertRows } from '../rows.js';
+import { updateRows, upsertRows } from '../../db/rows.js';
 import { EXPIRIES, JOBS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 

@@ -1,5 +1,5 @@
 import type { JobError } from '../../core/job-error.js';
-import { raw, sql } from '../sql.js';
+import { raw, sql } from '../../db/sql.js';
 
 /** Takes the place of a result that could not be stored, with the reason after it. It is not JSON, so it is no job's result. */
 const DROPPED = 'could not be stored';

@@ -1,12 +1,12 @@
 import { ascending, idsOf } from '../../core/collections.js';
-import { type JobError } from '../../core/job-error.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { JobError } from '../../core/job-error.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { columns, FOR_UPDATE, idIn, sql } from '../../db/sql.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { columns, FOR_UPDATE, idIn, sql } from '../sql.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import type { Transaction } from '../transaction.js';
-import { fieldsOf, parseStored } from './stored-json.js';
 
 const FACTS = [
   'id',

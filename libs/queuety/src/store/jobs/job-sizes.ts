@@ -1,8 +1,8 @@
 import { chunks, idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { raw, type Sql, sql } from '../../db/sql.js';
 import { JOBS, LOGS } from '../schema/entities.js';
-import { raw, type Sql, sql } from '../sql.js';
 
 // A job holds anything from a few bytes to megabytes, so a read of many jobs asks for their sizes first.
 

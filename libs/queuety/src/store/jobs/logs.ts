@@ -1,9 +1,9 @@
 import { distinct, groupBy, idsOf } from '../../core/collections.js';
 import type { LogLine } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { deleteRows, insertRows, selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, insertRows, selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { type LogRow, LOGS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 
 export const LINES_KEPT = 200;

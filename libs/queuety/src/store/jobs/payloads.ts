@@ -1,8 +1,8 @@
 import { idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { deleteRows, selectEach, upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, selectEach, upsertRows } from '../../db/rows.js';
+import { FOR_UPDATE, sql } from '../../db/sql.js';
 import { JOBS, type PayloadRow, PAYLOADS } from '../schema/entities.js';
-import { FOR_UPDATE, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 

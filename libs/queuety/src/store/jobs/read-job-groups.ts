@@ -1,7 +1,7 @@
 import { ascending, indexBy } from '../../core/collections.js';
-import { selectEach } from '../rows.js';
-import { type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
-import { NOTHING, sql } from '../sql.js';
+import { selectEach } from '../../db/rows.js';
+import { NOTHING, sql } from '../../db/sql.js';
+import { JOB_GROUPS, type JobGroupRow } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 
 /** In the order of their ids, so that transactions that `lock` them do not deadlock. */

@@ -1,4 +1,4 @@
-import { insertRows } from '../rows.js';
+import { insertRows } from '../../db/rows.js';
 import { type ArrivalRow, ARRIVALS, type JobRow } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { UNLIMITED } from '../../core/demand.js';
 import type { StoredRate } from '../../core/job-options.js';
-import type { Session } from '../driver.js';
-import { upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { upsertRows } from '../../db/rows.js';
+import { type Sql, sql } from '../../db/sql.js';
 import { CONTROL, CONTROLS, type ControlsRow, WAIT_LISTS } from '../schema/entities.js';
-import { type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { findDependentLimits } from './park-limits.js';

@@ -1,9 +1,9 @@
 import { indexBy } from '../../core/collections.js';
 import type { Demand, DemandKind } from '../../core/demand.js';
-import { inScope, ofQueues } from '../claim/scope.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { SKIP_LOCKED, sql } from '../../db/sql.js';
+import { inScope, ofQueues } from '../jobs/scope.js';
 import { HANDLERS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
-import { SKIP_LOCKED, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { type LimitTerms, readWorkers, type WorkerProfile } from '../workers/roster.js';

@@ -1,8 +1,8 @@
 import { distinct, indexBy } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { deleteRows, selectEach, upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, selectEach, upsertRows } from '../../db/rows.js';
+import { NOW, sql } from '../../db/sql.js';
 import { type LimitRow, LIMITS } from '../schema/entities.js';
-import { NOW, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { Limit, unusedRow } from './limit.js';
 
@@ -26,6 +26,7 @@ export async function lockLimits(tx: Transaction, keys: readonly string[]): Prom
   const wanted = distinct(keys);
   const unlocked = wanted.filter((key) => !tx.lockedLimits.has(key)).toSorted();
   if (unlocked.length > 0) {
+    tx.lastWrites.add(writeLimits);
     // This locks the rows that exist, and makes the missing ones, which could not be locked otherwise.
     upsertRows(tx.session, LIMITS, unlocked.map(unusedRow), []);
     const reading = readLimits(tx.session, unlocked);
@@ -72,7 +73,7 @@ const isSame = (a: LimitRow, b: LimitRow): boolean =>
   (Object.keys(a) as (keyof LimitRow)[]).every((column) => a[column] === b[column]);
 
 /** Comes before the commit. It writes the rows that have changed, and drops those with nothing left to remember. */
-export function writeLimits(tx: Transaction): void {
+function writeLimits(tx: Transaction): void {
   const locked = [...tx.lockedLimits.values()];
   const changed = locked.filter(({ stored, current }) => !isUnused(current) && !isSame(current, stored));
   upsertRows(

@@ -1,6 +1,6 @@
 import type { Demand, Permit } from '../../core/demand.js';
-import { parseStored } from '../jobs/stored-json.js';
 import type { LimitRow } from '../schema/entities.js';
+import { parseStored } from '../schema/stored-json.js';
 
 type Entry = [expiry: number, units: number];
 

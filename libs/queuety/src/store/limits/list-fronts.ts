@@ -1,8 +1,8 @@
 import { chunks, groupBy } from '../../core/collections.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { allOf, join, raw, Sql, sql, variable } from '../../db/sql.js';
 import { JOBS, type WaitListRow } from '../schema/entities.js';
 import { comparePlaces, type Place } from '../schema/job-state.js';
-import { allOf, join, raw, Sql, sql, variable } from '../sql.js';
 
 /** SQLite takes up to 500. */
 const LISTS_PER_STATEMENT = 200;

@@ -1,19 +1,19 @@
 import { distinct, groupBy } from '../../core/collections.js';
-import { type Scope, serves } from '../claim/scope.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { raw, type Sql, sql, variable } from '../../db/sql.js';
+import { type Scope, serves } from '../jobs/scope.js';
 import {
-  type LimitRow,
   JOBS,
-  type WaitListRow,
-  WAIT_LISTS,
+  type LimitRow,
   type ReservationRow,
   RESERVATIONS,
+  WAIT_LISTS,
+  type WaitListRow,
 } from '../schema/entities.js';
 import type { Place } from '../schema/job-state.js';
-import { raw, type Sql, sql, variable } from '../sql.js';
 import { readLiveWorkers } from '../workers/roster.js';
-import { type Snapshot } from './allocation.js';
+import type { Snapshot } from './allocation.js';
 import { type Candidate, waitListOf } from './candidates.js';
 import { atOrAfter, type ListHead, readWholeFronts, startOf } from './list-fronts.js';
 import type { StoredList } from './wait-list.js';

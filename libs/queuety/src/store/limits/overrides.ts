@@ -1,7 +1,7 @@
 import { digest } from '../../core/digest.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { sql } from '../../db/sql.js';
 import { LIMITS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 import { changeControls, forgettingCeilings, writeControl } from './controls.js';
 import { findLimits, updateLimits, waking } from './wake-limits.js';

@@ -1,6 +1,6 @@
-import { inScope, type Scope } from '../claim/scope.js';
+import { FOR_UPDATE, join, NOW, raw, type Sql, sql } from '../../db/sql.js';
+import { inScope, type Scope } from '../jobs/scope.js';
 import { CONTROL, CONTROLS, LIMITS, WAIT_LISTS } from '../schema/entities.js';
-import { FOR_UPDATE, join, NOW, raw, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { readWorkers } from '../workers/roster.js';

@@ -1,10 +1,10 @@
 import { remembered } from '../../core/collections.js';
 import { type Demand, isMetered, isOccupying, type Permit } from '../../core/demand.js';
-import { fieldsOf, parseStored } from '../jobs/stored-json.js';
 import type { JobRow } from '../schema/entities.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import type { Transaction } from '../transaction.js';
-import { changeLimits } from './limit-rows.js';
 import type { Limit } from './limit.js';
+import { changeLimits } from './limit-rows.js';
 
 /** A `released` run has given up before it got any work done. */
 export type Verdict = 'unstarted' | 'released' | 'ran' | 'failed';

@@ -1,12 +1,12 @@
 import type { Demand } from '../../core/demand.js';
 import type { StoredRate } from '../../core/job-options.js';
-import { type LimitRow, LIMITS, JOBS, WAIT_LISTS } from '../schema/entities.js';
-import { NOW, sql } from '../sql.js';
+import { NOW, sql } from '../../db/sql.js';
+import { JOBS, type LimitRow, LIMITS, WAIT_LISTS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import { readPublishedHandlers } from '../workers/published-handlers.js';
 import { readControls } from './controls.js';
-import { readLimits } from './limit-rows.js';
 import { Limit, unusedRow } from './limit.js';
+import { readLimits } from './limit-rows.js';
 
 /** The handler's registered rate, and the one that its workers have published. */
 export function readRates<Published>(

@@ -1,10 +1,10 @@
 import { distinct, idsOf, indexBy } from '../../core/collections.js';
-import { FETCHED_COLUMNS, type FetchedJob } from '../claim/fetched-job.js';
-import type { Session } from '../driver.js';
-import { KEYS_PER_LIST, selectEach } from '../rows.js';
-import { type LimitRow, LIMITS, JOBS, type WaitListRow, WAIT_LISTS } from '../schema/entities.js';
+import type { Session } from '../../db/driver.js';
+import { KEYS_PER_LIST, selectEach } from '../../db/rows.js';
+import { idIn, NOW, type Sql, sql, variable } from '../../db/sql.js';
+import { FETCHED_COLUMNS, type FetchedJob } from '../jobs/fetched-job.js';
+import { JOBS, type LimitRow, LIMITS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
 import type { Place } from '../schema/job-state.js';
-import { idIn, NOW, type Sql, sql, variable } from '../sql.js';
 import { Limit } from './limit.js';
 import { frontOf, readPlaces, startOf, type WantedFront } from './list-fronts.js';
 import type { OpenedList } from './load-snapshot.js';

@@ -1,9 +1,9 @@
 import { jobBudgetKey } from '../../core/demand.js';
-import type { Session } from '../driver.js';
-import { fieldsOf, parseStored } from '../jobs/stored-json.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { JOB_GROUPS, JOBS, LIMITS } from '../schema/entities.js';
-import { sql } from '../sql.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import type { Store } from '../store.js';
 import { dropLimits } from './limit-rows.js';
 

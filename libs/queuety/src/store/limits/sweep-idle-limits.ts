@@ -1,6 +1,6 @@
-import { deleteRows, KEYS_PER_LIST } from '../rows.js';
+import { deleteRows, KEYS_PER_LIST } from '../../db/rows.js';
+import { NOW, SKIP_LOCKED, sql } from '../../db/sql.js';
 import { LIMITS } from '../schema/entities.js';
-import { NOW, SKIP_LOCKED, sql } from '../sql.js';
 import type { Store } from '../store.js';
 
 /** Drops the rows of keys whose windows have run out. */

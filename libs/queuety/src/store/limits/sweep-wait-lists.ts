@@ -1,6 +1,6 @@
-import { selectEach, deleteRows, KEYS_PER_LIST } from '../rows.js';
+import { deleteRows, KEYS_PER_LIST, selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { JOBS, type ReservationRow, RESERVATIONS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { changeLimits, lockLimits } from './limit-rows.js';

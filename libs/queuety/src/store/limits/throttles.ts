@@ -1,6 +1,6 @@
 import type { Demand } from '../../core/demand.js';
+import { sql } from '../../db/sql.js';
 import { CONTROLS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 import { changeControls, writeControl } from './controls.js';
 import { changeLimits } from './limit-rows.js';

@@ -1,10 +1,10 @@
 import { distinct, groupBy, indexBy } from '../../core/collections.js';
 import { type Demand, UNLIMITED } from '../../core/demand.js';
 import { digest } from '../../core/digest.js';
-import { selectEach, upsertRows } from '../rows.js';
+import { selectEach, upsertRows } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { type ArrivalRow, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
 import { comparePlaces } from '../schema/job-state.js';
-import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { waitListOf } from './candidates.js';
 import type { Limit } from './limit.js';

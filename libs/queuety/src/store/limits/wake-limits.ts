@@ -1,7 +1,7 @@
 import { chunks, distinct } from '../../core/collections.js';
-import { KEYS_PER_LIST, selectEach } from '../rows.js';
+import { KEYS_PER_LIST, selectEach } from '../../db/rows.js';
+import { FOR_UPDATE, NOW, type Sql, sql } from '../../db/sql.js';
 import { LIMITS, RESERVATIONS, WAIT_LISTS } from '../schema/entities.js';
-import { FOR_UPDATE, NOW, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 

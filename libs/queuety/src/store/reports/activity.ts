@@ -1,6 +1,6 @@
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { allOf, columns, sql } from '../../db/sql.js';
 import { type MetricRow, METRICS } from '../schema/entities.js';
-import { allOf, columns, sql } from '../sql.js';
 
 export type Activity = Pick<MetricRow, 'completed' | 'failed' | 'runMicros' | 'waitMs'>;
 

@@ -1,9 +1,9 @@
 import { distinct } from '../../core/collections.js';
 import type { BatchRecord } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { pendingIn } from '../jobs/job-group-counts.js';
-import { type JobGroupRow, JOB_GROUPS, JOBS } from '../schema/entities.js';
-import { NOTHING, raw, sql } from '../sql.js';
+import type { Session } from '../../db/driver.js';
+import { NOTHING, raw, sql } from '../../db/sql.js';
+import { pendingIn } from '../groups/job-group-counts.js';
+import { JOB_GROUPS, type JobGroupRow, JOBS } from '../schema/entities.js';
 
 const MEMBERS_SAMPLED = 200;
 

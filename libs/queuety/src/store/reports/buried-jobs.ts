@@ -1,8 +1,8 @@
 import type { JobFilter } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import { listJobIds } from './list-jobs.js';
 
 export type BuriedJob = Pick<JobRow, 'id' | 'handler' | 'finishedAt'> & { errorGroup: string };

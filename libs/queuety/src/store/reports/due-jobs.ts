@@ -1,8 +1,16 @@
-import type { Session } from '../driver.js';
-import { firstOn } from '../jobs/orders.js';
-import { ARRIVALS, type JobRow, JOBS, LIMITS, ORDERS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
+import type { Session } from '../../db/driver.js';
+import { NOW, type Sql, sql } from '../../db/sql.js';
+import { firstOn } from '../placing/orders.js';
+import {
+  ARRIVALS,
+  type JobRow,
+  JOBS,
+  LIMITS,
+  ORDERS,
+  WAIT_LISTS,
+  type WaitListRow,
+} from '../schema/entities.js';
 import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
-import { NOW, type Sql, sql } from '../sql.js';
 
 /** Each job that is examined costs a row read. The others are taken to have only the limits of their handler. */
 const MOST_EXAMINED = 10_000;
@@ -82,7 +90,9 @@ const keyOf = ({ queue, handler, unresolved, limitKey, units, ceiling }: Group):
   JSON.stringify([queue, handler, unresolved, limitKey, units, ceiling]);
 
 async function readSource(session: Session, { group, from }: Source): Promise<DueJobs[]> {
-  const groups = await session.all<DueJobs>(sql`SELECT ${group}, COUNT(*) AS count FROM ${from} GROUP BY ${group}`);
+  const groups = await session.all<DueJobs>(
+    sql`SELECT ${group}, COUNT(*) AS count FROM ${from} GROUP BY ${group}`,
+  );
   if (groups.length === 0) return [];
   const particular = await session.all<Group & Particulars & { hasExpired: number | null }>(sql`
     SELECT due.*, own.options, own.unique_key, own.expires_at <= ${NOW} AS has_expired

@@ -1,10 +1,10 @@
 import { idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { fieldsOf, parseStored } from '../jobs/stored-json.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { type Sql, sql } from '../../db/sql.js';
 import { type JobRow, JOBS, ORDERS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { type Sql, sql } from '../sql.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 
 /** Each costs a row read. Past this many, the counts are partial. */
 const MOST_COUNTED = 100_000;

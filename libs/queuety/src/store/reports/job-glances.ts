@@ -1,11 +1,11 @@
 import { chunks } from '../../core/collections.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { KEYS_PER_LIST } from '../../db/rows.js';
+import { idIn, join, NOTHING, NOW, type Sql, sql } from '../../db/sql.js';
 import { bytesIn } from '../jobs/job-sizes.js';
 import { REVISION } from '../limits/controls.js';
-import { KEYS_PER_LIST } from '../rows.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { idIn, join, NOTHING, NOW, type Sql, sql } from '../sql.js';
 
 /** Enough of a job to see that it has changed, or to give its result. */
 export type JobGlance = Pick<JobRow, 'id' | 'state' | 'result'> &

@@ -1,7 +1,7 @@
 import { groupBy } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { JOBS, type JobGroupRow, JOB_GROUPS } from '../schema/entities.js';
-import { sql } from '../sql.js';
+import type { Session } from '../../db/driver.js';
+import { sql } from '../../db/sql.js';
+import { JOB_GROUPS, type JobGroupRow, JOBS } from '../schema/entities.js';
 
 /** The job ids of every chain or every batch, by its id. It reads them all, which suits only a test's few. */
 export async function readJobGroupMembers(

@@ -1,15 +1,15 @@
 import type { JobRecord, LogLine, WaitingFor } from '../../core/job-record.js';
 import { decodePayload } from '../../core/payload.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { errorOfDropped, isDropped } from '../jobs/dropped-result.js';
 import { parseErrors } from '../jobs/job-facts.js';
 import { readLogs } from '../jobs/logs.js';
 import { readPayloads, SEPARATE_PAYLOAD } from '../jobs/payloads.js';
-import { fieldsOf, parseStored } from '../jobs/stored-json.js';
-import { selectEach } from '../rows.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { flipPriority, statusOf } from '../schema/job-state.js';
-import { sql } from '../sql.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 
 type Times = 'createdAt' | 'availableAt' | 'startedAt' | 'finishedAt';

@@ -1,9 +1,9 @@
 import type { JobRecord } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { columns, sql } from '../../db/sql.js';
+import { isSuspended } from '../jobs/suspensions.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
-import { columns, sql } from '../sql.js';
-import { isSuspended } from '../steps/suspensions.js';
 import { readValue, toFigures } from './job-records.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 

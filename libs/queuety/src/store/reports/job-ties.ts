@@ -1,7 +1,7 @@
-import type { Session } from '../driver.js';
-import { JOBS, WAIT_LISTS, type JobGroupRow, JOB_GROUPS, ORDERS, WORKERS } from '../schema/entities.js';
+import type { Session } from '../../db/driver.js';
+import { sql } from '../../db/sql.js';
+import { JOB_GROUPS, type JobGroupRow, JOBS, ORDERS, WAIT_LISTS, WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { sql } from '../sql.js';
 
 /** What one job has to do with other jobs, limits and workers. */
 export interface JobTies {

@@ -1,9 +1,9 @@
 import type { JobUpdate } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { columns, sql } from '../../db/sql.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { statusOf } from '../schema/job-state.js';
-import { columns, sql } from '../sql.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 
 /** With the progress as it is stored. */

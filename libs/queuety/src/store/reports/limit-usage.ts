@@ -1,10 +1,10 @@
 import { UNLIMITED } from '../../core/demand.js';
 import type { LimitKind } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { NOW, sql } from '../../db/sql.js';
 import { Limit } from '../limits/limit.js';
-import { type LimitRow, LIMITS, JOBS, WAIT_LISTS } from '../schema/entities.js';
+import { JOBS, type LimitRow, LIMITS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { NOW, sql } from '../sql.js';
 
 export interface LimitUsage {
   limitKey: string;

@@ -1,8 +1,8 @@
 import { idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { type JobSearch, matching } from '../jobs/job-filter.js';
-import { JOBS, JOB_GROUPS } from '../schema/entities.js';
-import { type Sql, sql } from '../sql.js';
+import type { Session } from '../../db/driver.js';
+import { type Sql, sql } from '../../db/sql.js';
+import { type JobSearch, matching } from '../filters/job-filter.js';
+import { JOB_GROUPS, JOBS } from '../schema/entities.js';
 
 const RECENT_IDS = 5000;
 

@@ -1,7 +1,7 @@
-import type { Session } from '../driver.js';
-import { upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { upsertRows } from '../../db/rows.js';
+import { NOW, sql } from '../../db/sql.js';
 import { type MetricRow, METRICS } from '../schema/entities.js';
-import { NOW, sql } from '../sql.js';
 import type { Store } from '../store.js';
 
 export const MINUTE_MS = 60_000;

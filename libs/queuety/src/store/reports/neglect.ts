@@ -1,7 +1,7 @@
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { NOW, sql } from '../../db/sql.js';
 import { JOBS, SCHEDULES } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { NOW, sql } from '../sql.js';
 
 export const OVERDUE_MS = 10_000;
 

@@ -1,8 +1,8 @@
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { NOTHING, NOW, sql } from '../../db/sql.js';
 import { BY_ID_IN_STATE, JOBS } from '../schema/entities.js';
-import { State, RANKS, WAITS_FOR_TIME } from '../schema/job-state.js';
-import { NOTHING, NOW, sql } from '../sql.js';
+import { RANKS, State, WAITS_FOR_TIME } from '../schema/job-state.js';
 
 /** The pending jobs of one queue that are in one state. */
 export interface PendingGroup {

@@ -1,11 +1,11 @@
 import { distinct, groupBy } from '../../core/collections.js';
 import type { JobStatus, QueueStats } from '../../core/job-record.js';
-import type { Session } from '../driver.js';
-import { type JobSearch, matching } from '../jobs/job-filter.js';
+import type { Session } from '../../db/driver.js';
+import { NOTHING, sql } from '../../db/sql.js';
+import { type JobSearch, matching } from '../filters/job-filter.js';
 import { readPaused } from '../limits/controls.js';
 import { JOBS } from '../schema/entities.js';
 import { State, STATES_OF, statusOf } from '../schema/job-state.js';
-import { NOTHING, sql } from '../sql.js';
 import { type PendingGroup, readOldestWaits } from './oldest-waits.js';
 
 export interface QueueCounts extends QueueStats {

@@ -1,16 +1,16 @@
 import { distinct } from '../../core/collections.js';
 import type { DemandKind } from '../../core/demand.js';
 import type { WaitingFor } from '../../core/job-record.js';
-import { serves } from '../claim/scope.js';
-import type { Session } from '../driver.js';
-import { firstOn } from '../jobs/orders.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { NOW, sql } from '../../db/sql.js';
+import { serves } from '../jobs/scope.js';
+import { parseAwaits, reasonOf } from '../jobs/suspensions.js';
 import { readPaused } from '../limits/controls.js';
 import { Limit } from '../limits/limit.js';
-import { selectEach } from '../rows.js';
+import { firstOn } from '../placing/orders.js';
 import { type JobRow, type LimitRow, LIMITS, ORDERS, WAIT_LISTS } from '../schema/entities.js';
 import { isPending, State } from '../schema/job-state.js';
-import { NOW, sql } from '../sql.js';
-import { parseAwaits, reasonOf } from '../steps/suspensions.js';
 import { readPublishedHandlers } from '../workers/published-handlers.js';
 import { readLiveWorkers } from '../workers/roster.js';
 

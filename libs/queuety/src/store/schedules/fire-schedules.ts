@@ -1,10 +1,10 @@
-import type { Session } from '../driver.js';
-import { insertJobs, type NewJob } from '../jobs/insert-jobs.js';
+import type { Session } from '../../db/driver.js';
+import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { isUnderWay } from '../jobs/under-way.js';
+import { insertJobs, type NewJob } from '../placing/insert-jobs.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
 import { hasEnded, isPending } from '../schema/job-state.js';
-import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import type { NextTick } from './save-schedules.js';

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
+import { sql } from '../../db/sql.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Store } from '../store.js';
 
 /** Returns a function that returns the tick that a schedule should wait for at `now`, given the stored one. */

@@ -1,8 +1,8 @@
 import { groupBy } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { deleteRows, upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, upsertRows } from '../../db/rows.js';
+import { FOR_UPDATE, sql } from '../../db/sql.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
-import { FOR_UPDATE, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { readWorkers } from '../workers/roster.js';

@@ -1,7 +1,7 @@
 import { JobStatusException } from '../../core/exceptions.js';
-import { insertJobs, type NewJob } from '../jobs/insert-jobs.js';
+import { FOR_UPDATE, sql } from '../../db/sql.js';
+import { insertJobs, type NewJob } from '../placing/insert-jobs.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
-import { FOR_UPDATE, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { overlaps } from './fire-schedules.js';

@@ -1,9 +1,9 @@
 import type { DemandKind } from '../../core/demand.js';
 import type { Priority } from '../../core/priority.js';
 import type { StepKind } from '../../core/steps.js';
-import { raw, type Sql, sql } from '../sql.js';
+import { raw, type Sql, sql } from '../../db/sql.js';
+import { Table } from '../../db/table.js';
 import type { ManualRetry, State, Unresolved } from './job-state.js';
-import { Table } from './table.js';
 
 // Times are epoch milliseconds by the database's clock. Structured values are JSON text.
 

@@ -1,19 +1,19 @@
 import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { insertRows, TEXT_PER_STATEMENT, upsertRows } from '../../db/rows.js';
+import { type Sql, sql } from '../../db/sql.js';
+import { enqueueChildren } from '../groups/enqueue-job-group.js';
 import { HAS_DROPPED_RESULT, isDropped } from '../jobs/dropped-result.js';
-import { enqueueChildren } from '../jobs/enqueue-job-group.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
+import { isDecided } from '../jobs/suspensions.js';
 import { readJobRecords } from '../reports/job-records.js';
-import { insertRows, TEXT_PER_STATEMENT, upsertRows } from '../rows.js';
 import { type JobGroupRow, type JobRow, JOBS, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { type Sql, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { IN_PARTS, joinResults } from './read-steps.js';
 import { finished, newStep, type Spawn } from './step-writes.js';
-import { isDecided } from './suspensions.js';
 
 const NO_RESULT = encodePayload(undefined, Infinity);
 

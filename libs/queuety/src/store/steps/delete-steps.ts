@@ -1,11 +1,11 @@
 import { chunks, distinct, idsOf } from '../../core/collections.js';
 import { jobBudgetKey } from '../../core/demand.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, KEYS_PER_LIST, selectEach } from '../../db/rows.js';
+import { raw, type Sql, sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { dropLimits } from '../limits/limit-rows.js';
-import { deleteRows, KEYS_PER_LIST, selectEach } from '../rows.js';
 import { EVENTS, JOBS, LOGS, RESULTS, STEPS } from '../schema/entities.js';
-import { raw, type Sql, sql } from '../sql.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 

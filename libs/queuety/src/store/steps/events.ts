@@ -1,12 +1,12 @@
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
+import { deleteRows, insertRows, upsertRows } from '../../db/rows.js';
+import { NOW, sql } from '../../db/sql.js';
 import { readStates } from '../jobs/job-facts.js';
-import { deleteRows, insertRows, upsertRows } from '../rows.js';
+import { askToResume } from '../jobs/suspensions.js';
 import { type EventRow, EVENTS, type StepRow, STEPS } from '../schema/entities.js';
 import { hasEnded, statusOf } from '../schema/job-state.js';
-import { NOW, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { finished, newStep, type Wait } from './step-writes.js';
-import { askToResume } from './suspensions.js';
 
 export type NewEvent = Pick<EventRow, 'jobId' | 'name' | 'payload'>;
 

@@ -1,12 +1,12 @@
 import { distinct, idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach, updateRows } from '../../db/rows.js';
+import { NOTHING, sql } from '../../db/sql.js';
+import { lockJobGroups } from '../groups/job-group-counts.js';
 import { storeCascades } from '../jobs/cascades.js';
 import type { JobFacts } from '../jobs/job-facts.js';
-import { lockJobGroups } from '../jobs/job-group-counts.js';
-import { selectEach, updateRows } from '../rows.js';
 import { JOB_GROUPS, JOBS, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { NOTHING, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 
 /** Whether a step may yet get an outcome. */

@@ -1,8 +1,8 @@
 import { distinct, idsOf } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { selectEach } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { JOB_GROUPS, type JobGroupRow, RESULTS, STEPS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import { measureResults } from './children.js';
 import { IS_CALL } from './read-steps.js';
 

@@ -1,10 +1,10 @@
 import { JobStatusException } from '../../core/exceptions.js';
+import { sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
+import { parseAwaits } from '../jobs/suspensions.js';
 import { STEPS } from '../schema/entities.js';
 import { WAITS_FOR_STEP } from '../schema/job-state.js';
-import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
-import { parseAwaits } from './suspensions.js';
 
 /**
  * Gives a locked, suspended job's next wait a new end, and no wait ends earlier than that. The later waits stay: if a

@@ -1,12 +1,12 @@
 import { groupBy, idsOf } from '../../core/collections.js';
 import type { StepRecord } from '../../core/steps.js';
-import { ownedBy } from '../claim/fetched-job.js';
-import type { Session } from '../driver.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import { ownedBy } from '../jobs/fetched-job.js';
 import type { JobFacts } from '../jobs/job-facts.js';
-import { selectEach } from '../rows.js';
-import { JOBS, type ResultsRow, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
+import { JOBS, RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { sql } from '../sql.js';
 import { PAYLOAD_ROW } from './step-writes.js';
 
 /** Not JSON, so it is no step's outcome. */

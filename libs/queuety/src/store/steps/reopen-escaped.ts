@@ -1,6 +1,6 @@
-import { selectEach } from '../rows.js';
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
 import { type StepRow, STEPS } from '../schema/entities.js';
-import { sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 
 /** For locked jobs that are retried by hand: the steps whose errors have buried them are to run again. */

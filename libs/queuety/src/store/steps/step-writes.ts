@@ -1,6 +1,6 @@
 import type { StepKind } from '../../core/steps.js';
-import type { Fence } from '../claim/fetched-job.js';
-import type { NewJob } from '../jobs/insert-jobs.js';
+import type { Fence } from '../jobs/fetched-job.js';
+import type { NewJob } from '../placing/insert-jobs.js';
 import type { StepRow } from '../schema/entities.js';
 
 /** The row that keeps what a job's schema and pipes first gave. It is no call, and no call can have this name. */

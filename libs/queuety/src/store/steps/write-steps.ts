@@ -1,10 +1,10 @@
 import { ascending, distinct, groupBy, indexBy } from '../../core/collections.js';
-import { type Fence, isStill } from '../claim/fetched-job.js';
-import type { Session } from '../driver.js';
-import { selectEach, upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { selectEach, upsertRows } from '../../db/rows.js';
+import { FOR_UPDATE, idIn, NOTHING, type Sql, sql } from '../../db/sql.js';
+import { type Fence, isStill } from '../jobs/fetched-job.js';
 import { JOBS, type StepRow, STEPS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { FOR_UPDATE, idIn, NOTHING, type Sql, sql } from '../sql.js';
 import type { Transaction } from '../transaction.js';
 import { spawn } from './children.js';
 import { wait } from './events.js';

@@ -1,7 +1,7 @@
-import type { Session } from '../driver.js';
-import { insertRows, updateRows } from '../rows.js';
-import { type HookRow, HOOKS, type JobRow, JOBS, type JobGroupRow } from '../schema/entities.js';
-import { allOf, NOTHING, SKIP_LOCKED, type Sql, sql } from '../sql.js';
+import type { Session } from '../../db/driver.js';
+import { insertRows, updateRows } from '../../db/rows.js';
+import { allOf, NOTHING, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { type HookRow, HOOKS, type JobGroupRow, type JobRow, JOBS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { lockOwnRow } from './roster.js';

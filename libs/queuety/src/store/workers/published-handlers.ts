@@ -1,6 +1,6 @@
 import { indexBy } from '../../core/collections.js';
-import type { Session } from '../driver.js';
-import { upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { upsertRows } from '../../db/rows.js';
 import { type HandlerRow, HANDLERS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 

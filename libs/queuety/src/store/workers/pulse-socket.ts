@@ -1,7 +1,7 @@
 import { Duplex } from 'node:stream';
 import { MessageChannel, Worker as Thread } from 'node:worker_threads';
-import type { RelaySocket } from '../driver.js';
-import { KEEP_ALIVE_MS } from '../server/connection.js';
+import type { RelaySocket } from '../../db/driver.js';
+import { KEEP_ALIVE_MS } from '../../db/server/connection.js';
 import { PULSE_MS } from './roster.js';
 
 /** A proxy or a firewall may close a connection that is never used. */

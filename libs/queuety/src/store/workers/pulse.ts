@@ -1,6 +1,6 @@
 import { endsWithin } from '../../core/alarm.js';
-import type { Relay } from '../driver.js';
-import { CONNECT_TIMEOUT_MS } from '../server/connection.js';
+import type { Relay } from '../../db/driver.js';
+import { CONNECT_TIMEOUT_MS } from '../../db/server/connection.js';
 import type { Store } from '../store.js';
 import { PulseSocket } from './pulse-socket.js';
 import { MOST_PULSES, pulseStatement } from './roster.js';

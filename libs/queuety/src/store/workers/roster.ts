@@ -1,10 +1,10 @@
-import type { Scope } from '../claim/scope.js';
-import type { Session } from '../driver.js';
-import { fieldsOf, parseStored } from '../jobs/stored-json.js';
-import { upsertRows } from '../rows.js';
+import type { Session } from '../../db/driver.js';
+import { upsertRows } from '../../db/rows.js';
+import { FOR_UPDATE, NOTHING, NOW, type Sql, sql, variable } from '../../db/sql.js';
+import type { Scope } from '../jobs/scope.js';
 import { HOOKS, JOBS, REVOCATIONS, type WorkerRow, WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import { FOR_UPDATE, NOTHING, NOW, type Sql, sql, variable } from '../sql.js';
+import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import type { Store } from '../store.js';
 
 export interface WorkerProfile extends Scope {

@@ -1,5 +1,5 @@
 import { DatabaseException, InvalidInputException } from '../../core/exceptions.js';
-import type { Driver } from '../../store/driver.js';
+import type { Driver } from '../../db/driver.js';
 import type { AdapterCaller } from './caller.js';
 import type { TransactionAdapter } from './transaction-adapter.js';
 
@@ -13,7 +13,8 @@ const ENDED =
 
 export const transactionEnded = (): InvalidInputException => new InvalidInputException(ENDED);
 
-export const isTransactionEnded = (error: unknown): boolean => (error as Error | undefined)?.message === ENDED;
+export const isTransactionEnded = (error: unknown): boolean =>
+  (error as Error | undefined)?.message === ENDED;
 
 export function otherDatabase({ description }: Driver, given = 'client'): InvalidInputException {
   return new InvalidInputException(

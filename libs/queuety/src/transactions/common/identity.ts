@@ -1,6 +1,6 @@
-import type { Driver, Work } from '../../store/driver.js';
+import type { Driver, Work } from '../../db/driver.js';
+import { type Sql, sql } from '../../db/sql.js';
 import { CONTROL } from '../../store/schema/entities.js';
-import { type Sql, sql } from '../../store/sql.js';
 
 /** Two sessions are on one database if they give the same answer. A copy has the same installation, so the name counts too. */
 const identityBy = (databaseName: Sql): Sql =>

@@ -1,7 +1,7 @@
-import type { NewJob } from '../../store/jobs/insert-jobs.js';
+import type { Driver } from '../../db/driver.js';
+import type { NewJob } from '../../store/placing/insert-jobs.js';
 import type { Store } from '../../store/store.js';
 import type { Transaction } from '../../store/transaction.js';
-import type { Driver } from '../../store/driver.js';
 
 /** A dispatch, or the record of a step, as its transaction sees it. */
 export interface Member {

@@ -1,11 +1,11 @@
-import { isPlain } from '../../store/jobs/enqueue.js';
-import { bareRowsOf, needsRowsBeside, type NewJob, statementsOf } from '../../store/jobs/insert-jobs.js';
+import { insertStatement, type Values } from '../../db/rows.js';
+import type { Sql } from '../../db/sql.js';
 import { isLarge } from '../../store/jobs/payloads.js';
-import { expiryOf, orderOf } from '../../store/jobs/stored-options.js';
-import { insertStatement, type Values } from '../../store/rows.js';
+import { isPlain } from '../../store/lifecycle/enqueue.js';
+import { bareRowsOf, needsRowsBeside, type NewJob, statementsOf } from '../../store/placing/insert-jobs.js';
 import { ARRIVALS, type JobRow } from '../../store/schema/entities.js';
 import { Unresolved } from '../../store/schema/job-state.js';
-import type { Sql } from '../../store/sql.js';
+import { expiryOf, orderOf } from '../../store/schema/stored-options.js';
 
 /** A dispatch that needs no answer from the server before it writes, and so can be queued ahead of the app's COMMIT. */
 export interface SingleInsert {
@@ -15,7 +15,8 @@ export interface SingleInsert {
 }
 
 export function singleInsertOf(jobs: readonly NewJob[]): SingleInsert | undefined {
-  if (!jobs.every((job) => isPlain(job) && !isLarge(job)) || statementsOf(jobs).length !== 1) return undefined;
+  if (!jobs.every((job) => isPlain(job) && !isLarge(job)) || statementsOf(jobs).length !== 1)
+    return undefined;
   const waitList = jobs.map(orderOf).find(Boolean);
   if (waitList && jobs.length > 1) return undefined;
   const rows = bareRowsOf(jobs.map(leaveToWorker));

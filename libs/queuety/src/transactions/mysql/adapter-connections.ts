@@ -1,10 +1,10 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { Driver, Work } from '../../store/driver.js';
-import type { MysqlReply } from '../../store/mysql/mysql-connection.js';
-import { hexLiteral } from '../../store/mysql/mysql-dialect.js';
-import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
-import type { Link } from '../../store/mysql/mysql-session.js';
-import { deleteRows } from '../../store/rows.js';
+import type { Driver, Work } from '../../db/driver.js';
+import type { MysqlReply } from '../../db/mysql/mysql-connection.js';
+import { hexLiteral } from '../../db/mysql/mysql-dialect.js';
+import { fromMysqlError } from '../../db/mysql/mysql-errors.js';
+import type { Link } from '../../db/mysql/mysql-session.js';
+import { deleteRows } from '../../db/rows.js';
 import {
   checkStillOpen,
   fromAdapterError,

@@ -1,10 +1,10 @@
+import type { Driver } from '../../db/driver.js';
+import { type Link, MysqlSession } from '../../db/mysql/mysql-session.js';
+import { insertStatement, updateRows, type Values } from '../../db/rows.js';
+import { NOW, raw, sql } from '../../db/sql.js';
+import type { Table } from '../../db/table.js';
 import { LEASE_MS } from '../../store/claim/leases.js';
-import type { Driver } from '../../store/driver.js';
-import { type Link, MysqlSession } from '../../store/mysql/mysql-session.js';
-import { insertStatement, updateRows, type Values } from '../../store/rows.js';
 import { JOBS } from '../../store/schema/entities.js';
-import type { Table } from '../../store/schema/table.js';
-import { NOW, raw, sql } from '../../store/sql.js';
 
 const IDLE_SECONDS = 600;
 

@@ -1,5 +1,5 @@
+import { propertyName } from '../../db/sql.js';
 import { TABLES } from '../../store/schema/entities.js';
-import { propertyName } from '../../store/sql.js';
 import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
 export const READ_ONLY = 1792;
@@ -19,9 +19,12 @@ const TEXT_COLUMNS = new Set(
  * and does not touch a transaction that is open. All statements are issued at once, so nothing comes between them.
  */
 export async function writeInside(adapter: TransactionAdapter, writes: string[]): Promise<number[]> {
-  const run = (statements: string[]): Promise<number[]> => Promise.all(statements.map((each) => adapter.run(each, [])));
+  const run = (statements: string[]): Promise<number[]> =>
+    Promise.all(statements.map((each) => adapter.run(each, [])));
   if (!adapter.identify) return run(writes);
-  return (await run(['SET SESSION TRANSACTION READ ONLY', ...writes, 'SET SESSION TRANSACTION READ WRITE'])).slice(1, -1);
+  return (
+    await run(['SET SESSION TRANSACTION READ ONLY', ...writes, 'SET SESSION TRANSACTION READ WRITE'])
+  ).slice(1, -1);
 }
 
 /** Clients give text as strings or bytes, and integers as numbers, bigints, decimals, strings or bytes. */

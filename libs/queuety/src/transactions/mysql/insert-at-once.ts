@@ -1,11 +1,11 @@
 import type { DatabaseException } from '../../core/exceptions.js';
-import type { Driver } from '../../store/driver.js';
-import { hexLiteral } from '../../store/mysql/mysql-dialect.js';
-import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
-import type { Link } from '../../store/mysql/mysql-session.js';
-import { insertStatement } from '../../store/rows.js';
+import type { Driver } from '../../db/driver.js';
+import { hexLiteral } from '../../db/mysql/mysql-dialect.js';
+import { fromMysqlError } from '../../db/mysql/mysql-errors.js';
+import type { Link } from '../../db/mysql/mysql-session.js';
+import { insertStatement } from '../../db/rows.js';
+import { type Sql, sql } from '../../db/sql.js';
 import { JOBS } from '../../store/schema/entities.js';
-import { type Sql, sql } from '../../store/sql.js';
 import { fromAdapterError, otherDatabase, transactionEnded } from '../common/adapter-errors.js';
 import { KnownIdentity, MYSQL_IDENTITY } from '../common/identity.js';
 import type { SingleInsert } from '../common/single-insert.js';
@@ -60,7 +60,8 @@ export class InsertsAtOnce {
     spell: (statement: Sql) => string,
   ): Promise<number[]> {
     const [, writes, ids] = await replies;
-    if (ids.status === 'rejected') throw await this.explain(adapter, writes.status === 'rejected' ? writes.reason : ids.reason);
+    if (ids.status === 'rejected')
+      throw await this.explain(adapter, writes.status === 'rejected' ? writes.reason : ids.reason);
     const { id, step } = toRow(ids.value[0]!) as { id: number | null; step: number };
     // The ids of one INSERT are evenly spaced.
     if (writes.status === 'fulfilled') return Array.from({ length: count }, (_, at) => id! + at * step);

@@ -1,6 +1,6 @@
 import type { PoolConnection } from 'mysql2';
-import { PLAIN_ROWS, send } from '../../store/mysql/mysql-connection.js';
-import type { Reply } from '../../store/server/pipelined-session.js';
+import { PLAIN_ROWS, send } from '../../db/mysql/mysql-connection.js';
+import type { Reply } from '../../db/server/pipelined-session.js';
 import type { TransactionAdapter } from '../common/transaction-adapter.js';
 
 type Statements = Pick<TransactionAdapter, 'all' | 'run' | 'identify' | 'engine'>;

@@ -1,5 +1,5 @@
-import type { Driver } from '../../store/driver.js';
-import { sql } from '../../store/sql.js';
+import type { Driver } from '../../db/driver.js';
+import { sql } from '../../db/sql.js';
 
 // Under this setting, MariaDB's default from 11.6 on, locking a key that has changed since the caller's snapshot
 // would roll back the caller's whole transaction.

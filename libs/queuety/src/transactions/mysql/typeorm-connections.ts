@@ -1,11 +1,11 @@
 import type { PoolConnection } from 'mysql2';
 import type { QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
-import type { Driver, Session } from '../../store/driver.js';
-import { isMysql2, PLAIN_ROWS, send } from '../../store/mysql/mysql-connection.js';
-import { fromMysqlError } from '../../store/mysql/mysql-errors.js';
-import { type Link, MysqlSession } from '../../store/mysql/mysql-session.js';
-import { sql } from '../../store/sql.js';
+import type { Driver, Session } from '../../db/driver.js';
+import { isMysql2, PLAIN_ROWS, send } from '../../db/mysql/mysql-connection.js';
+import { fromMysqlError } from '../../db/mysql/mysql-errors.js';
+import { type Link, MysqlSession } from '../../db/mysql/mysql-session.js';
+import { sql } from '../../db/sql.js';
 import { otherDatabase } from '../common/adapter-errors.js';
 import type { TypeOrmCaller } from '../common/caller.js';
 import { identifyMysql } from '../common/identity.js';

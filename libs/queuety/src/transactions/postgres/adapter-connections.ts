@@ -1,11 +1,11 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { Driver, Work } from '../../store/driver.js';
-import { escapeNul, type Statement, unescapeNul } from '../../store/postgres/pipeline.js';
-import { fromPostgresError } from '../../store/postgres/postgres-errors.js';
-import { PostgresSession } from '../../store/postgres/postgres-session.js';
+import type { Driver, Work } from '../../db/driver.js';
+import { escapeNul, type Statement, unescapeNul } from '../../db/postgres/pipeline.js';
+import { fromPostgresError } from '../../db/postgres/postgres-errors.js';
+import { PostgresSession } from '../../db/postgres/postgres-session.js';
+import type { Reply } from '../../db/server/pipelined-session.js';
+import { propertyName, type Spelling } from '../../db/sql.js';
 import { CONTROL } from '../../store/schema/entities.js';
-import type { Reply } from '../../store/server/pipelined-session.js';
-import { propertyName, type Spelling } from '../../store/sql.js';
 import {
   checkStillOpen,
   fromAdapterError,

@@ -1,10 +1,10 @@
 import { DatabaseException } from '../../core/exceptions.js';
-import type { Driver } from '../../store/driver.js';
-import { escapeNul } from '../../store/postgres/pipeline.js';
-import { fromPostgresError } from '../../store/postgres/postgres-errors.js';
-import { insertStatement } from '../../store/rows.js';
+import type { Driver } from '../../db/driver.js';
+import { escapeNul } from '../../db/postgres/pipeline.js';
+import { fromPostgresError } from '../../db/postgres/postgres-errors.js';
+import { insertStatement } from '../../db/rows.js';
+import { NOTHING, type Spelling, sql } from '../../db/sql.js';
 import { JOBS } from '../../store/schema/entities.js';
-import { NOTHING, type Spelling, sql } from '../../store/sql.js';
 import { fromAdapterError, otherDatabase, transactionEnded } from '../common/adapter-errors.js';
 import { KnownIdentity, POSTGRES_IDENTITY } from '../common/identity.js';
 import type { SingleInsert } from '../common/single-insert.js';
@@ -28,7 +28,11 @@ export class InsertsAtOnce {
     this.identity = new KnownIdentity(own, POSTGRES_IDENTITY);
   }
 
-  async insert(adapter: TransactionAdapter, { rows, arrival }: SingleInsert, isIdentified: boolean): Promise<number[]> {
+  async insert(
+    adapter: TransactionAdapter,
+    { rows, arrival }: SingleInsert,
+    isIdentified: boolean,
+  ): Promise<number[]> {
     if (adapter.engine === 'mysql') throw otherDatabase(this.own);
     const pool = adapter.pool ?? adapter.client;
     // On another database the INSERT fails, which would abort the app's transaction. Rolling back to this savepoint
@@ -36,7 +40,10 @@ export class InsertsAtOnce {
     const hasSavepoint = !isIdentified && !this.provenPools.has(pool);
     // The first statement, like `identify`, gives an open transaction an id. An INSERT that comes after the COMMIT or
     // ROLLBACK starts without an id, and fails. The two go as one, because pg warns if two statements wait in its queue.
-    const opening = [hasSavepoint && 'SAVEPOINT queuety', adapter.identify && !isIdentified && 'SELECT pg_current_xact_id()']
+    const opening = [
+      hasSavepoint && 'SAVEPOINT queuety',
+      adapter.identify && !isIdentified && 'SELECT pg_current_xact_id()',
+    ]
       .filter(Boolean)
       .join('; ');
     if (opening) adapter.run(opening, []).catch(() => undefined);
@@ -45,10 +52,12 @@ export class InsertsAtOnce {
     const text = sql`
       WITH added AS (${insertStatement(JOBS, rows)} RETURNING id)
       ${arrival ? sql`, arrival AS (${arrival(sql`(SELECT id FROM added)`)})` : NOTHING}
-      SELECT id::text AS cell FROM added ORDER BY added.id LIMIT ${rows.length} / ${isOpen} * ${this.identity.guard!}`.spell({
-      ...this.spelling(),
-      text: (value) => `$${values.push(escapeNul(value))}::text`,
-    });
+      SELECT id::text AS cell FROM added ORDER BY added.id LIMIT ${rows.length} / ${isOpen} * ${this.identity.guard!}`.spell(
+      {
+        ...this.spelling(),
+        text: (value) => `$${values.push(escapeNul(value))}::text`,
+      },
+    );
     try {
       const added = await adapter.all(text, values);
       this.provenPools.add(pool);

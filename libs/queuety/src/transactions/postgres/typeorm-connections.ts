@@ -1,11 +1,11 @@
 import type { ClientBase } from 'pg';
 import type { QueryRunner } from 'typeorm';
 import { DatabaseException, InvalidInputException, MissingTableException } from '../../core/exceptions.js';
-import type { Driver, Work } from '../../store/driver.js';
-import { sendPipeline } from '../../store/postgres/pipeline.js';
-import { fromPostgresError, SERIALIZATION_FAILURE } from '../../store/postgres/postgres-errors.js';
-import { PostgresSession } from '../../store/postgres/postgres-session.js';
-import { type Spelling, sql } from '../../store/sql.js';
+import type { Driver, Work } from '../../db/driver.js';
+import { sendPipeline } from '../../db/postgres/pipeline.js';
+import { fromPostgresError, SERIALIZATION_FAILURE } from '../../db/postgres/postgres-errors.js';
+import { PostgresSession } from '../../db/postgres/postgres-session.js';
+import { type Spelling, sql } from '../../db/sql.js';
 import { otherDatabase } from '../common/adapter-errors.js';
 import type { TypeOrmCaller } from '../common/caller.js';
 import { identifyPostgres } from '../common/identity.js';

@@ -1,7 +1,7 @@
 import { digest } from '../../core/digest.js';
-import { Duty } from '../../store/duties.js';
 import type { Store } from '../../store/store.js';
-import type { Routine } from '../routine.js';
+import { Duty } from '../../store/workers/duties.js';
+import type { Routine } from '../common/routine.js';
 
 const LEASE_MS = 2500;
 export const RENEW_MS = 1000;

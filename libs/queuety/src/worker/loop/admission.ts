@@ -1,12 +1,12 @@
 import { distinct } from '../../core/collections.js';
 import { poolOf } from '../../core/concurrency.js';
-import type { Scope } from '../../store/claim/scope.js';
-import type { AdmissionRequest, Offer } from '../../store/limits/admit.js';
+import type { AdmissionRequest, Offer } from '../../store/claim/admit.js';
+import type { Scope } from '../../store/jobs/scope.js';
 import type { Capacity } from '../../store/limits/candidates.js';
 import { isMutex } from '../../store/limits/wait-list.js';
 import { State } from '../../store/schema/job-state.js';
-import type { Room } from '../capacity.js';
-import type { PlannedJob } from '../run/job-plan.js';
+import type { PlannedJob } from '../call/job-plan.js';
+import type { Room } from '../run/capacity.js';
 import type { ClaimTerms, Taken } from './claim-jobs.js';
 import { LookBack } from './look-back.js';
 import { offersOf } from './offers.js';

@@ -3,9 +3,7 @@ import { distinct } from '../../core/collections.js';
 import { poolOf } from '../../core/concurrency.js';
 import { isOccupying } from '../../core/demand.js';
 import { completeAndClaim, type PlainJobs } from '../../store/claim/complete-and-claim.js';
-import type { Fence, FetchedJob } from '../../store/claim/fetched-job.js';
 import { SERVER_STATE, type ServerState } from '../../store/claim/poll.js';
-import { inScope, type Scope } from '../../store/claim/scope.js';
 import {
   type Completion,
   hasNoEffects,
@@ -13,12 +11,14 @@ import {
   NO_REPORTS,
   type Reports,
 } from '../../store/claim/settle.js';
-import type { QueueRead } from '../../store/driver.js';
+import type { QueueRead } from '../../store/engines/statements.js';
+import type { Fence, FetchedJob } from '../../store/jobs/fetched-job.js';
+import { inScope, type Scope } from '../../store/jobs/scope.js';
 import type { QueueOrder } from '../../store/limits/candidates.js';
 import { permitsOf } from '../../store/limits/permits.js';
 import { type Fronts, openLimitStatements, readFronts } from '../../store/limits/read-wait-lists.js';
 import type { LimitRow } from '../../store/schema/entities.js';
-import type { Room } from '../capacity.js';
+import type { Room } from '../run/capacity.js';
 import type { Parts } from './parts.js';
 
 /** Larger results would make a claim's request too large to arrive in one piece. */

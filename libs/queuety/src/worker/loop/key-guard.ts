@@ -1,9 +1,9 @@
 import { performance } from 'node:perf_hooks';
 import { idsOf } from '../../core/collections.js';
-import type { Fence, FetchedJob } from '../../store/claim/fetched-job.js';
 import { leaseHeld, markHeldSuspects, setPlanLosses } from '../../store/claim/leases.js';
+import type { Fence, FetchedJob } from '../../store/jobs/fetched-job.js';
 import { State } from '../../store/schema/job-state.js';
-import type { Runtime } from '../runtime.js';
+import type { Runtime } from '../common/runtime.js';
 
 /** After this long the other jobs are left out, so that a slow key function holds up one step and no more. */
 const PATIENCE_MS = 200;

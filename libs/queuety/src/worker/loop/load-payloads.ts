@@ -1,9 +1,9 @@
 import { idsOf } from '../../core/collections.js';
 import { firstPayloadOf } from '../../handlers/first-payload.js';
-import type { FetchedJob } from '../../store/claim/fetched-job.js';
+import type { FetchedJob } from '../../store/jobs/fetched-job.js';
 import { readPayloads } from '../../store/jobs/payloads.js';
 import { readFirstPayloads } from '../../store/steps/read-steps.js';
-import type { Runtime } from '../runtime.js';
+import type { Runtime } from '../common/runtime.js';
 
 /** Reads the large payloads of as many of the jobs as fit in `bytes`, and returns those jobs. The first always fits. */
 export async function withPayloads(

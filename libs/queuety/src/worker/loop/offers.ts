@@ -1,9 +1,9 @@
+import type { Offer } from '../../store/claim/admit.js';
 import { isUnderWay } from '../../store/jobs/under-way.js';
-import type { Offer } from '../../store/limits/admit.js';
 import { turnDemand } from '../../store/limits/turns.js';
 import { ManualRetry, State } from '../../store/schema/job-state.js';
-import type { PlannedJob } from '../run/job-plan.js';
-import { mustRunAlone } from '../suspects.js';
+import type { PlannedJob } from '../call/job-plan.js';
+import { mustRunAlone } from '../run/suspects.js';
 
 /** The number of the attempt that the job is claimed for. */
 const attemptOf = ({ job }: PlannedJob): number =>

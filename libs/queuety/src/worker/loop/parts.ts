@@ -1,7 +1,7 @@
-import type { Executor } from '../executor.js';
-import type { HookRunner } from '../hook-runner.js';
+import type { Runtime } from '../common/runtime.js';
 import type { Poller } from '../pacing/poller.js';
-import type { Runtime } from '../runtime.js';
+import type { Executor } from '../run/executor.js';
+import type { HookRunner } from '../run/hook-runner.js';
 import type { KeyGuard } from './key-guard.js';
 import type { Planner } from './planner.js';
 

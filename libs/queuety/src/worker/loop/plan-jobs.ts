@@ -1,5 +1,5 @@
 import { inQueueOrder } from '../../store/limits/candidates.js';
-import type { PlannedJob } from '../run/job-plan.js';
+import type { PlannedJob } from '../call/job-plan.js';
 import type { ClaimTerms, Taken } from './claim-jobs.js';
 import { addFirstPayloads, withPayloads } from './load-payloads.js';
 import type { Parts } from './parts.js';

@@ -1,9 +1,9 @@
-import type { Fence } from '../../store/claim/fetched-job.js';
-import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
+import type { Admission, AdmissionRequest } from '../../store/claim/admit.js';
 import type { Reports } from '../../store/claim/settle.js';
+import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
 import { checkClaims, returnUnknownClaims } from '../../store/claim/unknown-claims.js';
-import { mayBury } from '../../store/jobs/end-attempts.js';
-import type { Admission, AdmissionRequest } from '../../store/limits/admit.js';
+import type { Fence } from '../../store/jobs/fetched-job.js';
+import { mayBury } from '../../store/lifecycle/end-attempts.js';
 import type { Parts } from './parts.js';
 import { mayBlameOneReport, sendApart } from './send-apart.js';
 

@@ -1,5 +1,5 @@
-import type { Fence } from '../../store/claim/fetched-job.js';
 import { leaseIncoming, placeIncoming } from '../../store/claim/incoming.js';
+import type { Fence } from '../../store/jobs/fetched-job.js';
 import { withPayloads } from './load-payloads.js';
 import type { Parts } from './parts.js';
 import { leaveUnresolved, resolveStored } from './resolve-stored.js';

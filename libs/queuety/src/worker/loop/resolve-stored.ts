@@ -5,10 +5,10 @@ import type { Definition } from '../../handlers/definition.js';
 import { encodeOptions, refuseAncestorsOrder, resolveJob } from '../../handlers/resolve-job.js';
 import type { SettingSources } from '../../handlers/resolve-settings.js';
 import { hasOwnLimits } from '../../limits/job-limits.js';
-import type { FetchedJob } from '../../store/claim/fetched-job.js';
 import type { Resolution } from '../../store/claim/incoming.js';
-import { decodeOptions } from '../../store/jobs/stored-options.js';
+import type { FetchedJob } from '../../store/jobs/fetched-job.js';
 import { Unresolved } from '../../store/schema/job-state.js';
+import { decodeOptions } from '../../store/schema/stored-options.js';
 
 /** What a stored job's settings come from, in a worker that has its handler. */
 export function sourcesOf(

@@ -1,12 +1,12 @@
 import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
 import { describeThrown, summarize } from '../../core/job-error.js';
 import { printable } from '../../core/printable.js';
-import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
 import { buryUnread, NO_REPORTS, type Reports, type Settlement } from '../../store/claim/settle.js';
+import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
 import { droppedBecause, isDropped } from '../../store/jobs/dropped-result.js';
 import type { HookOwner } from '../../store/workers/hooks.js';
 import { Evicted } from '../../store/workers/roster.js';
-import type { Runtime } from '../runtime.js';
+import type { Runtime } from '../common/runtime.js';
 
 const REFUSED = droppedBecause("The database refused it. The worker's log has the database's error.");
 

@@ -1,13 +1,13 @@
 import { groupBy, indexBy } from '../../core/collections.js';
 import { poolOf } from '../../core/concurrency.js';
-import { asClaimed, type FetchedJob } from '../../store/claim/fetched-job.js';
-import type { Admission } from '../../store/limits/admit.js';
+import type { Admission } from '../../store/claim/admit.js';
+import { asClaimed, type FetchedJob } from '../../store/jobs/fetched-job.js';
 import { inQueueOrder } from '../../store/limits/candidates.js';
 import { changedKeys, type Controls } from '../../store/limits/controls.js';
 import { State } from '../../store/schema/job-state.js';
 import type { ReadyJob } from '../../store/transaction.js';
-import type { Claim, PlannedJob } from '../run/job-plan.js';
-import type { SlotPool } from '../slots.js';
+import type { Claim, PlannedJob } from '../call/job-plan.js';
+import type { SlotPool } from '../run/slots.js';
 import type { ClaimTerms, Taken } from './claim-jobs.js';
 import type { Parts } from './parts.js';
 

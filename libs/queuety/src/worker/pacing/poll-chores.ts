@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { Poll } from '../../store/claim/poll.js';
-import { takeArrivals } from '../../store/jobs/arrivals.js';
-import { expireJobs, EXPIRIES_AT_ONCE } from '../../store/jobs/expire-jobs.js';
+import { takeArrivals } from '../../store/lifecycle/arrivals.js';
+import { expireJobs, EXPIRIES_AT_ONCE } from '../../store/lifecycle/expire-jobs.js';
 import type { Store } from '../../store/store.js';
 
 /** Every job with a deadline leaves an entry, also one that has run. So they are dealt with some at a time. */

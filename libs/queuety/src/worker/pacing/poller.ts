@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../core/digest.js';
+import type { Session } from '../../db/driver.js';
 import {
   hasWaitingWork,
   type NewestJob,
@@ -9,10 +10,9 @@ import {
   pollStatement,
   type ServerState,
 } from '../../store/claim/poll.js';
-import { type Scope, servesQueue, type WorkerScope } from '../../store/claim/scope.js';
-import type { Session } from '../../store/driver.js';
-import { DueBacklog } from '../../store/jobs/due-backlog.js';
-import { promoteDue } from '../../store/jobs/promote-due.js';
+import { type Scope, servesQueue, type WorkerScope } from '../../store/jobs/scope.js';
+import { DueBacklog } from '../../store/lifecycle/due-backlog.js';
+import { promoteDue } from '../../store/lifecycle/promote-due.js';
 import {
   type Controls,
   readControls,
@@ -23,6 +23,7 @@ import { wakeAllLimits } from '../../store/limits/wake-limits.js';
 import { isPending, State } from '../../store/schema/job-state.js';
 import type { Store } from '../../store/store.js';
 import type { HookTargets } from '../../store/workers/hooks.js';
+import { LeasedTurns } from '../../store/workers/leased-turns.js';
 import { type Service, serviceName } from '../chores/chore-duty.js';
 import { QueueFinder } from './find-queues.js';
 import { LoopLoad } from './loop-load.js';
@@ -102,7 +103,8 @@ export class Poller {
    */
   watch(worker: WorkerScope | undefined): void {
     this.turn ??= new WatchTurn(
-      async () => (await this.store.driver()).watchTurns?.(),
+      async () =>
+        (await this.store.driver()).watchTurns?.((run, handOvers) => new LeasedTurns(run, handOvers)),
       (isHandOver) => {
         // A watcher usually hands over because jobs keep coming.
         if (isHandOver) this.timing.noteWork();

@@ -1,6 +1,6 @@
 import { distinct, groupBy } from '../../core/collections.js';
-import { covers, type Scope, servesQueue } from '../../store/claim/scope.js';
-import type { QueueRead } from '../../store/driver.js';
+import type { QueueRead } from '../../store/engines/statements.js';
+import { covers, type Scope, servesQueue } from '../../store/jobs/scope.js';
 import { type Place, RANKS } from '../../store/schema/job-state.js';
 
 type QueuedJob = Place & { queue: string };

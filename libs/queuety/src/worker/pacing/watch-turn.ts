@@ -1,6 +1,6 @@
 import { Alarm } from '../../core/alarm.js';
-import type { Turn, WatchTurns } from '../../store/driver.js';
-import type { Sql } from '../../store/sql.js';
+import type { Turn, WatchTurns } from '../../db/driver.js';
+import type { Sql } from '../../db/sql.js';
 
 const AFTER_FAILURE_MS = 1000;
 

@@ -1,0 +1,38 @@
+import { CommanderError } from 'commander';
+import type { Check } from '../../core/checks.js';
+import { describeThrown } from '../../core/job-error.js';
+
+/** The command line itself is wrong, whatever the database holds. */
+export class UsageError extends Error {}
+
+/** Makes a check into the parser of a flag or an argument. */
+export function parser<T>(check: Check<T>, label: string): (text: string) => T {
+  return (text) => asUsage(() => check(text, label));
+}
+
+export function asUsage<T>(read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new UsageError(describeThrown(error).message);
+  }
+}
+
+/** A mistyped command line is quoted back, and may hold a payload or a password. The word itself is advice. */
+export function withoutSecrets(message: string): string {
+  return message
+    .replace(/(unknown option '[^=]*)=.*'/s, "$1'")
+    .replace(/(:\/\/?[^\s:/]*:)(?!password@)\S*@/g, '$1***@');
+}
+
+/** Gives nothing for an error that the argument parser has already reported. */
+export function explain(error: unknown): string | undefined {
+  if (error instanceof CommanderError) return undefined;
+  const { message, stack } = describeThrown(error);
+  return withoutSecrets(`error: ${(process.env.QUEUETY_DEBUG && stack) || message}`);
+}
+
+export function exitCodeOf(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+  return error instanceof UsageError ? 2 : 1;
+}

@@ -1,0 +1,87 @@
+import { existsSync } from 'node:fs';
+import type { Command } from 'commander';
+import { endsWithin } from '../../core/alarm.js';
+import type { Engine } from '../../nest/engine.js';
+import type { QueuetyOptions } from '../../nest/queuety-options.js';
+import { checkDatabase, FALLBACK_FILE, FALLBACK_URL } from '../../store/database-target.js';
+import { bareEngine, bootApp, type Source } from './boot.js';
+import { parser, UsageError } from './failures.js';
+import { toJson } from './format.js';
+import { note, print, reserveStdout } from './terminal.js';
+
+export interface GlobalFlags {
+  database?: string;
+  module?: string;
+  tablePrefix?: string;
+  schema?: string;
+  json?: boolean;
+}
+
+/** What a command has to say, to a script and to a person. */
+export interface Answer {
+  json: unknown;
+  text: () => string;
+}
+
+const CLOSING_MS = 10_000;
+
+export function sourceOf(command: Command, overrides: QueuetyOptions = {}): Source {
+  const { module, tablePrefix, schema, ...flags } = command.optsWithGlobals<GlobalFlags>();
+  const database = flags.database ?? (module === undefined ? databaseAtHand() : undefined);
+  const given = Object.entries({ database, tablePrefix, schema }).filter(([, value]) => value !== undefined);
+  return { module, options: { ...Object.fromEntries(given), ...overrides } };
+}
+
+function databaseAtHand(): string {
+  const url = process.env.QUEUETY_DATABASE_URL?.trim();
+  if (url) {
+    parser(checkDatabase, 'QUEUETY_DATABASE_URL')(url);
+    return url;
+  }
+  if (!existsSync(FALLBACK_FILE)) {
+    throw new UsageError('Name the queue with --database URL, QUEUETY_DATABASE_URL or --module FILE.');
+  }
+  note(`No database was named, so this is ${FALLBACK_FILE} in the working directory.`);
+  return FALLBACK_URL;
+}
+
+export function say(command: Command, { json, text }: Answer): Promise<void> {
+  return print(command.optsWithGlobals<GlobalFlags>().json ? toJson(json) : text());
+}
+
+/** Runs a command that needs only the database. Unless `migrate` is set, it creates no file and no table. */
+export async function withEngine(
+  command: Command,
+  work: (engine: Engine) => Promise<Answer | void>,
+  { migrate = false } = {},
+): Promise<void> {
+  const source = sourceOf(command, { migrate });
+  reserveStdout();
+  const engine = await bareEngine(source);
+  try {
+    const answer = await work(engine);
+    if (answer) await say(command, answer);
+  } finally {
+    await endsWithin(CLOSING_MS, engine.close());
+  }
+}
+
+/** Runs a command that needs the handlers' config, in the booted app. */
+export async function withApp(command: Command, work: (engine: Engine) => Promise<Answer>): Promise<void> {
+  const source = sourceOf(command);
+  reserveStdout();
+  const { app, engine } = await bootApp(source);
+  try {
+    await say(command, await work(engine));
+  } finally {
+    // The work is done by now. Reporting a failure would have a script do it again.
+    await endsWithin(
+      CLOSING_MS,
+      app.close().catch(() => note('warning: A shutdown hook of the app failed.')),
+    );
+  }
+}
+
+export async function databaseOf(engine: Engine): Promise<string> {
+  return (await engine.store.driver()).description;
+}

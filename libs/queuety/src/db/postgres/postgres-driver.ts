@@ -1,0 +1,174 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Clock } from '../../core/clock.js';
+import { digest } from '../../core/digest.js';
+import { hasFault } from '../../core/exceptions.js';
+import type {
+  Dialect,
+  Driver,
+  Presence,
+  Relay,
+  RelaySocket,
+  ServerLink,
+  TransactionOptions,
+  TurnsByLease,
+  WatchTurns,
+  Work,
+} from '../driver.js';
+import { Pool, poolLimits } from '../server/pool.js';
+import { Presences } from '../server/presences.js';
+import type { ServerOptions } from '../server/server-options.js';
+import { raw, spellingOf, type Sql, sql } from '../sql.js';
+import { LOCAL_SETTINGS, localSettings } from './local-settings.js';
+import type { Statement } from './pipeline.js';
+import { PostgresChannel } from './postgres-channel.js';
+import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
+import { postgresDialect } from './postgres-dialect.js';
+import { advisoryLocks, findUnlocked, FIRST_KEY, lockKeysOf } from './postgres-locks.js';
+import { PostgresSession } from './postgres-session.js';
+import { readServerFacts, type ServerFacts } from './server-facts.js';
+
+const MIGRATION_PAUSE_MS = 1000;
+const CLAIM_IDLE_SECONDS = 5;
+
+export class PostgresDriver implements Driver {
+  readonly dialect: Dialect;
+  readonly description: string;
+  /** A message holds up to 1 GiB, and a string in Node half as much. */
+  readonly maxTextBytes = 2 ** 28;
+  readonly channel: PostgresChannel;
+  private readonly lockKey: (workerId: number) => number;
+  private readonly presences: Presences<PostgresConnection>;
+
+  private constructor(
+    private readonly connector: PostgresConnector,
+    private readonly pool: Pool<PostgresConnection>,
+    server: ServerFacts,
+    private readonly prefix: string,
+    private readonly clock: Clock,
+  ) {
+    this.dialect = postgresDialect(server);
+    this.description = server.description;
+    this.channel = new PostgresChannel(pool, `queuety_${digest(server.schema, prefix)}`);
+    const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
+      this.workOn(connection, work);
+    this.lockKey = lockKeysOf(server.schema, prefix);
+    this.presences = new Presences(pool, {
+      ...advisoryLocks(workOn, this.lockKey, this.channel),
+      workPlainlyOn: (connection, work) => this.workOn(connection, work, []),
+    });
+  }
+
+  static async open(options: ServerOptions, prefix: string, clock: Clock): Promise<PostgresDriver> {
+    const connector = await PostgresConnector.open(options);
+    try {
+      const connection = await connector.connect();
+      const server = await readServerFacts(connection, connector.where, options.schema);
+      const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
+      pool.adopt(connection);
+      return new PostgresDriver(connector, pool, server, prefix, clock);
+    } catch (error) {
+      await connector.close();
+      throw error;
+    }
+  }
+
+  async changeSchema(plan: Work<string[]>): Promise<void> {
+    // The plan may read tables that are missing, which would abort a transaction. So it is made before the script takes
+    // its lock. If another process migrates in between, the script fails and the next plan is a different one.
+    for (let statements = await this.session(plan); statements.length > 0;) {
+      const script = statements.map((text) => ({ text, values: [] }));
+      try {
+        return void (await this.rollingBack((connection) => connection.sendSlow(script)));
+      } catch (error) {
+        const isBusy = hasFault(error, 'conflict');
+        if (isBusy) await sleep(MIGRATION_PAUSE_MS);
+        statements = await this.session(plan);
+        if (!isBusy && statements.length === script.length) throw error;
+      }
+    }
+  }
+
+  session<T>(work: Work<T>): Promise<T> {
+    return this.pool.use((connection) => this.workOn(connection, work));
+  }
+
+  plainSession<T>(work: Work<T>): Promise<T> {
+    return this.pool.use((connection) => this.workOn(connection, work, []));
+  }
+
+  transaction<T>(work: Work<T>, { idleSeconds }: TransactionOptions): Promise<T> {
+    return this.begin(idleSeconds, async (session) => {
+      const result = await work(session);
+      session.defer(raw('COMMIT'));
+      return result;
+    });
+  }
+
+  inOneTrip<T>(work: Work<T>): Promise<T> {
+    return this.begin(CLAIM_IDLE_SECONDS, work);
+  }
+
+  serverLink(): ServerLink {
+    return { engine: 'postgres', spelling: spellingOf(this.dialect, this.prefix, this.clock) };
+  }
+
+  watchTurns(byLease: TurnsByLease): WatchTurns {
+    return byLease((work) => this.plainSession(work), this.channel);
+  }
+
+  presence(workerId: number): Presence {
+    return this.presences.of(workerId);
+  }
+
+  async relay(statement: Sql, newSocket: () => RelaySocket): Promise<Relay> {
+    const connection = await this.connector.connect(newSocket);
+    return {
+      writer: connection.socket,
+      run: () => this.workOn(connection, (session) => session.run(statement), []),
+    };
+  }
+
+  absent(workerIds: number[]): Promise<number[]> {
+    return this.session((session) => findUnlocked(session, this.lockKey, workerIds));
+  }
+
+  absentOlder(workerIds: number[]): Promise<number[]> {
+    return this.session((session) => findUnlocked(session, (id) => FIRST_KEY + id, workerIds));
+  }
+
+  close(): Promise<void> {
+    return this.pool.close();
+  }
+
+  private begin<T>(idleSeconds: number, work: Work<T>): Promise<T> {
+    // A frozen worker neither sends nor reads, and the server may be waiting for either.
+    const idleMs = idleSeconds * 1000;
+    const settings = localSettings({ idle_in_transaction_session_timeout: idleMs, tcp_user_timeout: idleMs });
+    return this.rollingBack((connection) =>
+      new PostgresSession(spellingOf(this.dialect, this.prefix, this.clock), (packet) =>
+        connection.send(packet),
+      ).perform((session) => {
+        session.defer(sql`BEGIN ISOLATION LEVEL READ COMMITTED`);
+        session.defer(raw(settings.text));
+        return work(session);
+      }),
+    );
+  }
+
+  private rollingBack<T>(work: (connection: PostgresConnection) => Promise<T>): Promise<T> {
+    return this.pool.use((connection) =>
+      work(connection).catch(async (error: unknown) => {
+        if (!hasFault(error, 'unavailable'))
+          await connection.send([{ text: 'ROLLBACK', values: [] }]).catch(() => connection.destroy());
+        throw error;
+      }),
+    );
+  }
+
+  /** Each packet is a transaction of its own. */
+  private workOn<T>(connection: PostgresConnection, work: Work<T>, settings = [LOCAL_SETTINGS]): Promise<T> {
+    const send = async (packet: readonly Statement[]) =>
+      (await connection.send([...settings, ...packet])).slice(settings.length);
+    return new PostgresSession(spellingOf(this.dialect, this.prefix, this.clock), send).perform(work);
+  }
+}

@@ -1,0 +1,30 @@
+import { upsertRows } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import { ofQueues } from '../jobs/scope.js';
+import { JOBS, KEYS } from '../schema/entities.js';
+import { State } from '../schema/job-state.js';
+import { mysqlClaim } from './mysql-claim.js';
+import type { EngineStatements } from './statements.js';
+
+export const MYSQL: EngineStatements = {
+  claim: mysqlClaim,
+
+  async lockKeys(session, digests, waits) {
+    const select = sql`SELECT digest, job_id FROM ${KEYS.by()} WHERE digest IN (${digests}) FOR UPDATE`;
+    if (!waits) session.defer(sql`${select} NOWAIT`);
+    // A missing row cannot be locked, and an upsert takes an exclusive lock where a plain INSERT would share one.
+    upsertRows(
+      session,
+      KEYS,
+      digests.map((digest) => ({ digest, jobId: 0 })),
+      [],
+    );
+    return session.all(select);
+  },
+
+  findReady: ({ wanted, handlers, only, excluded, after, free, limit }) => sql`
+    SELECT ${wanted} FROM ${JOBS.by('ready')}
+    WHERE state = ${State.Ready} AND handler IN (${handlers}) AND queue > ${after}
+      AND ${ofQueues({ queues: only }, only ? [] : excluded)} AND ${free}
+    LIMIT ${limit}`,
+};

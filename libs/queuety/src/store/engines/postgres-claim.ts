@@ -1,0 +1,52 @@
+import type { Session } from '../../db/driver.js';
+import { raw, type Sql, sql, variable } from '../../db/sql.js';
+import { BY_ID_IN_STATE, handlerIn, JOBS } from '../schema/entities.js';
+import { RANKS, State } from '../schema/job-state.js';
+import type { ClaimOutput, ClaimStatements } from './statements.js';
+
+/**
+ * For each queue, it reads one priority rank after another from that rank's cursor, and stops when it has enough. An OR
+ * of the ranges would be a filter, and not a seek.
+ */
+function takeJobs({ reads, handlers, free, plain, claim, lease, columns }: ClaimStatements): Sql {
+  const wanted = reads.map(
+    ({ queue, count, after }) =>
+      sql`(${queue}, ${variable(count)}, ARRAY[${RANKS.map((rank) => variable(after?.[rank] ?? 0))}])`,
+  );
+  const update = (changes: Sql, kind: string): Sql => sql`
+    UPDATE ${JOBS} SET ${changes} WHERE id = ANY (ARRAY(SELECT id FROM picked WHERE ${raw(kind)})) RETURNING ${columns}`;
+  return sql`
+    WITH picked AS MATERIALIZED (
+      SELECT id, is_plain FROM (VALUES ${wanted}) AS reads (wanted_queue, wanted, cursors), LATERAL (
+        SELECT id, is_plain FROM unnest(cursors) WITH ORDINALITY AS ranks (cursor_id, place), LATERAL (
+          SELECT id, ${plain} AS is_plain FROM ${JOBS}
+          WHERE state = ${State.Ready} AND queue = wanted_queue AND priority_rank = place - 1 AND id > cursor_id
+            AND ${handlerIn(handlers)} AND ${free}
+          ORDER BY ${BY_ID_IN_STATE} LIMIT wanted FOR UPDATE SKIP LOCKED
+        ) AS of_rank LIMIT wanted
+      ) AS of_queue
+    ), claimed AS (${update(claim, 'is_plain')}), leased AS (${update(lease, 'is_plain IS NOT TRUE')})
+    TABLE claimed UNION ALL TABLE leased`;
+}
+
+/** For a session that has begun a transaction. Every statement is issued at once, so that they travel together. */
+export async function postgresClaim<Row>(
+  session: Session,
+  statements: ClaimStatements,
+): Promise<ClaimOutput<Row>> {
+  const { lock, writes, reads, lookups } = statements;
+  const [own, written, jobs, found] = await Promise.all([
+    lock && session.all(lock),
+    Promise.all(writes.map((write) => session.run(write))),
+    reads.length > 0 ? session.all<Row>(takeJobs(statements)) : [],
+    Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
+    // Last, because the planner's settings end with it.
+    session.run(raw('COMMIT')),
+  ]);
+  return {
+    isLocked: own?.length === 1,
+    changed: written.map(({ changed }) => changed),
+    jobs,
+    lookups: found,
+  };
+}

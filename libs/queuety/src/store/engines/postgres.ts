@@ -1,0 +1,45 @@
+import { LOCK_TIMEOUT_MS } from '../../db/postgres/local-settings.js';
+import { insertStatement } from '../../db/rows.js';
+import { raw, type Sql, sql } from '../../db/sql.js';
+import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
+import { State } from '../schema/job-state.js';
+import { postgresClaim } from './postgres-claim.js';
+import { gapsBetweenQueues, namesAfter } from './queue-ranges.js';
+import type { EngineStatements, ReadySearch } from './statements.js';
+
+/** Long enough for another dispatch to commit, and short enough not to tie up the pool. */
+const KEY_WAIT_MS = 20;
+
+export const POSTGRES: EngineStatements = {
+  claim: postgresClaim,
+
+  // A SELECT would also see a row that was deleted after a caller's snapshot, and its NOWAIT none that is yet to commit.
+  lockKeys(session, digests, waits) {
+    if (!waits) session.defer(sql`SET LOCAL lock_timeout = ${KEY_WAIT_MS}`);
+    const rows = digests.map((digest) => ({ digest, jobId: 0 }));
+    const tail = raw('ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING digest, job_id');
+    const locked = session.all<KeyRow>(insertStatement(KEYS, rows, tail));
+    if (!waits) session.defer(sql`SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS}`);
+    return locked;
+  },
+
+  findReady,
+};
+
+/** `state + 0` is the condition of the partial index. No other index can serve it, whatever the statistics say. */
+function findReady(search: ReadySearch): Sql {
+  const { wanted, handlers, only, after, free, limit } = search;
+  const first = (ofQueue: Sql): Sql => sql`
+    SELECT ${wanted} FROM ${JOBS} WHERE state + 0 = ${State.Ready} AND handler IN (${handlers}) AND ${ofQueue} AND ${free}
+    ORDER BY handler, queue LIMIT ${limit}`;
+  const each = (rows: Sql, ofQueue: Sql): Sql =>
+    sql`SELECT ${wanted} FROM ${rows}, LATERAL (${first(ofQueue)}) AS found LIMIT ${limit}`;
+  if (only) return each(sql`unnest(ARRAY[${namesAfter(only, after)}]::text[]) AS name`, sql`queue = name`);
+  const gaps = gapsBetweenQueues(search);
+  if (gaps.length === 1) return first(sql`queue > ${after}`);
+  const [starts, ends] = [gaps.map(({ start }) => start), gaps.map(({ end }) => end)];
+  return each(
+    sql`unnest(ARRAY[${starts}]::text[], ARRAY[${ends}]::text[]) AS gaps (gap_start, gap_end)`,
+    sql`queue > gap_start AND queue < gap_end`,
+  );
+}

@@ -1,0 +1,64 @@
+import type { Session } from '../../db/driver.js';
+import type { Sql } from '../../db/sql.js';
+import type { KeyRow } from '../schema/entities.js';
+
+/** The few statements about jobs that each engine writes in its own way. */
+export interface EngineStatements {
+  /** For `Driver.inOneTrip`. */
+  claim<Row>(session: Session, statements: ClaimStatements): Promise<ClaimOutput<Row>>;
+  /** Selects some ready jobs, without reading those of other handlers or queues. The jobs of one handler come by queue. */
+  findReady(search: ReadySearch): Sql;
+  /**
+   * Locks and returns these rows of the keys table as they now stand, and makes the missing ones with a `jobId` of zero.
+   * Unless it `waits`, it fails with a conflict where another transaction has one.
+   */
+  lockKeys(session: Session, digests: readonly string[], waits: boolean): Promise<KeyRow[]>;
+}
+
+export interface ReadySearch {
+  /** The columns to select. */
+  wanted: Sql;
+  handlers: readonly string[];
+  /** The queues after this name: those of `only` if that is given, and otherwise all but the `excluded`. */
+  after: string;
+  only: readonly string[] | null;
+  excluded: readonly string[];
+  /** What else a job must pass. */
+  free: Sql;
+  limit: number;
+}
+
+/** Up to `count` jobs of one queue, by priority and then by age. */
+export interface QueueRead {
+  queue: string;
+  count: number;
+  /** For each priority rank, the id after which to read. Without it the read starts at the head. */
+  after?: readonly number[];
+}
+
+/** One claim, in the order in which its parts run. They are one transaction, which may end before the lookups. */
+export interface ClaimStatements {
+  /** Selects and locks the worker's row. */
+  lock: Sql | undefined;
+  writes: readonly Sql[];
+  /** Each picks ready jobs of these handlers that are `free`, and that no other transaction has locked. */
+  reads: readonly QueueRead[];
+  handlers: readonly string[];
+  free: Sql;
+  /** A picked job that is `plain` gets the assignments `claim`, and any other gets `lease`. */
+  plain: Sql;
+  claim: Sql;
+  lease: Sql;
+  /** What is returned of the picked rows that are now `taken`. */
+  columns: Sql;
+  taken: Sql;
+  lookups: readonly Sql[];
+}
+
+export interface ClaimOutput<Row> {
+  isLocked: boolean;
+  /** The rows that each write matched. */
+  changed: number[];
+  jobs: Row[];
+  lookups: object[][];
+}

@@ -1,0 +1,55 @@
+import { allOf, type Sql, sql } from '../../db/sql.js';
+
+/** The jobs that one worker may run. */
+export interface Scope {
+  handlers: readonly string[];
+  /** In strict order. Without a list: every queue, taking turns. */
+  queues: readonly string[] | null;
+  /** Queues that are left out for now, because their slots are full. */
+  except?: readonly string[];
+}
+
+export function serves(scope: Scope, job: { queue: string; handler: string }): boolean {
+  return (scope.queues?.includes(job.queue) ?? true) && scope.handlers.includes(job.handler);
+}
+
+/** Whether the worker has room for jobs of this queue now. */
+export function servesQueue({ queues, except }: Scope, queue: string): boolean {
+  return (queues?.includes(queue) ?? true) && !except?.includes(queue);
+}
+
+/** Whether every job of `inner` is also one of `outer`. */
+export function covers(outer: Scope, inner: Scope): boolean {
+  const hasQueues =
+    inner.queues?.every((queue) => servesQueue(outer, queue)) ??
+    (!outer.queues && !outer.except?.some((queue) => servesQueue(inner, queue)));
+  const { handlers } = outer;
+  return (
+    hasQueues && (handlers === inner.handlers || inner.handlers.every((name) => handlers.includes(name)))
+  );
+}
+
+export function ofQueues(
+  { queues, except = [] }: Pick<Scope, 'queues' | 'except'>,
+  excluded: Iterable<string>,
+): Sql {
+  const others = [...except, ...excluded];
+  return allOf(
+    queues !== null && sql`queue IN (${queues})`,
+    others.length > 0 && sql`queue NOT IN (${others})`,
+  );
+}
+
+export function ofHandlers({ handlers }: Scope): Sql {
+  return sql`handler IN (${handlers})`;
+}
+
+export function inScope(scope: Scope, paused: Iterable<string>): Sql {
+  return sql`${ofQueues(scope, paused)} AND ${ofHandlers(scope)}`;
+}
+
+/** A worker, and the jobs that it takes. */
+export interface WorkerScope {
+  workerId: number;
+  scope: Scope;
+}

@@ -1,0 +1,51 @@
+import { idsOf } from '../../core/collections.js';
+import { deleteRows } from '../../db/rows.js';
+import { SKIP_LOCKED, sql } from '../../db/sql.js';
+import { changeLimits } from '../limits/limit-rows.js';
+import { listTurns, turnDemand } from '../limits/turns.js';
+import { findLimitsOfLists } from '../limits/wake-limits.js';
+import { openOrders } from '../placing/orders.js';
+import { type ArrivalRow, ARRIVALS } from '../schema/entities.js';
+import type { Store } from '../store.js';
+import type { Transaction } from '../transaction.js';
+import { resumeJobs } from './resume-jobs.js';
+
+// A job with a fair or an order key is stored straight onto its wait list. But a dispatch's transaction may stay open
+// for long, so it locks nothing that workers need, and only records that the list has gained jobs. The list is opened
+// after the commit: by the dispatcher if it can, and otherwise by the next worker to poll. A suspended job hears of an
+// event, or of its children, in the same way, and a limit of a job that has left its wait list.
+
+export const ARRIVALS_AT_ONCE = 1000;
+
+/** Opens the wait lists of some arrivals, and returns their number. */
+export async function takeArrivals(tx: Transaction): Promise<number> {
+  const arrivals = await tx.session.all<ArrivalRow & { id: number }>(
+    sql`SELECT ${ARRIVALS.columns} FROM ${ARRIVALS.by()} ORDER BY id LIMIT ${ARRIVALS_AT_ONCE} ${SKIP_LOCKED}`,
+  );
+  const turns = arrivals.filter(({ kind }) => kind === 'turn');
+  const left = arrivals.flatMap(({ kind, waitList }) => (kind === 'left' ? waitList : []));
+  const keys = [
+    ...turns.map(({ queue }) => turnDemand(queue).limitKey),
+    ...(await findLimitsOfLists(tx, 'digest', left)),
+  ];
+  await changeLimits(tx, keys, async (limits, now) => {
+    await listTurns(tx, turns, limits, now);
+    for (const limit of limits.values()) limit.wake();
+    tx.afterCommit.shouldPoll = true;
+  });
+  await openOrders(
+    tx,
+    arrivals.flatMap(({ kind, waitList }) => (kind === 'order' ? waitList : [])),
+  );
+  await resumeJobs(
+    tx,
+    arrivals.flatMap(({ kind, jobId }) => (kind === 'resume' ? jobId : [])),
+  );
+  deleteRows(tx.session, ARRIVALS, idsOf(arrivals));
+  return arrivals.length;
+}
+
+/** For the process that has just committed these arrivals, so that they need not wait for a worker's poll. */
+export async function followUpArrivals(store: Store, arrivals: number): Promise<void> {
+  for (let left = arrivals; left > 0; left -= ARRIVALS_AT_ONCE) await store.transact(takeArrivals);
+}

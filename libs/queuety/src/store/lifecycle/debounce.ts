@@ -1,0 +1,109 @@
+import { idsOf } from '../../core/collections.js';
+import { deadlineOf } from '../../core/expiry.js';
+import { updateRows } from '../../db/rows.js';
+import { NOTHING, SKIP_LOCKED } from '../../db/sql.js';
+import { setDeadlines } from '../jobs/deadlines.js';
+import { type JobFacts, lockJobs, NO_LEASE } from '../jobs/job-facts.js';
+import { dropOldPayloads, IN_PAYLOADS, isLarge, writePayloads } from '../jobs/payloads.js';
+import { recordDepartures } from '../jobs/record-arrivals.js';
+import { isUnderWay } from '../jobs/under-way.js';
+import type { NewJob } from '../placing/insert-jobs.js';
+import { place } from '../placing/place.js';
+import { JOBS } from '../schema/entities.js';
+import { isPending, State, Unresolved } from '../schema/job-state.js';
+import { expiryOf, orderKeyOf, orderOf, withOptions } from '../schema/stored-options.js';
+import type { Transaction } from '../transaction.js';
+
+/**
+ * Gives the waiting holders of debounce keys their new payload and delay. A holder that has started, is being claimed, or
+ * would have to change its order loses its key, and is taken out of `holders`.
+ */
+export async function debounce(
+  tx: Transaction,
+  keyed: ReadonlyMap<string, NewJob>,
+  holders: Map<string, number>,
+): Promise<void> {
+  const contested = [...holders].filter(([digest]) => keyed.get(digest)!.debounced);
+  if (contested.length === 0) return;
+  const update = ({ uniqueKey }: Pick<JobFacts, 'uniqueKey'>): NewJob => keyed.get(uniqueKey!)!;
+  const locked = await lockHolders(
+    tx,
+    contested.map(([, id]) => id),
+  );
+  const waiting = locked.filter((job) => canTake(job, update(job)));
+  for (const [digest] of contested) holders.delete(digest);
+  for (const job of waiting) holders.set(job.uniqueKey!, job.id);
+
+  const [now] = await Promise.all([tx.now(), dropOldPayloads(tx, idsOf(waiting))]);
+  const jobs = waiting.map((job) => updated(job, update(job), now));
+  writePayloads(
+    tx,
+    jobs
+      .filter((job) => isLarge(update(job)))
+      .map((job) => ({ jobId: job.id, payload: update(job).payload })),
+  );
+  updateRows(tx.session, JOBS, jobs, {
+    payload: (job) => (isLarge(update(job)) ? IN_PAYLOADS : update(job).payload),
+    payloadLength: (job) => update(job).payload.length,
+    options: (job) => job.options,
+    unresolved: (job) => job.unresolved,
+    hasLimits: 1,
+    availableAt: (job) => job.availableAt,
+    ...NO_LEASE,
+  });
+  setDeadlines(
+    tx,
+    jobs.flatMap((job) => {
+      const expiry = expiryOf(job);
+      return expiry ? { id: job.id, expiresAt: deadlineOf(expiry, job.availableAt) } : [];
+    }),
+  );
+  recordDepartures(tx, waiting);
+  await place(
+    tx,
+    jobs.filter((job) => !staysBlocked(job, update(job))),
+  );
+}
+
+/** A job that has started cannot take a new payload. */
+const isUnstarted = (job: JobFacts): boolean =>
+  isPending(job.state) && job.attempts === 0 && !isUnderWay(job);
+
+/**
+ * A caller's transaction may keep its locks for long, so it locks no job that a worker waits for: a job that has started, or
+ * a blocked job, which a worker needs when the job ahead ends.
+ */
+async function lockHolders(tx: Transaction, ids: readonly number[]): Promise<JobFacts[]> {
+  const seen = await tx.readOutside?.((session) => lockJobs({ session }, ids, NOTHING));
+  const busy = new Set(idsOf(seen?.filter((job) => !isUnstarted(job) || job.state === State.Blocked) ?? []));
+  return lockJobs(
+    tx,
+    ids.filter((id) => !busy.has(id)),
+    SKIP_LOCKED,
+  );
+}
+
+function canTake(job: JobFacts, update: NewJob): boolean {
+  const keepsOrder = orderKeyOf(update) === undefined || orderOf(update) === orderOf(job);
+  return isUnstarted(job) && keepsOrder;
+}
+
+/** The new payload may belong to another order, and only a worker can tell. */
+const mayChangeOrder = (update: NewJob): boolean =>
+  update.unresolved !== Unresolved.Nothing && orderKeyOf(update) === undefined;
+
+/** A job goes on waiting for its prerequisite, and in an order that is still its own. */
+const staysBlocked = (job: JobFacts, update: NewJob): boolean =>
+  job.afterId !== null || (job.state === State.Blocked && !mayChangeOrder(update));
+
+/** The job keeps its queue, and also its order unless the new payload turns out to have another. */
+function updated(job: JobFacts, update: NewJob, now: number): JobFacts {
+  const orderKey = orderKeyOf(update) === undefined && orderKeyOf(job);
+  const kept = orderKey && (mayChangeOrder(update) ? { formerOrderKey: orderKey } : { orderKey });
+  return {
+    ...job,
+    options: kept ? withOptions(update, kept) : update.options,
+    unresolved: job.unresolved || (update.unresolved && Unresolved.AllButQueue),
+    availableAt: Math.min(now + update.delayMs!, job.createdAt + (update.maxWaitMs ?? Infinity)),
+  };
+}

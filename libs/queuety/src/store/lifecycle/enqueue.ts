@@ -1,0 +1,88 @@
+import { InvalidInputException } from '../../core/exceptions.js';
+import { lockJobs, readStates } from '../jobs/job-facts.js';
+import { isLarge } from '../jobs/payloads.js';
+import { insertJobs, needsRowsBeside, type NewJob, statementsOf } from '../placing/insert-jobs.js';
+import { State } from '../schema/job-state.js';
+import type { Transaction } from '../transaction.js';
+import { assignKeys, lockKeys, readCommittedHolders } from '../unique/unique-keys.js';
+import { debounce } from './debounce.js';
+import { linkDependents } from './link-dependents.js';
+import { recordReplacements } from './replacements.js';
+
+export const isPlain = (job: NewJob): boolean => !job.uniqueKey && !job.afterId;
+
+export function takesOneStatement(jobs: readonly NewJob[]): boolean {
+  return (
+    jobs.every(isPlain) &&
+    !jobs.some((job) => isLarge(job) || needsRowsBeside(job)) &&
+    statementsOf(jobs).length === 1
+  );
+}
+
+/** Stores the jobs and gives an id for each: its own, or that of the job that holds its key. */
+export async function enqueue(
+  tx: Transaction,
+  given: readonly NewJob[],
+  forKeys = { waits: true },
+): Promise<number[]> {
+  if (given.every(isPlain)) return insertJobs(tx, given);
+
+  const jobs = await checkPrerequisites(tx, given);
+  const keyed = new Map<string, NewJob>();
+  for (const job of jobs) {
+    if (job.uniqueKey && (job.debounced || !keyed.has(job.uniqueKey))) keyed.set(job.uniqueKey, job);
+  }
+  const unique = [...keyed].flatMap(([digest, job]) => (job.debounced ? [] : digest));
+  const committed = await readCommittedHolders(tx, unique);
+  const { held, buried } = await lockKeys(
+    tx,
+    [...keyed.keys()].filter((digest) => !committed.has(digest)),
+    forKeys,
+  );
+  const holders = new Map([...committed, ...held]);
+  const earlier = new Map([...holders, ...buried]);
+  await debounce(tx, keyed, holders);
+
+  const fresh = jobs.filter(
+    (job) => !job.uniqueKey || (keyed.get(job.uniqueKey) === job && !holders.has(job.uniqueKey)),
+  );
+  const freshIds = await insertJobs(tx, fresh);
+  const ids = new Map(fresh.map((job, at) => [job, freshIds[at]!]));
+  const keys = fresh.flatMap((job) => (job.uniqueKey ? { digest: job.uniqueKey, jobId: ids.get(job)! } : []));
+  assignKeys(tx, keys);
+  recordReplacements(
+    tx,
+    keys
+      .filter(({ digest }) => keyed.get(digest)!.debounced && earlier.has(digest))
+      .map(({ digest, jobId }) => ({ jobId: earlier.get(digest)!, successorId: jobId })),
+  );
+  for (const { digest, jobId } of keys) holders.set(digest, jobId);
+
+  // Linking locks the prerequisite. Its worker must not wait for a caller's commit, so then a worker links.
+  if (!tx.readOutside) {
+    const dependents = fresh.filter((job) => job.afterId).map((job) => ids.get(job)!);
+    await linkDependents(tx, await lockJobs(tx, dependents));
+  }
+  return jobs.map((job) => (job.uniqueKey ? holders.get(job.uniqueKey)! : ids.get(job)!));
+}
+
+/** For a dispatch on Queuety's own connections, which must not all end up waiting for one key. */
+export function enqueueUnlessBusy(jobs: readonly NewJob[]): (tx: Transaction) => Promise<number[]> {
+  return (tx) => enqueue(tx, jobs, { waits: false });
+}
+
+async function checkPrerequisites(tx: Transaction, jobs: readonly NewJob[]): Promise<NewJob[]> {
+  const states = await readStates(
+    tx,
+    jobs.flatMap((job) => job.afterId ?? []),
+  );
+  return jobs.map((job) => {
+    if (!job.afterId) return job;
+    if (!states.has(job.afterId)) {
+      throw new InvalidInputException(
+        `after(${job.afterId}) names no job. It never existed, or it was deleted or purged.`,
+      );
+    }
+    return states.get(job.afterId) === State.Completed ? { ...job, afterId: undefined } : job;
+  });
+}

@@ -1,0 +1,88 @@
+import { InvalidInputException, JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
+import type { JobStatus } from '../../core/job-record.js';
+import { type JobSearch, matching } from '../filters/job-filter.js';
+import { keepMatches, walkToEnd } from '../filters/walk-jobs.js';
+import { lockJobGroups, pendingIn, saveJobGroups } from '../groups/job-group-counts.js';
+import { storeCascades } from '../jobs/cascades.js';
+import { endJobs } from '../lifecycle/end-jobs.js';
+import { finishAllCascades, transactAndFinish } from '../lifecycle/finish-cascades.js';
+import { linkAllDependents } from '../lifecycle/promote-due.js';
+import { revoking } from '../lifecycle/revoking.js';
+import { changeFreeJobs, lockFreeJob } from '../limits/lock-free-jobs.js';
+import { hasEnded, STATES_OF, statusOf } from '../schema/job-state.js';
+import { withoutAwaited } from '../steps/families.js';
+import type { Store } from '../store.js';
+
+const BURIED_BY_HAND = { name: 'Error', message: 'The job was buried by hand.', stack: null };
+
+/** Ends a job on an operator's word. If it is running, its worker is told to stop. `seenAs` is the status that they saw. */
+export async function stopJob(
+  store: Store,
+  id: number,
+  as: 'buried' | 'cancelled' | 'deleted',
+  seenAs?: JobStatus,
+): Promise<void> {
+  if (as !== 'buried') await linkAllDependents(store);
+  await transactAndFinish(store, async (tx) => {
+    const job = await lockFreeJob(tx, id);
+    if (!job) throw new JobNotFoundException(id);
+    if (seenAs && statusOf(job.state) !== seenAs)
+      throw new JobStatusException(`Job ${id} is ${statusOf(job.state)} now, and was left alone.`);
+    if (as !== 'deleted' && hasEnded(job.state)) {
+      throw new JobStatusException(
+        `Job ${id} is ${statusOf(job.state)}. Only a pending or processing job can be ${as}.`,
+      );
+    }
+    if (as === 'deleted' && (await withoutAwaited(tx.session, [job])).length === 0) {
+      throw new JobStatusException(
+        `Job ${id} is a child that its parent still needs. Delete it when the parent has gone on, or cancel or delete the parent first.`,
+      );
+    }
+    await endJobs(tx, revoking(tx, [{ job, as, error: as === 'buried' ? BURIED_BY_HAND : undefined }]));
+  });
+}
+
+/** The same for every match, in short transactions. Returns how many it has taken. */
+export async function stopJobs(
+  store: Store,
+  search: JobSearch,
+  as: 'cancelled' | 'deleted',
+  onProgress?: (count: number) => void,
+): Promise<number> {
+  const states = (search.status ? STATES_OF[search.status] : Object.values(STATES_OF).flat()).filter(
+    (state) => as === 'deleted' || !hasEnded(state),
+  );
+  let count = 0;
+  for await (const found of walkToEnd(store, states, matching(search))) {
+    const ids = await keepMatches(store, found, search);
+    await linkAllDependents(store);
+    count += await changeFreeJobs(store, ids, async (tx, free) => {
+      const locked = free.filter(({ state }) => states.includes(state));
+      const jobs = as === 'deleted' ? await withoutAwaited(tx.session, locked) : locked;
+      await endJobs(
+        tx,
+        revoking(
+          tx,
+          jobs.map((job) => ({ job, as })),
+        ),
+      );
+      return jobs.length;
+    });
+    onProgress?.(count);
+  }
+  await finishAllCascades(store);
+  return count;
+}
+
+/** Cancels what has not started. Running jobs finish, but are not retried. */
+export function stopBatch(store: Store, id: number, { mustBeOpen = false } = {}): Promise<void> {
+  return transactAndFinish(store, async (tx) => {
+    const jobGroup = (await lockJobGroups(tx, [{ jobGroupId: id }])).get(id);
+    if (jobGroup?.kind !== 'batch') throw new InvalidInputException(`There is no batch ${id}.`);
+    if (mustBeOpen && pendingIn(jobGroup) === 0)
+      throw new JobStatusException(`Batch ${id} has ended meanwhile, so nothing was cancelled.`);
+    await saveJobGroups(tx, [{ ...jobGroup, stopped: 1 }]);
+    // The members are cancelled after this commit, because jobs are locked before their job group.
+    storeCascades(tx, [{ kind: 'batch-cancelled', subjectId: id, nextId: jobGroup.firstJobId }]);
+  });
+}

@@ -1,0 +1,49 @@
+import { rememberedDigest } from '../../core/digest.js';
+import { UnrecoverableException } from '../../core/exceptions.js';
+import type { Expiry } from '../../core/expiry.js';
+import type { JobOptions } from '../../core/job-options.js';
+import type { JobRow } from './entities.js';
+import { fieldsOf, parseStored } from './stored-json.js';
+
+type Job = Pick<JobRow, 'options'>;
+
+export const NO_OPTIONS: JobOptions = Object.freeze({});
+
+export function decodeOptions(text: string | null): JobOptions {
+  try {
+    return text === null ? NO_OPTIONS : (fieldsOf(JSON.parse(text)) as JobOptions);
+  } catch {
+    throw new UnrecoverableException(
+      "The job's stored settings cannot be read back: they are not valid JSON.",
+    );
+  }
+}
+
+/** Most jobs lack the option, and their text is not parsed. */
+const optionOf = ({ options }: Job, name: keyof JobOptions): unknown =>
+  options?.includes(`"${name}"`) ? fieldsOf(parseStored(options))[name] : undefined;
+
+function keyOf(job: Job, name: keyof JobOptions): string | undefined {
+  const key = optionOf(job, name);
+  return typeof key === 'string' ? key : undefined;
+}
+
+export const fairKeyOf = (job: Job): string | undefined => keyOf(job, 'fairKey');
+
+export const orderKeyOf = (job: Job): string | undefined =>
+  keyOf(job, 'orderKey') ?? keyOf(job, 'formerOrderKey');
+
+/** The wait list of the jobs that share this job's order key, if it has such a key. */
+export function orderOf(job: Job): string | undefined {
+  const key = orderKeyOf(job);
+  return key ? rememberedDigest(`order ${key}`) : undefined;
+}
+
+export function expiryOf(job: Job): Expiry | undefined {
+  const { afterMs, at } = fieldsOf(optionOf(job, 'expiry'));
+  if (typeof afterMs === 'number') return { afterMs };
+  return typeof at === 'number' ? { at } : undefined;
+}
+
+export const withOptions = ({ options }: Job, added: JobOptions): string =>
+  JSON.stringify({ ...fieldsOf(parseStored(options)), ...added });

@@ -1,0 +1,16 @@
+import { selectEach } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import { type ReplacementRow, REPLACEMENTS } from '../schema/entities.js';
+import type { Transaction } from '../transaction.js';
+
+/** Returns the debounced jobs that these have replaced, and those that they in turn had replaced. */
+export async function readPredecessors(tx: Transaction, ids: readonly number[]): Promise<number[]> {
+  if (ids.length === 0) return [];
+  const rows = await selectEach<Pick<ReplacementRow, 'jobId'>>(
+    tx.session,
+    ids,
+    (slice) => sql`SELECT job_id FROM ${REPLACEMENTS.by('next')} WHERE successor_id IN (${slice})`,
+  );
+  const earlier = rows.map(({ jobId }) => jobId);
+  return [...earlier, ...(await readPredecessors(tx, earlier))];
+}

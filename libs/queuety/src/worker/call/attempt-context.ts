@@ -1,0 +1,145 @@
+import { inspect } from 'node:util';
+import type { Duration } from '../../core/duration.js';
+import { asUnrecoverable, InvalidInputException } from '../../core/exceptions.js';
+import type { JobContext } from '../../core/job-context.js';
+import { decodeMetadata } from '../../core/metadata.js';
+import type { StepNews, Steps, Suspension } from '../../core/steps.js';
+import { type AttemptControls, CONTROLS } from '../../middleware/pipeline.js';
+import type { HandleRun } from '../../steps/handle-run.js';
+import type { ReportKind } from '../../steps/reports.js';
+import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
+import type { JobPlan } from './job-plan.js';
+
+/** An attempt, as the job's own code needs it. */
+export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progress'> {
+  job: Pick<
+    ClaimedJob,
+    | 'id'
+    | 'handler'
+    | 'queue'
+    | 'attempts'
+    | 'maxAttempts'
+    | 'workerId'
+    | 'claim'
+    | 'jobGroupId'
+    | 'rank'
+    | 'awaits'
+    | 'firstPayload'
+  >;
+  plan: Pick<
+    JobPlan,
+    'definition' | 'payload' | 'parsing' | 'action' | 'options' | 'queue' | 'maxAttempts' | 'heldKeys'
+  >;
+  release(delay: Duration): void;
+  throttle(delay: Duration): void;
+  log(text: string): void;
+  /** The worker is shutting down, so a workflow starts no more steps. */
+  readonly isDraining: boolean;
+  noteSteps(news: StepNews): void;
+  suspend(suspension: Suspension): void;
+  /** Throws if the attempt has been aborted. */
+  beforeHandle(): void;
+}
+
+/** What a handler sees of its attempt. The functions are bound, so that it can be destructured. */
+export class AttemptContext implements JobContext {
+  readonly id: number;
+  readonly name: string;
+  readonly queue: string;
+  payload: unknown;
+  readonly metadata: unknown;
+  /** A workflow sets it as its calls complete. */
+  attempt: number;
+  readonly maxAttempts: number;
+  readonly #run: Run;
+  #handle: HandleRun | undefined;
+  #mayRunAgain = false;
+
+  constructor(run: Run) {
+    this.#run = run;
+    ({
+      id: this.id,
+      handler: this.name,
+      queue: this.queue,
+      attempts: this.attempt,
+      maxAttempts: this.maxAttempts,
+    } = run.job);
+    this.payload = run.plan.payload;
+    this.metadata = decodeMetadata(run.plan.options.metadata);
+  }
+
+  /** Middleware may call `next` more than once, and each run of `handle` has its own calls. */
+  static enter(context: AttemptContext, handle: HandleRun): void {
+    context.#handle = handle;
+  }
+
+  /** Whether the job has been released or has made a durable call, so that a return need not be its end. */
+  static mayRunAgain(context: AttemptContext): boolean {
+    return context.#mayRunAgain;
+  }
+
+  get [CONTROLS](): AttemptControls {
+    return this.#run;
+  }
+
+  get signal(): AbortSignal {
+    return this.#run.signal;
+  }
+
+  readonly progress = (value: unknown): Promise<void> =>
+    this.#report('progress', () => this.#run.progress(value)) ?? Promise.resolve();
+
+  readonly log = (text: string): void => {
+    const line = typeof text === 'string' ? text : inspect(text);
+    this.#report('log', () => this.#run.log(line));
+  };
+
+  readonly release = (delay: Duration = 0): void => {
+    this.#run.release(delay);
+    this.#noteRelease();
+  };
+
+  readonly throttle = (delay: Duration): void => {
+    this.#run.throttle(delay);
+    this.#noteRelease();
+  };
+
+  // Getters, so that a job without steps makes no functions for them.
+
+  get step(): Steps['step'] {
+    return (name, work, options) => this.#calls.step(name, work, options);
+  }
+
+  get sleep(): Steps['sleep'] {
+    return (name, until) => this.#calls.sleep(name, until);
+  }
+
+  get waitFor(): Steps['waitFor'] {
+    return (name, options) => this.#calls.waitFor(name, options);
+  }
+
+  get child(): Steps['child'] {
+    return (name: string, job: unknown) => this.#calls.spawn('child', name, job);
+  }
+
+  get children(): Steps['children'] {
+    return (name: string, jobs: unknown) => this.#calls.spawn('children', name, jobs);
+  }
+
+  #noteRelease(): void {
+    this.#mayRunAgain = true;
+    this.#handle?.noteRelease();
+  }
+
+  #report<T>(kind: ReportKind, send: () => T): T | undefined {
+    return this.#handle ? this.#handle.report(kind, send) : send();
+  }
+
+  get #calls() {
+    this.#mayRunAgain = true;
+    if (this.#handle) return this.#handle.calls;
+    throw asUnrecoverable(
+      new InvalidInputException('Steps belong in handle(), and not in middleware that comes before it.'),
+    );
+  }
+}

@@ -1,0 +1,25 @@
+import { Alarm } from '../../core/alarm.js';
+
+/** Repeats a step until it is stopped. The step gives the pause before the next, and does not throw. */
+export class Routine {
+  isStopped = false;
+  private readonly alarm = new Alarm();
+  private readonly loop: Promise<void>;
+
+  constructor(firstPauseMs: number, step: (routine: Routine) => Promise<number>) {
+    this.loop = (async () => {
+      await this.alarm.sleep(firstPauseMs);
+      while (!this.isStopped) await this.alarm.sleep(await step(this));
+    })();
+  }
+
+  hurry(): void {
+    this.alarm.ring();
+  }
+
+  stop(): Promise<void> {
+    this.isStopped = true;
+    this.alarm.ring();
+    return this.loop;
+  }
+}

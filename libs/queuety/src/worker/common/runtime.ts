@@ -1,0 +1,34 @@
+import type { Clock } from '../../core/clock.js';
+import type { QueuetyEvent } from '../../core/events.js';
+import type { Log } from '../../core/log.js';
+import type { Origin } from '../../core/origin.js';
+import type { Registry } from '../../handlers/registry.js';
+import type { StepHost } from '../../steps/step-calls.js';
+import type { Store } from '../../store/store.js';
+
+/** Whatever makes jobs by the clock. */
+export interface Ticker {
+  readonly fingerprints: readonly string[];
+  /** Gives whether it is worth doing again soon. */
+  declare(): Promise<boolean>;
+  /** Gives the milliseconds until the next tick. */
+  fireDue(): Promise<number>;
+}
+
+/** The app that a worker works for. */
+export interface Runtime extends Readonly<StepHost> {
+  readonly store: Store;
+  readonly registry: Registry;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly schedules: Ticker;
+  /** Resolves when the app's handlers have been found and the database is open. */
+  open(): Promise<void>;
+  /** Its lines are written with the job's metadata in place. */
+  logAbout(job: { id: number; handler: string; options: string | null }): Log;
+  emit(event: QueuetyEvent): void;
+  /** Resolves when the dispatches that are under way now have ended. */
+  dispatchesStored(): Promise<void>;
+  /** Runs user code in a clean async context of its own, where static dispatch comes to this app. */
+  enter<T>(work: () => T, origin?: Origin): T;
+}

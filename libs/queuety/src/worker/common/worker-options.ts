@@ -1,0 +1,56 @@
+import { type Check, checkBoolean, checkCount, checkName, listOf, shapeOf } from '../../core/checks.js';
+import { distinct } from '../../core/collections.js';
+import { checkConcurrency, type Concurrency } from '../../core/concurrency.js';
+import { checkDuration, type Duration } from '../../core/duration.js';
+import { InvalidInputException } from '../../core/exceptions.js';
+
+export interface WorkerOptions {
+  /** In strict order: the first is emptied first. The default is every queue, taking turns. */
+  queues?: readonly string[];
+  /** How many jobs each process runs at once: a number, or a number for each queue. The default is 10. */
+  concurrency?: Concurrency;
+  /** Claim once, run that, and stop. */
+  once?: boolean;
+  /** Run this many supervised child processes. */
+  workers?: number;
+  /** How long running jobs get to finish at a shutdown. The default is 25 seconds. */
+  shutdownTimeout?: Duration;
+  /** Stop after this many attempts. */
+  maxJobs?: number;
+  /** In MiB. Claim nothing near it; under `runWorker`, also stop at it, and replace an isolated process that reaches it. */
+  maxMemory?: number;
+  /** The most `costUnits` that this worker runs at once. */
+  maxCostUnits?: number;
+  /** The most child processes for jobs with `isolate`. The default is the number of cores. */
+  isolatedProcesses?: number;
+}
+
+export const WORKER_OPTIONS = {
+  queues: (value: unknown, label: string) => distinct(listOf(checkName)(value, label)),
+  concurrency: checkConcurrency,
+  once: checkBoolean,
+  workers: checkCount,
+  shutdownTimeout: checkDuration,
+  maxJobs: checkCount,
+  maxMemory: checkCount,
+  maxCostUnits: checkCount,
+  isolatedProcesses: checkCount,
+};
+
+const checkWorkerOptions = shapeOf(WORKER_OPTIONS);
+
+/** `shutdownTimeout` is in milliseconds here. */
+export type CheckedWorkerOptions = ReturnType<typeof checkWorkerOptions>;
+
+/** The options of a worker inside the app, which starts no processes. */
+export type AppWorkerOptions = Omit<WorkerOptions, 'workers' | 'isolatedProcesses'>;
+
+export const checkAppWorker: Check<CheckedWorkerOptions> = (value, label) => {
+  const options = checkWorkerOptions(value, label);
+  const starter = (['workers', 'isolatedProcesses'] as const).find((name) => options[name]);
+  if (starter)
+    throw new InvalidInputException(`${label}.${starter} starts processes, which only runWorker can do.`);
+  return options;
+};
+
+export const DEFAULT_SHUTDOWN_MS = 25_000;

@@ -1,0 +1,323 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { endsWithin } from '../../core/alarm.js';
+import { backoffMs } from '../../core/backoff.js';
+import { exceeded, isMetered } from '../../core/demand.js';
+import { checkDuration, type Duration, formatDuration, LONGEST_TIMER_MS } from '../../core/duration.js';
+import { type AttemptTiming, identityOf, type QueuetyEvent } from '../../core/events.js';
+import {
+  CancelledException,
+  isUnrecoverable,
+  TimeoutException,
+  WorkerLostException,
+} from '../../core/exceptions.js';
+import { describeThrown } from '../../core/job-error.js';
+import type { JobMiddleware } from '../../core/job-middleware.js';
+import type { Origin } from '../../core/origin.js';
+import type { StepNews, Suspension } from '../../core/steps.js';
+import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
+import { isLastAttempt, type Outcome } from '../../store/lifecycle/end-attempts.js';
+import type { Run } from '../call/attempt-context.js';
+import { invoke, type Invoker } from '../call/invoke.js';
+import type { Claim, JobPlan } from '../call/job-plan.js';
+import type { Child } from '../isolation/child.js';
+import type { ChildPool } from '../isolation/child-pool.js';
+
+/** What an attempt needs of the worker that runs it. */
+export interface Host extends Invoker {
+  children: ChildPool;
+  isDraining: boolean;
+  enter<T>(work: () => T, origin: Origin): T;
+  emit(event: QueuetyEvent): void;
+  /** Gives `null`, with a warning, for a value that cannot be stored. */
+  encode(value: unknown, what: 'result' | 'progress', job: ClaimedJob): string | null;
+  reportProgress(job: ClaimedJob, progress: string): Promise<void>;
+  log(job: ClaimedJob, text: string): Promise<void>;
+  reportStart(job: ClaimedJob): void;
+  throttle(attempt: Attempt, delayMs: number): void;
+  serverNow(): number;
+  noteTimeout(milliseconds: number): void;
+  finish(attempt: Attempt, outcome: Outcome, thrown?: unknown): void;
+}
+
+// After the abort at the end of a shutdown, a handler gets this long to let go of what its limits guard.
+export const ABORT_GRACE_MS = 500;
+/** An isolated job that has not stopped this long after its abort is killed. */
+const KILL_AFTER_MS = 1000;
+const LAST_LINES_MS = 2000;
+
+/** One run of one job. It reports exactly one outcome, whatever its handler does. */
+export class Attempt implements Run {
+  readonly job: ClaimedJob;
+  readonly plan: JobPlan;
+  listed: readonly JobMiddleware[] = [];
+  timeoutMs: number;
+  runMs = 0;
+  /** The handler was still going when its outcome was reported. */
+  isAbandoned = false;
+  private startedAt = performance.now();
+  /** When the time that counts against the timeout began. */
+  private timedFrom = this.startedAt;
+  private readonly origin: Origin;
+  private hasOwnTimeout: boolean;
+  private controller: AbortController | undefined;
+  private child: Child | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private releaseMs: number | undefined;
+  private suspension: Suspension | undefined;
+  private hasSteps = false;
+  private logging: Promise<void> | undefined;
+  /** Once the attempt has been interrupted, this is its outcome whatever the handler does next. */
+  private interruption: (() => void) | undefined;
+  private isFinished = false;
+
+  constructor(
+    private readonly claim: Claim,
+    private readonly host: Host,
+  ) {
+    ({ job: this.job, plan: this.plan } = claim);
+    this.origin = { id: this.job.id, handler: this.job.handler };
+    this.hasOwnTimeout = this.plan.timeoutMs !== undefined;
+    this.timeoutMs = this.plan.timeoutMs ?? host.settings.timeoutMs;
+  }
+
+  get signal(): AbortSignal {
+    return (this.controller ??= new AbortController()).signal;
+  }
+
+  get isDraining(): boolean {
+    return this.host.isDraining;
+  }
+
+  start(): void {
+    void this.host.enter(() => this.run(), this.origin);
+  }
+
+  limitTime(milliseconds: number): void {
+    if (this.interruption || this.isFinished) return;
+    this.timeoutMs = this.hasOwnTimeout ? Math.min(this.timeoutMs, milliseconds) : milliseconds;
+    this.hasOwnTimeout = true;
+    this.armTimeout();
+  }
+
+  beforeHandle(): void {
+    // Middleware may have taken so long that the job has timed out, or been handed to another worker.
+    this.controller?.signal.throwIfAborted();
+    this.noteHandling();
+  }
+
+  noteHandling(): void {
+    // Middleware that does not wait for `next` may get here after the outcome, which has counted the start.
+    if (this.job.permits !== null && !this.isFinished && this.plan.demands.some(isMetered))
+      this.host.reportStart(this.job);
+  }
+
+  release(delay: Duration): void {
+    this.releaseMs = checkDuration(delay, 'release');
+  }
+
+  throttle(delay: Duration): void {
+    this.releaseMs = checkDuration(delay, 'throttle');
+    this.host.throttle(this, this.releaseMs);
+  }
+
+  log(text: string): void {
+    if (!this.isFinished) this.logging = this.host.log(this.job, text);
+  }
+
+  noteSteps(news: StepNews): void {
+    this.hasSteps = true;
+    if (news === 'began' || this.isFinished) return;
+    this.timeOutIfOverdue();
+    if (this.interruption) return;
+    this.timedFrom = news === 'paused' ? Infinity : performance.now();
+    this.armTimeout();
+  }
+
+  suspend(suspension: Suspension): void {
+    this.suspension = suspension;
+  }
+
+  progress(value: unknown): Promise<void> {
+    const encoded = this.isFinished ? null : this.host.encode(value, 'progress', this.job);
+    if (encoded === null) return Promise.resolve();
+    this.host.emit({
+      type: 'progress',
+      ...identityOf(this.job),
+      attempt: this.job.attempts,
+      progress: value,
+    });
+    return this.host.reportProgress(this.job, encoded);
+  }
+
+  /** The job is no longer this worker's, so the outcome will only free the attempt's permits. */
+  revoke(reason: Error = new CancelledException('The job was cancelled, buried or deleted.')): void {
+    if (!this.interruption)
+      this.interrupt(reason, this.timeoutMs, () => this.finish({ kind: 'released', delayMs: 0 }));
+  }
+
+  beginShutdown(): void {
+    this.child?.drain();
+  }
+
+  abortForShutdown(): void {
+    const reason = new WorkerLostException('The worker shut down before the job had finished.');
+    const { uncaught } = this.origin;
+    // The error may be why it never ended. Handed back for free, it would stop one worker after another.
+    if (uncaught) this.interruption ??= () => this.fail(uncaught);
+    // A job with a single attempt must never start twice.
+    const outcome: Outcome =
+      this.job.maxAttempts === 1
+        ? { kind: 'lost', error: describeThrown(reason) }
+        : { kind: 'released', delayMs: 0 };
+    this.interrupt(reason, ABORT_GRACE_MS, this.interruption ?? (() => this.finish(outcome, reason)));
+  }
+
+  private async run(): Promise<void> {
+    const { job, plan, host } = this;
+    if (plan.action.kind === 'refuse') {
+      const thrown = exceeded(plan.action.demand);
+      await Promise.resolve();
+      return this.finish({ kind: 'refused', error: describeThrown(thrown) }, thrown);
+    }
+    if (plan.isolate && !(await this.bootChild())) return this.finish({ kind: 'unstarted' });
+    // A job that was retried by hand is wanted, however late.
+    if (job.expiresAt !== null && !job.manualRetry && host.serverNow() >= job.expiresAt) {
+      await Promise.resolve();
+      return this.finish({ kind: 'expired' });
+    }
+    this.armTimeout();
+    host.emit({ type: 'started', id: job.id, handler: job.handler, queue: job.queue, attempt: job.attempts });
+    try {
+      const value = await (this.child ? this.invokeIn(this.child) : invoke(host, this));
+      if (!this.endIfInterrupted()) this.succeed(value);
+    } catch (thrown) {
+      if (!this.endIfInterrupted()) this.fail(thrown);
+    }
+  }
+
+  /** Returns whether the job can start. If it cannot, that is not the job's fault, and costs it no attempt. */
+  private async bootChild(): Promise<boolean> {
+    const { children } = this.host;
+    const isReady = await children.boot((this.child = children.take()));
+    // Nor is the boot the job's time.
+    this.startedAt = this.timedFrom = performance.now();
+    return isReady && !this.interruption;
+  }
+
+  private invokeIn(child: Child): Promise<unknown> {
+    const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
+      this.job;
+    const { options, heldKeys } = this.plan;
+    const { awaits, firstPayload } = this.job;
+    const running = child.run(
+      {
+        awaits,
+        firstPayload,
+        id,
+        handler,
+        queue,
+        attempts,
+        maxAttempts,
+        workerId,
+        claim,
+        jobGroupId,
+        payload: payload!,
+        options,
+        rank,
+        heldKeys,
+      },
+      this,
+    );
+    // The shutdown may have begun while the child was booting.
+    if (this.isDraining) child.drain();
+    return running;
+  }
+
+  private get timeLeftMs(): number {
+    return this.timedFrom + this.timeoutMs - performance.now();
+  }
+
+  private armTimeout(): void {
+    this.host.noteTimeout(this.timeoutMs);
+    // Whole milliseconds, so that Node keeps the timers of like jobs in one list.
+    this.after(Math.ceil(this.timeLeftMs), () => this.timeOut());
+  }
+
+  private after(milliseconds: number, action: () => void): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(action, Math.min(Math.max(milliseconds, 1), LONGEST_TIMER_MS));
+  }
+
+  private timeOut(): void {
+    const reason = new TimeoutException(
+      `The job ran for longer than its timeout of ${formatDuration(this.timeoutMs)}.`,
+    );
+    // It keeps its slot and its permits for as long again, so that a retry does not overlap it.
+    this.interrupt(reason, this.timeoutMs, () => this.fail(reason));
+  }
+
+  private interrupt(reason: Error, graceMs: number, report: () => void): void {
+    if (this.isFinished) return;
+    this.interruption = report;
+    if (this.child) {
+      // It is never abandoned. Its outcome is reported once it has stopped or been killed.
+      clearTimeout(this.timer);
+      return this.child.abort(reason, Math.min(graceMs, KILL_AFTER_MS));
+    }
+    this.after(graceMs, () => {
+      this.isAbandoned = true;
+      report();
+    });
+    // Listeners run in the context of whoever aborts.
+    this.host.enter(() => (this.controller ??= new AbortController()).abort(reason), this.origin);
+  }
+
+  /** A handler that blocked the event loop past its timeout has kept the timer from firing. */
+  private timeOutIfOverdue(): void {
+    if (!this.interruption && this.timeLeftMs < 0) this.timeOut();
+  }
+
+  private endIfInterrupted(): boolean {
+    this.timeOutIfOverdue();
+    this.interruption?.();
+    return this.interruption !== undefined;
+  }
+
+  private timing(): AttemptTiming {
+    return { runMs: (this.runMs = performance.now() - this.startedAt), waitMs: this.claim.waitMs };
+  }
+
+  private succeed(value: unknown): void {
+    const timing = this.timing();
+    if (this.suspension) return this.finish({ kind: 'suspended', suspension: this.suspension });
+    if (this.releaseMs !== undefined) return this.finish({ kind: 'released', delayMs: this.releaseMs });
+    if (value === undefined) return this.finish({ kind: 'completed', result: null, timing });
+    const result = this.host.encode(value, 'result', this.job);
+    this.finish({ kind: 'completed', result, timing });
+  }
+
+  private fail(thrown: unknown): void {
+    const { job, plan } = this;
+    const mayRetry = !isUnrecoverable(thrown);
+    const retryInMs = mayRetry && !isLastAttempt(job) ? backoffMs(plan.backoff, job.attempts) : undefined;
+    const firstRetryInMs =
+      mayRetry && this.hasSteps && job.maxAttempts > 1 ? backoffMs(plan.backoff, 1) : undefined;
+    this.finish(
+      { kind: 'failed', error: describeThrown(thrown), retryInMs, firstRetryInMs, timing: this.timing() },
+      thrown,
+    );
+  }
+
+  private finish(outcome: Outcome, thrown?: unknown): void {
+    if (this.isFinished) return;
+    this.isFinished = true;
+    clearTimeout(this.timer);
+    if (this.hasSteps) outcome.hasSteps = true;
+    if (this.child) this.host.children.giveBack(this.child);
+    const report = (): void => this.host.finish(this, outcome, thrown);
+    // Once the outcome is stored, the lines would be refused.
+    if (this.logging) void endsWithin(LAST_LINES_MS, this.logging).then(report);
+    else report();
+  }
+}

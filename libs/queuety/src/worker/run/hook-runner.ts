@@ -1,0 +1,174 @@
+import { endsWithin } from '../../core/alarm.js';
+import { rebuildError, summarize } from '../../core/job-error.js';
+import type { JobRecord } from '../../core/job-record.js';
+import { runWithMetadata } from '../../core/metadata.js';
+import { printable } from '../../core/printable.js';
+import type { ChainCatch } from '../../handlers/handler.js';
+import { JobScope, type Source, take } from '../../handlers/injector.js';
+import { readSizes, RECORD_BYTES } from '../../store/jobs/job-sizes.js';
+import { readJobOptions, readJobRecords } from '../../store/reports/job-records.js';
+import type { HookRow } from '../../store/schema/entities.js';
+import { decodeOptions } from '../../store/schema/stored-options.js';
+import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../../store/workers/hooks.js';
+import type { Runtime } from '../common/runtime.js';
+import { HookSlots } from './hook-slots.js';
+
+/** A hook that has been in this many crashes is probably their cause. */
+const MOST_LOSSES = 5;
+const MOST_ERRORS_KEPT = 10_000;
+
+/** Makes the `failed` and chain `catch` calls that burials have left in the database. */
+export class HookRunner {
+  private readonly slots: HookSlots;
+  /** Calls that have been made, or that this worker cannot make, and that the database still shows as its own. */
+  private readonly ended: EndedHook[] = [];
+  private mayHaveMore = false;
+  /** What was thrown in this process, by job id. After a crash, only the stored text is left. */
+  private readonly thrown = new Map<number, unknown>();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly concurrency: number,
+    private readonly onDone: () => void,
+  ) {
+    this.slots = new HookSlots(concurrency);
+  }
+
+  /** Those for which this worker could start a call now. */
+  get targets(): HookTargets {
+    const { registry } = this.runtime;
+    return this.slots.withRoom({ failed: registry.names, catch: registry.catchClasses.names });
+  }
+
+  get isIdle(): boolean {
+    return this.slots.isEmpty && !this.needsTurn;
+  }
+
+  get needsTurn(): boolean {
+    return this.ended.length > 0 || this.mayHaveMore;
+  }
+
+  ownerFor(workerId: number): HookOwner {
+    const { registry } = this.runtime;
+    return {
+      workerId,
+      hasFailedHook: (handler) => registry.get(handler)?.hasFailed ?? true,
+      hasCatchClass: (name) => registry.catchClasses.names.includes(name),
+    };
+  }
+
+  expect(): void {
+    this.mayHaveMore = true;
+  }
+
+  remember(jobId: number, thrown: unknown): void {
+    this.thrown.set(jobId, thrown);
+    if (this.thrown.size > MOST_ERRORS_KEPT) this.thrown.delete(this.thrown.keys().next().value!);
+  }
+
+  /** Records the calls that have been made, and starts more. A worker that is stopping takes over no others. */
+  async takeTurn(workerId: number, isStopping: boolean, unsettledIds: () => number[]): Promise<void> {
+    // If this turn fails half-way, the hooks that it has taken over need another.
+    this.expect();
+    const ended = [...this.ended];
+    const targets = isStopping ? { failed: [], catch: [] } : this.targets;
+    const { store } = this.runtime;
+    const { runningIds, full } = this.slots;
+    const hooks = await swapHooks(store, {
+      workerId,
+      targets,
+      ended,
+      runningIds,
+      full,
+      limit: this.concurrency,
+    });
+    this.ended.splice(0, ended.length);
+    const calls = await store.read(async (session) => {
+      const sizes = await readSizes(
+        session,
+        hooks.map(({ jobId }) => jobId),
+        RECORD_BYTES,
+      );
+      const chosen = this.slots.choose(hooks.map((hook, at) => ({ hook, bytes: sizes[at]!.bytes })));
+      const ids = chosen.map(({ hook }) => hook.jobId);
+      const jobs = await readJobRecords(session, ids, []);
+      const options = await Promise.all(ids.map((id) => readJobOptions(session, id)));
+      return chosen.map((call, at) => ({
+        call,
+        job: jobs.find(({ id }) => id === call.hook.jobId),
+        options: options[at]!,
+      }));
+    });
+    for (const { call, job, options } of calls) {
+      this.slots.occupy(call);
+      void this.run(call.hook, job, options);
+    }
+    // A hook that found no room gets its turn when a call of its target ends.
+    this.mayHaveMore = hooks.length === this.concurrency;
+    if (hooks.length + runningIds.length === 0) this.forgetAllBut(unsettledIds());
+  }
+
+  private forgetAllBut(ids: number[]): void {
+    const kept = new Set(ids);
+    for (const id of this.thrown.keys()) if (!kept.has(id)) this.thrown.delete(id);
+  }
+
+  private async run(hook: HookRow, job: JobRecord | undefined, options: string | null): Promise<void> {
+    const { settings } = this.runtime;
+    const log = this.runtime.logAbout({ id: hook.jobId, handler: job?.handler ?? hook.target, options });
+    const name = `${printable(hook.target)}.${hook.kind === 'failed' ? 'failed' : 'handle'}() for job ${hook.jobId}`;
+    const outcome = { id: hook.id, jobId: hook.jobId, isHandedBack: false };
+    if (hook.losses >= MOST_LOSSES) {
+      log.error(`${name} is given up: its worker has died ${hook.losses} times while it was owed.`);
+    } else if (job) {
+      const call = this.runtime.enter(
+        () => runWithMetadata(settings.metadata, job.metadata, () => this.call(hook, job, options)),
+        { id: job.id, handler: job.handler },
+      );
+      const logged = call.then(
+        (isMade) => (outcome.isHandedBack = !isMade),
+        (error: unknown) => log.error(`${name} threw ${summarize(error)}`),
+      );
+      if (!(await endsWithin(settings.timeoutMs, logged)))
+        log.error(`${name} has outlasted maxExecutionTime.`);
+    }
+    this.slots.vacate(hook);
+    this.ended.push(outcome);
+    this.onDone();
+  }
+
+  /** Returns false if the call is left for another worker. */
+  private async call({ kind, target }: HookRow, job: JobRecord, options: string | null): Promise<boolean> {
+    const { registry } = this.runtime;
+    const thrown = this.thrown.get(job.id);
+    const error =
+      typeof (thrown as Error | undefined)?.stack === 'string'
+        ? (thrown as Error)
+        : rebuildError(job.lastError!);
+    const scope = new JobScope({ ...job, name: job.handler });
+    if (kind === 'catch') {
+      const source = this.catchSource(target, job);
+      if (source) await (await take(source, scope)).handle(job, error);
+      return source !== undefined;
+    }
+    const definition = registry.get(target);
+    if (!definition?.hasFailed) return true;
+    const handler = await definition.instantiate({ ...job, options: decodeOptions(options) }, scope);
+    await handler.failed!(error, job.payload);
+    return true;
+  }
+
+  /** Whether a class can be built depends on the buried job's module, so it shows only with a call in hand. */
+  private catchSource(name: string, job: JobRecord): Source<ChainCatch> | undefined {
+    const { registry, log } = this.runtime;
+    try {
+      return registry.injector.ofClass(registry.catchClasses.get(name), registry.get(job.handler)?.type);
+    } catch (error) {
+      if (registry.catchClasses.withdraw(name))
+        log.warn(
+          `Calls of the catch class ${printable(name)} are left for another worker. ${summarize(error)}`,
+        );
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { type ByPool, poolOf } from '../../core/concurrency.js';
+import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
+import type { Claim } from '../call/job-plan.js';
+import type { Attempt } from './attempt.js';
+import { Turnover } from './turnover.js';
+
+/** Jobs that were claimed ahead and have not started by then go back, for other workers and in their order. */
+const LONGEST_WAIT_MS = 100;
+
+type Waiting = Claim & { staleAt?: number };
+
+/** The slots of one queue, or those that the other queues share. */
+export class SlotPool {
+  running = 0;
+  /** The jobs that were claimed ahead. The next to start is last. */
+  waiting: Waiting[] = [];
+  readonly turnover = new Turnover();
+
+  constructor(readonly size: number) {}
+
+  get freeSlots(): number {
+    return Math.max(0, this.size - this.running);
+  }
+}
+
+/** The attempts that are running, and the claimed jobs that wait for one of them to end. */
+export class Slots {
+  readonly running = new Set<Attempt>();
+  pools: ByPool<SlotPool> = new Map();
+  /** Of the jobs that run or wait. */
+  costUnits = 0;
+  payloadBytes = 0;
+  isolated = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    sizes: ByPool<number>,
+    private readonly start: (claim: Claim) => Attempt,
+    private readonly handBack: (job: ClaimedJob) => void,
+  ) {
+    this.resize(sizes);
+  }
+
+  get waiting(): Claim[] {
+    return [...this.pools.values()].flatMap(({ waiting }) => waiting);
+  }
+
+  get size(): number {
+    return [...this.pools.values()].reduce((sum, { size }) => sum + size, 0);
+  }
+
+  get isIdle(): boolean {
+    return this.running.size === 0;
+  }
+
+  poolOf({ queue }: { queue: string }): SlotPool {
+    return poolOf(this.pools, queue);
+  }
+
+  /** Running jobs go on. A pool that has shrunk starts no job until enough of them have ended. */
+  resize(sizes: ByPool<number>): void {
+    this.handBackWaiting();
+    this.pools = new Map([...sizes].map(([name, size]) => [name, new SlotPool(size)]));
+    for (const { job } of this.running) this.poolOf(job).running++;
+  }
+
+  /** The claims are in the order in which to start them. */
+  add(claims: readonly Waiting[]): void {
+    const staleAt = performance.now() + LONGEST_WAIT_MS;
+    for (const claim of claims) {
+      claim.staleAt = staleAt;
+      this.count(claim, 1);
+    }
+    for (const pool of this.pools.values()) {
+      pool.waiting = [...claims.filter(({ job }) => this.poolOf(job) === pool).toReversed(), ...pool.waiting];
+      this.fill(pool);
+      if (pool.waiting.length > 0) this.timer ??= setTimeout(() => this.expire(), LONGEST_WAIT_MS);
+    }
+  }
+
+  vacate(attempt: Attempt): void {
+    const pool = this.poolOf(attempt.job);
+    this.running.delete(attempt);
+    pool.running--;
+    this.count(attempt, -1);
+    // Jobs that block the event loop keep the timer from firing.
+    this.handBackIfStale(pool);
+    this.fill(pool);
+  }
+
+  handBackWaiting(isAffected: (claim: Claim) => boolean = () => true): void {
+    for (const pool of this.pools.values()) {
+      const leaving = new Set(pool.waiting.filter(isAffected));
+      pool.waiting = pool.waiting.filter((claim) => !leaving.has(claim));
+      for (const claim of leaving) {
+        this.count(claim, -1);
+        this.handBack(claim.job);
+      }
+    }
+    if (this.waiting.length > 0) return;
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+
+  private count({ job, plan }: Pick<Claim, 'job' | 'plan'>, sign: 1 | -1): void {
+    this.costUnits += sign * plan.costUnits;
+    this.payloadBytes += sign * job.payloadLength;
+    if (plan.isolate) this.isolated += sign;
+  }
+
+  private fill(pool: SlotPool): void {
+    while (pool.freeSlots > 0 && pool.waiting.length > 0) {
+      const attempt = this.start(pool.waiting.pop()!);
+      this.running.add(attempt);
+      pool.running++;
+      attempt.start();
+    }
+  }
+
+  private handBackIfStale(pool: SlotPool): void {
+    if (pool.waiting.length === 0 || performance.now() < pool.waiting.at(-1)!.staleAt!) return;
+    pool.turnover.forget();
+    this.handBackWaiting(({ job }) => this.poolOf(job) === pool);
+  }
+
+  private expire(): void {
+    const pools = [...this.pools.values()];
+    for (const pool of pools) this.handBackIfStale(pool);
+    const staleAt = Math.min(...pools.map(({ waiting }) => waiting.at(-1)?.staleAt ?? Infinity));
+    this.timer =
+      staleAt < Infinity ? setTimeout(() => this.expire(), staleAt - performance.now()) : undefined;
+  }
+}
