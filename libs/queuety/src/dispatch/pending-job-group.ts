@@ -5,7 +5,8 @@ import { checkPriority, type Priority } from '../core/priority.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import type { Transaction } from '../store/transaction.js';
 import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
-import type { Completer, Dispatcher } from './dispatcher.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { Completer } from './draft-completer.js';
 import type { JobDraft } from './job-draft.js';
 
 /** What chains and tracked batches share: options for all their jobs, which are stored together or not at all. */

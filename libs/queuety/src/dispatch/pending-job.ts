@@ -78,12 +78,12 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     this.metadata = capture(() => dispatcher.captureMetadata());
     try {
       const draft = dispatcher.drafts.of(target, payload);
-      dispatcher.backlog.checkRoom(bytesOf([draft]));
+      dispatcher.tracker.backlog.checkRoom(bytesOf([draft]));
       this.draft = draft;
     } catch (error) {
       this.refusal = error;
     }
-    dispatcher.start(
+    dispatcher.tracker.start(
       {
         label: this.draft?.handler ?? roughNameOf(target),
         bytes: this.draft ? bytesOf([this.draft]) : 0,

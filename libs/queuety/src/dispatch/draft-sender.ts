@@ -1,0 +1,106 @@
+import type { Driver } from '../db/driver.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
+import { appConnections } from '../transactions/app-connections.js';
+import type { JoinedTransaction } from '../transactions/join-transaction.js';
+import { CallOrder } from './call-order.js';
+import type { DraftCompleter } from './draft-completer.js';
+import type { Drafts, JobDraft } from './job-draft.js';
+import { type JobWriter, mayBeOrdered } from './job-writer.js';
+
+/**
+ * Takes drafts to the database, and guarantees two things:
+ *
+ * - Jobs with an order key are stored in the order of their calls, also if the first has to wait for its schema or for
+ *   the published handlers and the second does not.
+ * - In an adapter's transaction, the INSERT is queued ahead of the app's COMMIT wherever one INSERT is enough.
+ */
+export class DraftSender {
+  private readonly callOrder = new CallOrder();
+  /** Set once a dispatch through an adapter needs nothing more from the database before its INSERT. */
+  private preparedDriver: Driver | undefined;
+
+  constructor(
+    private readonly drafts: Drafts,
+    private readonly completing: DraftCompleter,
+    private readonly writer: JobWriter,
+  ) {}
+
+  /** Reads now what an INSERT at once will have no time to read. */
+  async prepare(driver: Driver): Promise<void> {
+    if (!driver.serverLink) return;
+    await appConnections(driver).atOnce.identity.read();
+    await this.completing.preload();
+    this.preparedDriver = driver;
+  }
+
+  storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<number> {
+    if (!transaction?.isFresh) return this.storeInOrder(draft, transaction);
+    const checking = this.drafts.validate(draft);
+    const inserting = checking ? undefined : this.insertAtOnce([draft], transaction);
+    if (!inserting) return this.storeInOrder(draft, transaction, checking);
+    return inserting.then((ids) => ids?.[0] ?? this.storeInOrder(draft, transaction));
+  }
+
+  /** No promise, or a promise of no ids, means that the caller must store the list in the ordinary way. */
+  insertListAtOnce(
+    drafts: JobDraft[],
+    transaction: JoinedTransaction | undefined,
+  ): Promise<number[] | undefined> | undefined {
+    const canInsert = transaction?.isFresh && drafts.every((draft) => this.isValidAtOnce(draft));
+    return canInsert ? this.insertAtOnce(drafts, transaction) : undefined;
+  }
+
+  /** Stores a job that may be ordered only after those that were dispatched before it. `checking` is a validation under way. */
+  private storeInOrder(
+    draft: JobDraft,
+    transaction: JoinedTransaction | undefined,
+    checking?: Promise<unknown>,
+  ): Promise<number> {
+    const scope = transaction?.key ?? this;
+    let local: NewJob | undefined;
+    if (this.completing.isLocal(draft)) {
+      checking ??= this.drafts.validate(draft);
+      const job = (local = this.completing.complete(draft));
+      const write = (): Promise<number> => this.writer.storeOne(job, transaction);
+      if (!mayBeOrdered(job)) return checking?.then(write) ?? write();
+      if (!checking && !transaction && !this.callOrder.isBusy(scope)) return write();
+    }
+    // Its failure is taken up below, perhaps only after a wait.
+    checking?.catch(() => undefined);
+    const { earlier, leave } = this.callOrder.enter(scope);
+    const store = async (): Promise<number> => {
+      try {
+        const job = local ?? (await this.completing.completer())(draft);
+        if (!mayBeOrdered(job)) leave();
+        await (checking ?? (local ? undefined : this.drafts.validate(draft)));
+        if (mayBeOrdered(job)) await earlier;
+        const stored = this.writer.storeOne(job, transaction);
+        // The one writer of ordered jobs keeps their order from here. In a transaction, an INSERT at once could pass.
+        return transaction ? await stored : stored;
+      } finally {
+        leave();
+      }
+    };
+    return store();
+  }
+
+  /** Queues the INSERT before it returns, so that it is ahead of the app's COMMIT also if nobody awaits the dispatch. */
+  private insertAtOnce(
+    drafts: JobDraft[],
+    transaction: JoinedTransaction,
+  ): Promise<number[] | undefined> | undefined {
+    if (!this.preparedDriver) return undefined;
+    const jobs = this.completing.completeAtOnce(drafts);
+    if (jobs.some(mayBeOrdered) && this.callOrder.isBusy(transaction.key)) return undefined;
+    return transaction.insertAtOnce?.(this.preparedDriver, jobs);
+  }
+
+  /** A job that is refused, or whose schema is asynchronous, is checked again with the rest of its list. */
+  private isValidAtOnce(draft: JobDraft): boolean {
+    try {
+      return this.drafts.validate(draft)?.catch(() => undefined) === undefined;
+    } catch {
+      return false;
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import { Coalescer } from '../core/coalescer.js';
+import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/lifecycle/enqueue.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
+import { Unresolved } from '../store/schema/job-state.js';
+import { orderOf } from '../store/schema/stored-options.js';
+import { PATIENT, type Store } from '../store/store.js';
+import type { Transaction } from '../store/transaction.js';
+import type { JoinedTransaction } from '../transactions/join-transaction.js';
+import type { Completer } from './draft-completer.js';
+import type { JobDraft } from './job-draft.js';
+import { KeyTurns } from './key-turns.js';
+
+/** An unresolved job may get an order key from its handler's config. */
+export const mayBeOrdered = (job: NewJob): boolean =>
+  job.unresolved !== Unresolved.Nothing || orderOf(job) !== undefined;
+
+/** Writes jobs to the database. Outside the app's transactions, jobs that are dispatched together share a write. */
+export class JobWriter {
+  // Apart, because a key or a prerequisite can make a write wait for someone else's transaction.
+  private readonly plain = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 2);
+  private readonly dependent = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 4);
+  // With one writer, these jobs commit in the order of their calls also if nobody awaits them.
+  private readonly ordered = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 1);
+  private readonly keyed = new Coalescer(
+    (jobs: NewJob[]) => this.store.transactOnce(enqueueUnlessBusy(jobs), PATIENT),
+    4,
+  );
+  private readonly keyTurns = new KeyTurns((job) => this.keyed.add(job));
+
+  constructor(private readonly store: Store) {}
+
+  storeOne(job: NewJob, transaction: JoinedTransaction | undefined): Promise<number> {
+    if (transaction) return this.storeAll([job], transaction).then(([id]) => id!);
+    if (job.uniqueKey) return this.keyTurns.add(job.uniqueKey, job);
+    if (!isPlain(job)) return this.dependent.add(job);
+    return (mayBeOrdered(job) ? this.ordered : this.plain).add(job);
+  }
+
+  storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<number[]> {
+    const work = (tx: Transaction): Promise<number[]> => enqueue(tx, jobs);
+    if (transaction) return this.write(work, transaction);
+    return takesOneStatement(jobs) ? this.store.autocommit(work) : this.write(enqueueUnlessBusy(jobs));
+  }
+
+  /** Stores all or none of a stream of any length, and gives how many jobs that made. It emits no events. */
+  stream(chunks: AsyncIterable<JobDraft[]>, complete: Completer): Promise<number> {
+    return this.store.transactOnce(async (tx) => {
+      let count = 0;
+      for await (const drafts of chunks) {
+        await enqueue(
+          tx,
+          drafts.map((draft) => complete(draft)),
+        );
+        count += tx.afterCommit.events.splice(0).length;
+        tx.afterCommit.ready.length = 0;
+      }
+      return count;
+    }, PATIENT);
+  }
+
+  write<T>(work: (tx: Transaction) => Promise<T>, transaction?: JoinedTransaction): Promise<T> {
+    return transaction ? transaction.write(this.store, work) : this.store.transact(work, PATIENT);
+  }
+}
