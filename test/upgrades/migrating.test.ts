@@ -1,7 +1,8 @@
+import { statSync } from 'node:fs';
 import { createConnection } from 'mysql2/promise';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { boot, eventually, handler } from '../support/app.js';
-import { mysqlEngines, tablesOf } from '../support/engines.js';
+import { connectTo, mysqlEngines, tablesOf } from '../support/engines.js';
 import { start } from '../support/processes.js';
 import { allEngines, FIXTURES, loadFixture, unopenedStore } from './support.js';
 
@@ -107,6 +108,36 @@ describe.each(mysqlEngines)('a migration that is cut off on %s', (engine) => {
   });
 });
 
+/** Holds the migration up at the table of pauses, which it drops after it has renamed other tables and columns. */
+async function stallPostgres({ url, query }) {
+  const reader = await connectTo(url);
+  onTestFinished(() => reader.end());
+  await reader.query('BEGIN');
+  await reader.query('SELECT 1 FROM queuety_pauses');
+  const waiting = `
+    SELECT 1 FROM pg_locks JOIN pg_database ON oid = database
+    WHERE datname = current_database() AND relation = 'queuety_pauses'::regclass AND NOT granted`;
+  return {
+    expectReached: async () => expect(await query(waiting)).toHaveLength(1),
+    end: () => reader.query('COMMIT'),
+  };
+}
+
+/** Holds the migration up at its update of the handlers. The blob overflows the cache, so the changes reach the disk. */
+async function stallSqlite({ url, query }) {
+  await query('CREATE TABLE filler (bytes blob)');
+  await query(`
+    CREATE TRIGGER stall AFTER UPDATE ON queuety_handlers BEGIN
+      INSERT INTO filler VALUES (randomblob(24000000));
+      SELECT (WITH RECURSIVE endless(n) AS (SELECT 1 UNION ALL SELECT n FROM endless) SELECT COUNT(*) FROM endless);
+    END`);
+  return {
+    expectReached: () =>
+      expect(statSync(`${url.slice('sqlite:'.length)}-wal`).size).toBeGreaterThan(4_000_000),
+    end: () => query('DROP TRIGGER stall'),
+  };
+}
+
 describe.each(allEngines.filter((engine) => !mysqlEngines.includes(engine)))(
   'a migration on %s',
   (engine) => {
@@ -120,6 +151,21 @@ describe.each(allEngines.filter((engine) => !mysqlEngines.includes(engine)))(
 
       await expect(driver.changeSchema(async () => statements)).rejects.toThrow('no_such_column');
       expect(await readRows(database)).toEqual(before);
+      await boot(database);
+      await expectMigrated(database, before);
+    });
+
+    it('is finished by the next process if its own is killed half-way', async () => {
+      const database = await loadFixture('0.2.0', engine);
+      const before = await readRows(database);
+      const stall = await (engine === 'sqlite' ? stallSqlite : stallPostgres)(database);
+      const killed = migrate(database);
+      await eventually(stall.expectReached);
+      await killed.kill('SIGKILL');
+      await stall.end();
+
+      // PostgreSQL has been sent the whole script, and may go on to commit it while the next process starts.
+      if (engine === 'sqlite') expect(await readRows(database)).toEqual(before);
       await boot(database);
       await expectMigrated(database, before);
     });
