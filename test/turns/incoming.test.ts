@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { bootDashboard } from '../dashboard/support.js';
 import { holder, jobsOf, range, WORKER } from '../limits/support.js';
 import { boot, eventually, handler } from '../support/app.js';
 import { onEveryEngine, onSqlite } from '../support/engines.js';
@@ -123,6 +124,28 @@ onEveryEngine('a job from an API that lacks its handler', (database) => {
     embed.end('a1');
 
     await embed.hasStarted('a0', 'a1', 'b0');
+  });
+
+  it('is shown under its fair key on the Keys page before it runs', async () => {
+    const embed = holder('embed', { fairBy: (name) => name[0] });
+    const api = await bootDashboard(database);
+    await api.queuety.batch(
+      jobsOf(
+        'embed',
+        ['a', 'b', 'c'].flatMap((key) => range(20).map((n) => key + n)),
+      ),
+    );
+    await boot(database, { providers: [embed.provider], worker: { ...WORKER, concurrency: 1 } });
+    await embed.hasStarted('a0');
+
+    await eventually(async () => {
+      const { rows } = await api.view('keys');
+      expect(rows.map(({ kind, key }) => `${kind} ${key}`).toSorted()).toEqual([
+        'fair a',
+        'fair b',
+        'fair c',
+      ]);
+    });
   });
 });
 

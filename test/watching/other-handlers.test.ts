@@ -19,15 +19,15 @@ onEveryServer('a worker beside a backlog that is not for it', (database) => {
     await queuety.batch(range(BACKLOG).map(() => ({ handler: backlog.name, queue: backlog.queue })));
     let runs = 0;
     const providers = [handler('mail', () => void runs++)];
-    await boot(database, { worker: { queues: backlog.queues }, providers });
     const runOne = async () => {
       const wanted = runs + 1;
       await queuety.dispatch('mail');
       await eventually(() => expect(runs).toBe(wanted));
     };
-    await runOne();
 
+    // The worker's start is measured too, so that at least one full poll is counted.
     const rows = await rowsRead(async () => {
+      await boot(database, { worker: { queues: backlog.queues }, providers });
       for (const _job of range(5)) await runOne();
     });
 
