@@ -18,6 +18,7 @@ import { sendPipeline, type Statement } from './pipeline.js';
 import { fromPostgresError, lacksTls } from './postgres-errors.js';
 import { type PostgresTls, resolvePostgresTls } from './postgres-tls.js';
 import { PreparedStatements } from './prepared-statements.js';
+import { SESSION_SETTINGS } from './settings.js';
 
 // These beat whatever the app has set for its own pool.
 const FIXED_OPTIONS = {
@@ -52,7 +53,9 @@ export class PostgresConnection extends Connection {
     const [reply] = await this.send([{ text: 'SELECT pg_backend_pid() AS pid', values: [] }]);
     const { processID } = this.client as Pg.Client & { processID: number };
     this.keepsLocks = (reply!.rows[0] as { pid: number }).pid === processID;
-    if (this.keepsLocks) this.prepared = new PreparedStatements();
+    if (!this.keepsLocks) return;
+    await this.send([SESSION_SETTINGS]);
+    this.prepared = new PreparedStatements();
   }
 
   send(statements: readonly Statement[]): Promise<Reply[]> {

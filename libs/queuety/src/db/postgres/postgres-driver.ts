@@ -9,6 +9,7 @@ import type {
   Relay,
   RelaySocket,
   ServerLink,
+  Session,
   TransactionOptions,
   TurnsByLease,
   WatchTurns,
@@ -18,7 +19,6 @@ import { Pool, poolLimits } from '../server/pool.js';
 import { Presences } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
 import { raw, spellingOf, type Sql, sql } from '../sql.js';
-import { LOCAL_SETTINGS, localSettings } from './local-settings.js';
 import type { Statement } from './pipeline.js';
 import { PostgresChannel } from './postgres-channel.js';
 import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
@@ -26,9 +26,12 @@ import { postgresDialect } from './postgres-dialect.js';
 import { advisoryLocks, findUnlocked, FIRST_KEY, lockKeysOf } from './postgres-locks.js';
 import { PostgresSession } from './postgres-session.js';
 import { readServerFacts, type ServerFacts } from './server-facts.js';
+import { localSettings } from './settings.js';
 
 const MIGRATION_PAUSE_MS = 1000;
-const CLAIM_IDLE_SECONDS = 5;
+/** A frozen worker may leave a large reply unread, and the server would keep its locks meanwhile. */
+const UNREAD_REPLY = { tcp_user_timeout: 5000 };
+const COMMIT = raw('COMMIT');
 
 export class PostgresDriver implements Driver {
   readonly dialect: Dialect;
@@ -97,15 +100,24 @@ export class PostgresDriver implements Driver {
   }
 
   transaction<T>(work: Work<T>, { idleSeconds }: TransactionOptions): Promise<T> {
-    return this.begin(idleSeconds, async (session) => {
+    // A frozen worker neither sends nor reads, and the server may be waiting for either.
+    const idleMs = idleSeconds * 1000;
+    const timeouts = { idle_in_transaction_session_timeout: idleMs, tcp_user_timeout: idleMs };
+    const run = async (session: Session): Promise<T> => {
       const result = await work(session);
-      session.defer(raw('COMMIT'));
+      session.defer(COMMIT);
       return result;
-    });
+    };
+    return this.rollingBack((connection) => this.begin(connection, timeouts, run));
   }
 
   inOneTrip<T>(work: Work<T>): Promise<T> {
-    return this.begin(CLAIM_IDLE_SECONDS, work);
+    return this.rollingBack(async (connection) => {
+      // One packet is one transaction anyway. Only BEGIN can choose the isolation level behind a pooler.
+      if (connection.isDirect) return this.workOn(connection, work, localSettings(true, UNREAD_REPLY));
+      const run = (session: Session) => Promise.all([work(session), session.run(COMMIT)]);
+      return (await this.begin(connection, UNREAD_REPLY, run))[0];
+    });
   }
 
   serverLink(): ServerLink {
@@ -140,19 +152,17 @@ export class PostgresDriver implements Driver {
     return this.pool.close();
   }
 
-  private begin<T>(idleSeconds: number, work: Work<T>): Promise<T> {
-    // A frozen worker neither sends nor reads, and the server may be waiting for either.
-    const idleMs = idleSeconds * 1000;
-    const settings = localSettings({ idle_in_transaction_session_timeout: idleMs, tcp_user_timeout: idleMs });
-    return this.rollingBack((connection) =>
-      new PostgresSession(spellingOf(this.dialect, this.prefix, this.clock), (packet) =>
-        connection.send(packet),
-      ).perform((session) => {
-        session.defer(sql`BEGIN ISOLATION LEVEL READ COMMITTED`);
-        session.defer(raw(settings.text));
-        return work(session);
-      }),
-    );
+  private begin<T>(
+    connection: PostgresConnection,
+    timeouts: Record<string, number>,
+    work: Work<T>,
+  ): Promise<T> {
+    const run = (session: Session): Promise<T> => {
+      session.defer(sql`BEGIN ISOLATION LEVEL READ COMMITTED`);
+      for (const { text } of localSettings(connection.isDirect, timeouts)) session.defer(raw(text));
+      return work(session);
+    };
+    return this.workOn(connection, run, []);
   }
 
   private rollingBack<T>(work: (connection: PostgresConnection) => Promise<T>): Promise<T> {
@@ -165,8 +175,12 @@ export class PostgresDriver implements Driver {
     );
   }
 
-  /** Each packet is a transaction of its own. */
-  private workOn<T>(connection: PostgresConnection, work: Work<T>, settings = [LOCAL_SETTINGS]): Promise<T> {
+  /** Unless the work begins a transaction, each packet is one, and starts with the `settings`. */
+  private workOn<T>(
+    connection: PostgresConnection,
+    work: Work<T>,
+    settings = localSettings(connection.isDirect),
+  ): Promise<T> {
     const send = async (packet: readonly Statement[]) =>
       (await connection.send([...settings, ...packet])).slice(settings.length);
     return new PostgresSession(spellingOf(this.dialect, this.prefix, this.clock), send).perform(work);

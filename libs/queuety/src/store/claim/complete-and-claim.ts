@@ -50,19 +50,31 @@ export interface ClaimResult {
  */
 export async function completeAndClaim(store: Store, request: ClaimRequest): Promise<ClaimResult> {
   const { fence, completions, plain } = request;
-  // Lookups alone need no transaction, and no lock whose commit would wait for the disk.
-  if (completions.length + request.reads.length === 0) {
-    const lookups = await store.read((session) =>
-      Promise.all(request.lookups.map((each) => session.all<object>(each))),
+  const writes = completionStatements(completions);
+  // Without a claim there is no need for a transaction or for the worker's row: each completion checks its own row.
+  if (request.reads.length === 0) {
+    const [written, lookups] = await repeatOnConflict(() =>
+      store.read((session) =>
+        Promise.all([
+          Promise.all(writes.map((write) => session.run(write))),
+          Promise.all(request.lookups.map((lookup) => session.all<object>(lookup))),
+        ]),
+      ),
     );
-    return { allCompleted: true, jobs: [], lookups, eviction: undefined };
+    const changed = written.map((result) => result.changed);
+    return {
+      allCompleted: announceIfAll(store, completions, changed),
+      jobs: [],
+      lookups,
+      eviction: undefined,
+    };
   }
   const driver = await store.driver();
   const maxAttempts = attemptsAllowed(request.maxAttempts);
   const claim: ClaimStatements = {
     // This lock keeps recovery out, and waits out an earlier transaction of this worker that was cut off.
     lock: sql`SELECT id FROM ${WORKERS} WHERE id = ${fence.workerId} ${FOR_UPDATE}`,
-    writes: completionStatements(completions),
+    writes,
     reads: request.reads,
     handlers: request.handlers,
     free: allOf(

@@ -29,7 +29,7 @@ function takeJobs({ reads, handlers, free, plain, claim, lease, columns }: Claim
     TABLE claimed UNION ALL TABLE leased`;
 }
 
-/** For a session that has begun a transaction. Every statement is issued at once, so that they travel together. */
+/** Every statement is issued at once, so that they travel together. */
 export async function postgresClaim<Row>(
   session: Session,
   statements: ClaimStatements,
@@ -40,8 +40,6 @@ export async function postgresClaim<Row>(
     Promise.all(writes.map((write) => session.run(write))),
     reads.length > 0 ? session.all<Row>(takeJobs(statements)) : [],
     Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
-    // Last, because the planner's settings end with it.
-    session.run(raw('COMMIT')),
   ]);
   return {
     isLocked: own?.length === 1,

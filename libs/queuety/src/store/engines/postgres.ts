@@ -1,4 +1,4 @@
-import { LOCK_TIMEOUT_MS } from '../../db/postgres/local-settings.js';
+import { LOCK_TIMEOUT_MS } from '../../db/postgres/settings.js';
 import { insertStatement } from '../../db/rows.js';
 import { raw, type Sql, sql } from '../../db/sql.js';
 import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
