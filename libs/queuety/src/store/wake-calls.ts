@@ -20,7 +20,7 @@ export class WakeCalls {
   /** The handlers whose incoming jobs have yet to be told of. */
   private readonly incoming = new Set<string>();
   private sending: Promise<void> | undefined;
-  private hasMore = false;
+  private hasOpenedTurns = false;
   private isFinishing = false;
 
   constructor(
@@ -28,12 +28,13 @@ export class WakeCalls {
     onHeard: (heard: AfterCommit) => void,
   ) {
     channel.onMessage = (message) => {
-      const { sender, ready, incoming, hasMore } = fieldsOf(parseStored(message));
+      const { sender, ready, incoming, hasOpenedTurns, hasMore } = fieldsOf(parseStored(message));
       if (sender === this.sender || !Array.isArray(ready) || !Array.isArray(incoming)) return;
       onHeard({
         events: [],
         ready: ready.filter(isReadyJob),
         incoming: incoming.filter((handler) => typeof handler === 'string'),
+        hasOpenedTurns: hasOpenedTurns === true,
         shouldPoll: hasMore === true,
       });
     };
@@ -44,7 +45,7 @@ export class WakeCalls {
   }
 
   send({ ready, incoming = [], hasOpenedTurns = false }: AfterCommit): void {
-    this.hasMore ||= hasOpenedTurns;
+    this.hasOpenedTurns ||= hasOpenedTurns;
     for (const handler of incoming) this.incoming.add(handler);
     let last: ReadyJob | undefined;
     for (const job of ready) {
@@ -64,16 +65,17 @@ export class WakeCalls {
   }
 
   private get hasNews(): boolean {
-    return this.untold.size + this.incoming.size > 0 || this.hasMore;
+    return this.untold.size + this.incoming.size > 0 || this.hasOpenedTurns;
   }
 
   private async sendAll(): Promise<void> {
     while (this.hasNews) {
       const ready = [...this.untold.values()].slice(0, MOST_KINDS);
       const incoming = [...this.incoming].slice(0, MOST_KINDS - ready.length);
-      const hasMore = this.hasMore || this.untold.size + this.incoming.size > MOST_KINDS;
-      const message = JSON.stringify({ sender: this.sender, ready, incoming, hasMore });
-      this.hasMore = false;
+      const hasMore = this.untold.size + this.incoming.size > MOST_KINDS;
+      const { sender, hasOpenedTurns } = this;
+      const message = JSON.stringify({ sender, ready, incoming, hasOpenedTurns, hasMore });
+      this.hasOpenedTurns = false;
       this.untold.clear();
       this.incoming.clear();
       await Promise.allSettled([this.channel.send(message), this.isFinishing || sleep(PAUSE_MS)]);

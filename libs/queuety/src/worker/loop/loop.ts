@@ -13,6 +13,7 @@ import { Evicted } from '../../store/workers/roster.js';
 import type { PlannedJob } from '../call/job-plan.js';
 import { Outage } from '../common/outage.js';
 import type { Enrolment } from '../membership/enrolment.js';
+import { Linger } from '../pacing/linger.js';
 import { Admissions } from './admission.js';
 import { claimJobs, type ClaimTerms, type Taken } from './claim-jobs.js';
 import { mayWait } from './offers.js';
@@ -55,6 +56,7 @@ export class Loop {
   private readonly reporter: Reporter;
   private readonly admissions: Admissions;
   private readonly outage: Outage;
+  private readonly linger = new Linger();
   private lastToken = 0;
 
   constructor(
@@ -101,6 +103,15 @@ export class Loop {
     await this.reporter.repair(fence);
     if (shift.isClaiming()) await this.poll(round, fence, scope);
     if (shift.isClaiming()) await this.placeIncoming(round, fence);
+    if (!this.mayLinger(shift)) await this.work(round, fence, scope, shift);
+    await this.callHooks(fence, shift);
+    this.parts.poller.noteRound(round.hasProgressed);
+    return round;
+  }
+
+  private async work(round: Round, fence: Fence, scope: Scope, shift: Shift): Promise<void> {
+    const wasBusy = !this.parts.executor.isIdle;
+    this.linger.end();
     try {
       const completions = await this.settle(round, fence);
       const terms = this.measureRoom(fence, scope, shift);
@@ -115,9 +126,14 @@ export class Loop {
       this.noteFailure(error);
       throw error;
     }
-    await this.callHooks(fence, shift);
-    this.parts.poller.noteRound(round.hasProgressed);
-    return round;
+    if (wasBusy && round.started > 0) this.linger.noteOverlap();
+  }
+
+  /** Whether there is nothing to claim, and nothing to store but completions that can wait for the next claim. */
+  private mayLinger(shift: Shift): boolean {
+    const { executor, poller } = this.parts;
+    const isQuiet = shift.takesTurns && shift.isClaiming() && !poller.seesWork && executor.throttles.isEmpty;
+    return isQuiet && this.linger.allows(executor.outbox.contents);
   }
 
   /** Asks the database what there is to do, if a poll is due. A poll also makes delayed jobs ready. */
@@ -227,9 +243,9 @@ export class Loop {
     const room = executor.room(shift.isClaiming());
     const roomFor = room.wanted > 0 ? executor.scopeWithRoom(scope, room) : undefined;
     if (shift.takesTurns) poller.watch(roomFor && { workerId, scope: roomFor });
-    if (round.hasProgressed || !executor.outbox.isEmpty || hooks.needsTurn) return;
+    if (round.hasProgressed || hooks.needsTurn || !(executor.outbox.isEmpty || this.mayLinger(shift))) return;
     if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
-    const pollMs = poller.msUntilDue(roomFor);
+    const pollMs = Math.min(poller.msUntilDue(roomFor), this.linger.msLeft);
     await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
   }
 
@@ -263,6 +279,6 @@ export class Loop {
       poller.queues.notice(job);
       this.starter.hear(job);
     }
-    if (shouldPoll || hasIncoming || own.length > 0) this.alarm.ring();
+    if (shouldPoll || hasIncoming || hasOpenedTurns || own.length > 0) this.alarm.ring();
   }
 }

@@ -5,7 +5,7 @@ import { performance } from 'node:perf_hooks';
 //   The worker                                 polls every   and glances at the newest jobs every
 //   has no free slot                           500 ms
 //   is working through a backlog               10 ms
-//   watches                                    `sleep`       10 ms for 10 s after a job, unless it is notified of jobs
+//   watches                                    `sleep`       15 ms for 10 s after a job, unless it is notified of jobs
 //   waits while another worker watches         never
 //
 // A glance misses an old job that another process makes ready, such as a workflow whose event has come. For 10 seconds
@@ -16,7 +16,7 @@ import { performance } from 'node:perf_hooks';
 
 const FULL_MS = 500;
 const BACKLOG_MS = 10;
-const GLANCE_MS = 10;
+const GLANCE_MS = 15;
 const AFTER_MISS_MS = 20;
 const LATELY_MS = 10_000;
 /** A waiting worker still runs the jobs that its own process dispatches. Then a rare poll keeps its floor fresh. */

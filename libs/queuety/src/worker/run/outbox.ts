@@ -18,6 +18,10 @@ export class Outbox {
     return this.settlements;
   }
 
+  get contents(): Reports {
+    return { settlements: [...this.settlements], progress: new Map(this.progress), starts: [...this.starts] };
+  }
+
   addSettlement(settlement: Settlement): void {
     this.settlements.push(settlement);
     // Settling opens the job's rate windows too.
@@ -37,7 +41,7 @@ export class Outbox {
   /** Returns the reports to send now. */
   peek(): Reports {
     this.waiters.sent.push(...this.waiters.unsent.splice(0));
-    return { settlements: [...this.settlements], progress: new Map(this.progress), starts: [...this.starts] };
+    return this.contents;
   }
 
   /** For reports that the database has stored. */
