@@ -38,7 +38,8 @@ export async function store({ count, kind }) {
 export async function sendAtRandom({ rate, ms, kinds = [undefined] }) {
   const [began, sent, calls] = [now(), [], []];
   for (const offset of randomTimes(Math.ceil((rate * ms) / 1000), ms)) {
-    if (began + offset > now()) await sleep(began + offset - now());
+    const pauseMs = began + offset - now();
+    if (pauseMs > 0) await sleep(pauseMs);
     const payload = nextPayload();
     sent.push([payload.n, now()]);
     calls.push(client.add(payload, kinds[payload.n % kinds.length]));

@@ -5,6 +5,7 @@ import { start } from '../support/processes.js';
 import { items, MANY, PIECE, waitFor, watchCommits } from './support.js';
 
 const fail = () => Promise.reject(new Error('No.'));
+const later = () => handler('later', undefined, { queue: 'later' });
 
 onEveryEngine('an ending that reaches many jobs', (database) => {
   const cascades = () => database.query('SELECT * FROM queuety_cascades');
@@ -123,7 +124,8 @@ onEveryEngine('an ending that reaches many jobs', (database) => {
   });
 
   it('frees dependents in pieces, also if the completed job is deleted meanwhile', async () => {
-    const { app, queuety } = await boot(database, { providers: [handler('step')] });
+    const { app, queuety } = await boot(database, { providers: [handler('step'), later()] });
+    await queuety.pause('later');
     const first = await queuety.dispatch('step');
     await waitFor(queuety, first, MANY);
     await dieDuring('flush');
@@ -136,8 +138,9 @@ onEveryEngine('an ending that reaches many jobs', (database) => {
   it('moves the dependents of a replaced debounced job to its successor', async () => {
     const [started, finished] = [latch(), latch()];
     const handle = (version) => (version === 1 ? (started.open(), finished.opened.then(fail)) : undefined);
-    const providers = [handler('step', handle, { backoff: [1] })];
+    const providers = [handler('step', handle, { backoff: [1] }), later()];
     const { app, queuety, advance } = await boot(database, { providers });
+    await queuety.pause('later');
     const first = await queuety.dispatch('step', 1).debounce('key', 1);
     await waitFor(queuety, first, MANY);
     advance(2);

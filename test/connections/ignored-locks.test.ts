@@ -35,7 +35,7 @@ onEveryMysql('a server that takes no lock for SKIP LOCKED, and does not say who 
     });
     const runs: string[] = [];
     const providers = [handler('mail', (name) => (runs.push(name), handle(name)), { backoff: [3600] })];
-    const { queuety } = await boot(database);
+    const { queuety } = await boot(database, { providers });
     const dispatch = (payload) => queuety.batch([{ handler: 'mail', payload, delay: 0.05, ...options }]);
 
     await boot({ url }, { providers, worker: { concurrency: 1 } });

@@ -70,6 +70,8 @@ onEveryEngine('a driver', (database) => {
       retentionMs: 1,
       isJobClass: 0,
       isFair: 0,
+      isOrdered: 0,
+      limitTerms: null,
       expiry: null,
       limits: null,
     }));

@@ -51,7 +51,7 @@ onEveryServer('running a few jobs', (database) => {
     advance('2h');
     await queuety.flush();
 
-    // A flush looks at every wait list as it starts, so that part is measured apart and taken off.
+    // What a flush reads as it starts is measured apart and taken off.
     const rowsToStart = await rowsReadBy(() => queuety.flush());
     await queuety.batch(jobsFor('mail', 10));
     const rowsRead = await rowsReadBy(async () => expect(await queuety.flush()).toBe(10));
@@ -66,13 +66,13 @@ onEveryServer('running a few jobs', (database) => {
     const rowsReadBy = rowMeter(database);
     const providers = [handler('mail', undefined, config)];
     const { queuety } = await boot(database, { providers });
-    await queuety.batch(jobsFor('mail', MANY));
+    await queuety.batch(jobsFor('mail', 2 * MANY));
 
     const rowsRead = await rowsReadBy(async () => {
       const { logs } = await boot(database, { providers, worker: { maxJobs: FEW } });
       await eventually(() => expect(logs.join()).toContain('reached maxJobs'));
     });
     expect(rowsRead).toBeGreaterThan(0);
-    expect(rowsRead).toBeLessThan(MANY);
+    expect(rowsRead).toBeLessThan(2 * MANY);
   });
 });

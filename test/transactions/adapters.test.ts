@@ -104,12 +104,13 @@ onEveryServer('an adapter', (database) => {
         const other = await createDatabase(engine!);
         onTestFinished(other.drop);
         const openOther = ormsFor(engine!).find(([name]) => name === orm)?.[1];
-        await (
-          await openOther?.(other)
-        )?.transact(async (adapt, query) => {
+        const goingOn = (await openOther?.(other))?.transact(async (adapt, query) => {
           await expect(send(adapt())).rejects.toThrow('another database');
           await query('SELECT 1');
         });
+        // postgres.js fails a transaction in which any statement has failed, also after a rollback to a savepoint.
+        if (goingOn && orm.endsWith('postgres.js')) await expect(goingOn).rejects.toThrow('does not exist');
+        else await goingOn;
       }
       expect(await count('queuety_jobs')).toBe(0);
     });
@@ -185,7 +186,8 @@ onEveryServer('an adapter', (database) => {
           wasCut = sent > cut;
         }
       }
-      await transact((adapt) => void queuety.dispatch('step').inTransaction(adapt()));
+      const ended = await transact((adapt) => adapt());
+      void queuety.dispatch('step').inTransaction(ended);
       await eventually(() => expect(logs.join()).toMatch(/nothing awaited it.*Await the dispatch/));
       expect(await allJobs(queuety)).toEqual([]);
     });

@@ -8,7 +8,7 @@ import { onEveryServer } from '../support/engines.js';
 async function bootWorker(database, options) {
   const app = await boot(database, { worker: true, ...options });
   const { store } = app.app.get(ENGINE);
-  const spies = [vi.spyOn(store, 'read'), vi.spyOn(await store.driver(), 'claim')];
+  const spies = [vi.spyOn(store, 'read'), vi.spyOn(await store.driver(), 'inOneTrip')];
   return { ...app, calls: () => spies.reduce((sum, { mock }) => sum + mock.calls.length, 0) };
 }
 

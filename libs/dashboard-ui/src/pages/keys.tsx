@@ -14,11 +14,7 @@ const COLUMNS: Column<View<'keys'>['rows'][number]>[] = [
     sortBy: 'key',
     cell: ({ key, handler, queue }) => (
       <>
-        {key ? (
-          <span class="name">{key}</span>
-        ) : (
-          <span class="muted">{key === null ? 'Not worked out yet' : 'No key'}</span>
-        )}
+        {key ? <span class="name">{key}</span> : <span class="muted">No key</span>}
         <small class="line">
           {handler} on {queue}
         </small>

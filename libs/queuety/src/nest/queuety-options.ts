@@ -36,7 +36,7 @@ export interface QueuetyOptions {
   maxExecutionTime?: Duration;
   /** How long a frozen or cut-off worker keeps its jobs. The default is 600 seconds. */
   staleTimeout?: Duration;
-  /** The longest pause between polls of an idle queue. The default is 0.1 seconds. */
+  /** The longest pause between the polls of the one idle worker that watches for jobs. The default is 0.1 seconds. */
   sleep?: Duration;
   /** Runs jobs in this process too. */
   worker?: boolean | AppWorkerOptions;

@@ -1,4 +1,5 @@
 import { finishCascades } from '../store/lifecycle/finish-cascades.js';
+import { parkNeglectedLimits } from '../store/limits/park-limits.js';
 import { recoverJobsNow } from '../store/recovery/recover.js';
 import { exhaust } from './chores/maintenance.js';
 import type { Loop, Round } from './loop/loop.js';
@@ -8,7 +9,7 @@ import type { Parts } from './loop/parts.js';
 const FRUITLESS_ROUNDS = 3;
 const PAUSE_MS = 5;
 
-/** For a flush, or a worker that claims once. It is gone before the chores would come round, so it does those that make jobs due. */
+/** For a flush, or a worker that claims once. It is gone before the chores would come round, so it does those that its own work depends on. */
 export class UntilIdle {
   private wasDrained = false;
   private fruitlessRounds = 0;
@@ -28,6 +29,7 @@ export class UntilIdle {
     const { runtime, poller } = this.parts;
     if (hasEnrolled) {
       await recoverJobsNow(runtime.store);
+      await parkNeglectedLimits(runtime.store);
       await runtime.schedules.declare();
       await runtime.schedules.fireDue();
     }

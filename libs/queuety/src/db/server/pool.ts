@@ -109,12 +109,13 @@ export class Pool<C extends Connection> {
   }
 
   /**
-   * Makes a connection for the caller alone, which counts against the pool's size until the caller closes it. Returns
-   * nothing unless the pool and the server have connections to spare.
+   * Makes a connection on which the caller can wait for a lock. It counts against the pool's size until the caller closes
+   * it. Returns nothing unless there are connections to spare, and a lock would end with its connection.
    */
   async setAside(): Promise<C | undefined> {
     // With a reserved connection, the pool is known to have got the two that a worker cannot do without.
-    if (!this.reserved?.isOpen || this.backOff || (this.aside + 1) * 4 > this.limits.size) return undefined;
+    if (!this.reserved?.isOpen || !this.reserved.keepsLocks) return undefined;
+    if (this.backOff || (this.aside + 1) * 4 > this.limits.size) return undefined;
     this.aside++;
     const connection = await this.connector.connect().catch(() => void this.aside--);
     connection?.socket.once('close', () => this.aside--);

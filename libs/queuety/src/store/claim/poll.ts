@@ -41,6 +41,8 @@ export const SERVER_STATE = sql`SELECT ${NOW} AS now, ${REVISION} AS revision`;
 const NEXT_DUE_AT = sql`
   (SELECT wait_order FROM ${JOBS.by('wait')} WHERE wait_list = ${WAITS_FOR_TIME} ORDER BY wait_order LIMIT 1)`;
 
+const FIRST_ARRIVAL = sql`(SELECT id FROM ${ARRIVALS.by()} ORDER BY id LIMIT 1)`;
+
 function readyJobs({ workerId, scope, excluded }: PollSearch, wanted: Sql, limit: number, after = ''): Sql {
   const leftOut = [...excluded, ...(scope.except ?? [])];
   const only = scope.queues?.filter((queue) => !leftOut.includes(queue)) ?? null;
@@ -59,14 +61,15 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
       ${nextWakeAt(inScope(search.scope, paused))} AS next_wake_at,
       (${unownedHooks(hooks, 1)}) AS hook_id,
       (${anyIncoming(search.scope.handlers)}) AS incoming_id,
-      (SELECT id FROM ${ARRIVALS.by()} ORDER BY id LIMIT 1) AS arrival_id,
+      ${FIRST_ARRIVAL} AS arrival_id,
       (SELECT due_at FROM ${EXPIRIES.by('due')} ORDER BY due_at LIMIT 1) AS next_expiry_at`;
 }
 
-/** A condition that is true if a job is ready, incoming or due. A waiting worker tests it, in case the watcher is frozen. */
+/** A condition that is true if a job is ready, incoming, due or let go by its limit. A waiting worker tests it, in case the watcher is frozen. */
 export function hasWaitingWork(search: PollSearch): Sql {
   return sql`(${readyJobs(search, sql`id`, 1)}) IS NOT NULL OR (${anyIncoming(search.scope.handlers)}) IS NOT NULL
-    OR ${NEXT_DUE_AT} <= ${NOW}`;
+    OR ${NEXT_DUE_AT} <= ${NOW} OR ${FIRST_ARRIVAL} IS NOT NULL
+    OR ${nextWakeAt(inScope(search.scope, search.excluded))} <= ${NOW}`;
 }
 
 /** The newest jobs after this id, in any state. It is the cheapest way to notice a dispatch without being told. */

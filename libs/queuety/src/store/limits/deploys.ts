@@ -8,7 +8,7 @@ import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { type LimitTerms, readWorkers, type WorkerProfile } from '../workers/roster.js';
 import type { Candidate } from './candidates.js';
-import { findDependentLimits, lockParking } from './park-limits.js';
+import { findDependentLimits, IS_NOT_PAUSED, lockParking } from './park-limits.js';
 import { findLimitsOfLists, wakeLimits } from './wake-limits.js';
 
 // A deploy may raise or remove a limit, and must then free the jobs that wait for it. Most starts and stops change
@@ -42,7 +42,7 @@ export function wakeForWorker(
         sql`SELECT name AS handler, limit_terms AS digest FROM ${HANDLERS} WHERE name IN (${profile.handlers})`,
       ),
       readWorkers(session),
-      findDependentLimits(tx, inScope(profile, [])),
+      findDependentLimits(tx, sql`${inScope(profile, [])} AND ${IS_NOT_PAUSED}`),
     ]);
     const own = indexBy(limitTerms, ({ handler }) => handler);
     const changed = new Set(

@@ -22,6 +22,8 @@ export function lockParking({ session }: Transaction): void {
   session.defer(sql`SELECT id FROM ${CONTROL} WHERE id = 1 ${FOR_UPDATE}`);
 }
 
+export const IS_NOT_PAUSED = sql`queue NOT IN (SELECT name FROM ${CONTROLS} WHERE kind = 'pause')`;
+
 const hasListWhere = (condition: Sql): Sql =>
   sql`(SELECT 1 FROM ${WAIT_LISTS.by('turn')} WHERE limit_key = ${LIMITS}.digest AND ${condition} LIMIT 1) IS NOT NULL`;
 
@@ -49,7 +51,7 @@ export async function parkNeglectedLimits(store: Store): Promise<void> {
     const scopes: Scope[] = (await readWorkers(tx.session)).map(({ profile }) => profile);
     const isServed = hasListWhere(sql`
       (${join([raw('1 = 0'), ...scopes.map((scope) => inScope(scope, []))], ' OR ')})
-      AND queue NOT IN (SELECT name FROM ${CONTROLS} WHERE kind = 'pause')`);
+      AND ${IS_NOT_PAUSED}`);
     await updateLimits(tx, await findLimits(tx, sql`${isNeglected} AND NOT ${isServed}`, 'wake'), (slice) => [
       sql`UPDATE ${LIMITS.by()} SET wake_at = NULL, depends_on_workers = 1 WHERE digest IN (${slice}) AND NOT ${isServed}`,
     ]);

@@ -35,8 +35,8 @@ export async function countHeldJobs(
 /** A key with jobs that wait their turn, or that wait behind its first job. */
 export interface WaitingKey extends Pick<JobRow, 'queue' | 'handler'> {
   kind: 'fair' | 'order';
-  /** Empty for the jobs without a key, and `null` while a worker has yet to work the keys out. */
-  key: string | null;
+  /** Empty for the jobs without a key. */
+  key: string;
   waitList: string;
   count: number;
   /** The job that holds an order up. */

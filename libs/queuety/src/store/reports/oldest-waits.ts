@@ -24,7 +24,7 @@ export async function readOldestWaits(
   session: Session,
   groups: readonly PendingGroup[],
 ): Promise<Map<string, number>> {
-  const due = groups.filter(({ state }) => state === State.Ready || state === State.Held);
+  const due = groups.filter(({ state }) => [State.Incoming, State.Ready, State.Held].includes(state));
   const firsts = await selectEach<Wait & { state: State; fellDueLater: number }>(
     session,
     due.map(({ firstId }) => firstId),
@@ -40,7 +40,8 @@ export async function readOldestWaits(
   ]);
   const longest = new Map<string, number>();
   for (const { queue, waitMs } of [...firsts, ...others.flat()])
-    if (waitMs !== null) longest.set(queue, Math.max(waitMs, longest.get(queue) ?? 0));
+    // An incoming job may have a delay that has yet to pass.
+    if (waitMs !== null && waitMs >= 0) longest.set(queue, Math.max(waitMs, longest.get(queue) ?? 0));
   return longest;
 }
 
