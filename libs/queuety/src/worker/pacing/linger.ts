@@ -17,7 +17,7 @@ export class Linger {
   private until: number | undefined;
 
   get msLeft(): number {
-    return Math.ceil((this.until ?? Infinity) - performance.now());
+    return Math.max(0, Math.ceil((this.until ?? Infinity) - performance.now()));
   }
 
   /** For a job that starts before an earlier job's outcome has been stored. */
