@@ -22,7 +22,7 @@ import { endLeases } from './leases.js';
 export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' | 'maxAttempts' | 'permits'> {
   /** It is debounced, and must not start if a later job has a newer payload. */
   isReplaceable: boolean;
-  /** As it was read. A held job that has changed since is another offer. */
+  /** As it was read. A held job has no lease, so this and its wait list show whether it has changed since. */
   dueAt: number;
 }
 
@@ -40,8 +40,9 @@ export interface Admitted {
   attempts: number;
   maxAttempts: number;
   permits: string | null;
-  /** The job must not run, because it would overspend this budget, or because this job has replaced it. */
+  /** The job must not run, because it would overspend this budget. */
   overspent: Demand | undefined;
+  /** The job must not run, because this later job with its debounce key has replaced it. */
   successorId: number | undefined;
 }
 
@@ -49,7 +50,7 @@ export interface Admission {
   now: number;
   admitted: Admitted[];
   heldIds: number[];
-  /** How many jobs were put on wait lists, and how many limits were woken for nothing. */
+  /** The number of jobs that were put on wait lists, plus the number of limits that were woken for nothing. */
   turnedAway: number;
   listsMoved: boolean;
   isSuspectNext: boolean;
@@ -139,8 +140,8 @@ export async function admit(
 }
 
 /**
- * Returns the ids of the candidates that are still as the worker read them. A keyed job is not waited for, because a
- * debounce in a caller's transaction may hold it for long.
+ * Returns the ids of the candidates that are still as the worker read them. A job with a unique or debounce key is
+ * not waited for, because a debounce in a caller's transaction may hold it for long.
  */
 async function lockUnchanged(
   session: Session,

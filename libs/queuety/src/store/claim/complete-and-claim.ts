@@ -17,7 +17,7 @@ export interface PlainJobs {
   handlers: readonly string[];
   /** The queues that have a budget. */
   exceptQueues: readonly string[];
-  /** Some of them will wait for a slot, where a crash would cost them an attempt. */
+  /** Some jobs will wait for a slot, where a crash would cost them an attempt. So a job on its last attempt is not plain. */
   needSpareAttempt: boolean;
 }
 
@@ -132,7 +132,8 @@ function attemptsAllowed(byHandler: ReadonlyMap<string, number>): Sql {
 
 function plainCondition({ handlers, exceptQueues, needSpareAttempt }: PlainJobs, maxAttempts: Sql): Sql {
   return allOf(
-    // A job that may have killed a worker is leased too, so that the worker can make room to run it alone.
+    // No column of the sum is negative, so each must be zero. A job that may have killed a worker (the last three) is
+    // leased too, so that the worker can guard its key functions or make room to run it alone.
     sql`handler IN (${handlers}) AND has_limits + losses + plan_losses + leased_until = 0`,
     exceptQueues.length > 0 && sql`queue NOT IN (${exceptQueues})`,
     needSpareAttempt && sql`manual_retry = 0 AND attempts + 1 < ${maxAttempts}`,

@@ -35,8 +35,8 @@ export async function settleAndAdmit(
   const limits = [...permits.map(({ limitKey }) => limitKey), ...(request ? limitsOf(request) : [])];
   const attempt = (unread: readonly Completion[], others: readonly Settlement[]) =>
     store.transact(async (tx) => {
-      // These travel together, and run in this order. Rate windows open at the arrival, so that the wait for the locks
-      // does not lengthen them. All limits are locked at once, which keeps to their order.
+      // These travel together, and run in this order. Rate windows open at the time that is read first, so that the wait
+      // for the locks does not lengthen them. All limits are locked in one call, which keeps to the lock order.
       const [arrivedAt, , , , , , starts, found] = await Promise.all([
         permits.some(isMetered) ? tx.arrivedAt() : null,
         lockLimits(tx, limits),
@@ -53,6 +53,7 @@ export async function settleAndAdmit(
       return { arrivedAt, admission: request && (await admit(tx, request, found!)) };
     });
   const { settlements } = reports;
+  // Completions are written unread, on the guess that each job is still this worker's and has gained no dependent.
   const guess = attempt(
     settlements.filter(isCompletion),
     settlements.filter((each) => !isCompletion(each)),

@@ -28,7 +28,7 @@ export type Completion = Settlement & { outcome: { kind: 'completed' } };
 export interface Reports {
   settlements: readonly Settlement[];
   progress: ReadonlyMap<ClaimedJob, string>;
-  /** Running jobs whose rate windows have yet to be opened. */
+  /** Running jobs whose rate windows have yet to be opened. To open those windows is to meter the start. */
   starts: readonly ClaimedJob[];
 }
 
@@ -74,11 +74,14 @@ export async function meterStarts(tx: Transaction, jobs: readonly ClaimedJob[]):
   updateRows(tx.session, JOBS, jobs, { meteredAt: await tx.arrivedAt() });
 }
 
-/** Whether the outcome can be written without a look at the row. */
+/**
+ * Whether the outcome can be written without a look at the row. A job that has completed and has dependents is not a
+ * `Completion` in this sense: like a failure, it goes through `settleAfterReading`.
+ */
 export const isCompletion = (each: Settlement): each is Completion =>
   each.outcome.kind === 'completed' && !each.job.hasDependents;
 
-/** Whether the completion changes nothing but its own row. */
+/** Whether the completion is plain: it changes nothing but its own row, and so can travel with the claim. */
 export const hasNoEffects = ({ job }: Completion): boolean =>
   (job.permits ?? job.jobGroupId ?? job.uniqueKey ?? orderOf(job)) === undefined;
 

@@ -15,7 +15,7 @@ import { lockOwnRow } from '../workers/roster.js';
 
 /**
  * Returns whether the database gives the worker claims that are not `held`, and whether it has any hooks for it. `held`
- * must be every job that the worker has, with none of its transactions under way.
+ * must be every job that the worker has claimed, with none of its transactions under way. It is unrelated to `State.Held`.
  */
 export async function checkClaims(
   store: Store,

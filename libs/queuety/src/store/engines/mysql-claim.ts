@@ -29,7 +29,7 @@ export async function mysqlClaim<Row>(
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
   const { lock, writes, reads, free, claim, lease, columns, taken, lookups } = statements;
-  // The index then hides at once what other workers are claiming. Every row is still checked under its lock.
+  // Uncommitted reads skip the jobs that other workers are claiming right now. Every row is still checked under its lock.
   session.defer(raw('SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED'));
   session.defer(raw('START TRANSACTION'));
   const locked = lock && session.all(lock);

@@ -6,7 +6,7 @@ import type { ClaimOutput, ClaimStatements } from './statements.js';
 
 /**
  * For each queue, it reads one priority rank after another from that rank's cursor, and stops when it has enough. An OR
- * of the ranges would be a filter, and not a seek.
+ * of the ranges would be a filter, and not a seek. `place` counts from 1, and ranks count from 0.
  */
 function takeJobs({ reads, handlers, free, plain, claim, lease, columns }: ClaimStatements): Sql {
   const wanted = reads.map(

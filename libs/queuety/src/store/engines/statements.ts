@@ -4,7 +4,7 @@ import type { KeyRow } from '../schema/entities.js';
 
 /** The few statements about jobs that each engine writes in its own way. */
 export interface EngineStatements {
-  /** For `Driver.inOneTrip`. */
+  /** Runs inside `Driver.inOneTrip`. On a server it must issue every statement before it awaits any, or they cannot share a packet. */
   claim<Row>(session: Session, statements: ClaimStatements): Promise<ClaimOutput<Row>>;
   /** Selects some ready jobs, without reading those of other handlers or queues. The jobs of one handler come by queue. */
   findReady(search: ReadySearch): Sql;
@@ -40,6 +40,7 @@ export interface QueueRead {
 export interface ClaimStatements {
   /** Selects and locks the worker's row. */
   lock: Sql | undefined;
+  /** The plain completions that share the claim's commit. */
   writes: readonly Sql[];
   /** Each picks ready jobs of these handlers that are `free`, and that no other transaction has locked. */
   reads: readonly QueueRead[];
@@ -49,13 +50,16 @@ export interface ClaimStatements {
   plain: Sql;
   claim: Sql;
   lease: Sql;
-  /** What is returned of the picked rows that are now `taken`. */
+  /** What is returned of each job. */
   columns: Sql;
+  /** Matches the rows that now have this claim's fence. Only MySQL needs it, to read the rows back after the commit. */
   taken: Sql;
+  /** Reads that only share the round trip, such as the clock and the awake limits. */
   lookups: readonly Sql[];
 }
 
 export interface ClaimOutput<Row> {
+  /** False if the worker's row is gone, because the worker has been given up for lost. */
   isLocked: boolean;
   /** The rows that each write matched. */
   changed: number[];

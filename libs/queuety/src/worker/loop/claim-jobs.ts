@@ -43,7 +43,7 @@ export interface Taken {
   /** The held jobs that may fit now. They have only been read. */
   fronts: Fronts;
   order: QueueOrder;
-  /** By the database's clock. */
+  /** By the database's clock, or zero if there was nothing to ask the database. */
   now: number;
   /** The reports that the claim has not stored. */
   unsent: Reports;
@@ -83,6 +83,7 @@ export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Report
   if (allCompleted) executor.outbox.remove({ ...NO_REPORTS, settlements: completions });
   if (eviction) throw eviction;
 
+  // `limits` is empty unless they were asked for. Then it has the awake limits first, and the `freed` ones second.
   const [[state], ...limits] = lookups as [[ServerState], ...LimitRow[][]];
   await poller.takeState(state);
   if (opensLimits && limits[0]!.length === 0 && poller.isLimitOpen) poller.noteNextWake(Infinity);
@@ -156,8 +157,11 @@ function withinOneRequest(completions: readonly Completion[]): Completion[] {
 }
 
 /**
- * Returns a limit for each permit that gives room back when its job completes, so that the next jobs can be read
- * beforehand. If the job did not have to wait, probably no other does. Otherwise its completion wakes the limit.
+ * Returns a limit key for each permit that these completions will give back. The wait lists there are read beforehand,
+ * so that one transaction can end a job and admit the next.
+ *
+ * Only jobs that were themselves held count: `waitList` is still as it was before their admission. Behind any other job
+ * there is probably no list. If there is one, the completion wakes the limit, and a later round reads the list.
  */
 function limitsFreedBy({ settlements }: Reports): string[] {
   const permits = permitsOf(settlements.flatMap(({ job }) => (job.waitList === null ? [] : job)));

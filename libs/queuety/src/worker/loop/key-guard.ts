@@ -5,12 +5,13 @@ import type { Fence, FetchedJob } from '../../store/jobs/fetched-job.js';
 import { State } from '../../store/schema/job-state.js';
 import type { Runtime } from '../common/runtime.js';
 
-/** After this long the other jobs are left out, so that a slow key function holds up one step and no more. */
+/** After this long the other jobs are left out, so that slow key functions cannot add up and stall the round. */
 const PATIENCE_MS = 200;
 
 export interface GuardedWork<T> {
   /** Runs the user's key functions for one job. */
   run(job: FetchedJob): T;
+  /** Whether the job's key functions have killed so many workers that they must not run again. */
   isDeadly(job: FetchedJob): boolean;
   /** Takes the place of `run` for a deadly job. */
   giveUp(job: FetchedJob): T;
@@ -19,9 +20,12 @@ export interface GuardedWork<T> {
 /**
  * Runs the user's key functions for jobs that have used no attempt yet, and finds the job whose key function kills workers.
  *
- * A lease that runs out makes suspects of all its jobs. A suspect's count of losses is raised before its key function
- * runs and cleared after, so the next crash counts against that job alone. A held job has no lease, but a worker that
- * starts after the crash meets it first. So a worker makes suspects of its first held jobs until it has got through them.
+ * A suspect here is a job whose `planLosses` is above zero. Its count is raised in the database before its key function
+ * runs, and cleared after. Example: a worker dies with jobs 1 to 3 leased, and the worker that takes over the leases gives
+ * each a count of 1. It clears job 1 and dies in job 2, so only the count of job 2 has risen.
+ *
+ * A held job is planned without a lease, so a crash leaves no mark on it. But a restarted worker reads the same held jobs
+ * first. So each worker marks the first held jobs that it reads as suspects, and clears the marks if it survives them.
  */
 export class KeyGuard {
   private hasSurvivedHeld = false;

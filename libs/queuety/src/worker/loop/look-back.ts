@@ -3,7 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type EarlierSearch, findEarlier, ORDER_MS } from '../../store/claim/leases.js';
 import type { Store } from '../../store/store.js';
 
-/** Jobs under a mutex start in order, so an earlier one must get its limits first, whichever worker has picked it up. */
+/**
+ * Jobs under a mutex, which is a concurrency limit of 1, start in order. Example: worker A leases job 1, and worker B
+ * leases job 2. If B reached the limit first, job 2 would start first. So B waits until job 1 is admitted or held.
+ */
 export class LookBack {
   private awaited: { id: number; since: number } | undefined;
 
@@ -16,7 +19,7 @@ export class LookBack {
       if (!earlier) return false;
       if (earlier.isLeased) continue;
       if (earlier.id !== this.awaited?.id) this.awaited = { id: earlier.id, since: performance.now() };
-      // One that no claim has got by then is locked by somebody's open transaction.
+      // A ready job that no claim has got in that time is locked by an open transaction, and is no longer waited for.
       return performance.now() - this.awaited.since < ORDER_MS;
     }
   }

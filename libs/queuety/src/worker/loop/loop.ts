@@ -35,7 +35,7 @@ export interface Round {
   hasAsked: boolean;
 }
 
-/** What differs between a worker that runs until it is stopped, and a flush. */
+/** What differs between a worker that runs until it is stopped, and a flush, which stops when nothing is due. */
 export interface Shift {
   /** Whether the worker takes turns with others at watching for jobs. A flush polls for itself. */
   readonly takesTurns: boolean;
@@ -157,8 +157,9 @@ export class Loop {
   }
 
   /**
-   * Stores the outcomes that change what should be claimed next: a failure, a hand-back, or an end that frees another job.
-   * If there are none, it returns the completions, which travel with the claim or the admission.
+   * Some outcomes change what should be claimed next: a failure, a hand-back, or an end that frees another job. If the
+   * outbox has such an outcome, or progress, all of it is stored now, before the claim. Otherwise the reports are
+   * returned, to share a commit with the claim or the admission.
    */
   private async settle(round: Round, fence: Fence): Promise<Reports> {
     const { outbox, throttles } = this.parts.executor;
@@ -274,6 +275,7 @@ export class Loop {
     const hasIncoming = incoming.some((handler) => handlers.has(handler));
     if (hasIncoming) poller.seesIncoming = true;
     if (shouldPoll) poller.pollNow();
+    // Fair jobs are held, so the worker finds them as it finds any held job: at a limit that is awake.
     if (hasOpenedTurns) poller.noteNextWake(0, false);
     for (const job of own) {
       poller.queues.notice(job);

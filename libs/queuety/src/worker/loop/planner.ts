@@ -127,7 +127,7 @@ export class Planner {
     plan.heldKeys = [...kept, ...demands].flatMap(({ charge, limitKey }) =>
       charge === 'until-end' ? limitKey : [],
     );
-    // The limit has come since the claim was sent. No job starts without its permits.
+    // The job was claimed as plain, but has gained a limit since the claim was sent. No job starts without its permits.
     if (job.state === State.Processing && demands.length > 0)
       return divert({ kind: 'unstarted', needs: 'admission' });
     // A job that only an operator's number is too low for waits until that number is raised.

@@ -12,7 +12,7 @@ const CHECK_CLAIMS = { busyMs: 5000, idleMs: 60_000 };
 
 /** Stores a worker's reports, and makes the database agree with the worker again after a failure. */
 export class Reporter {
-  /** What the last failure has left open: whether its transaction committed, or which report caused it. */
+  /** What the last failure has left unknown: whether its transaction committed (`claims`), or which report caused it (`reports`). */
   private doubt: 'none' | 'claims' | 'reports' = 'none';
   private checkedAt: number;
   private busyAt = -Infinity;

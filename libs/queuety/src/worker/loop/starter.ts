@@ -66,6 +66,7 @@ export class Starter {
     for (const [pool, own] of groupBy(claims, ({ job }) => executor.slots.poolOf(job))) {
       const foremost = this.foremost.get(pool);
       const last = own.at(-1)!.job;
+      // A job that was handed back, or a more pressing new job, must get the next free slot. So no job may wait for that slot.
       if (!executor.hasHandedBack && !(foremost && this.precedes(foremost, last))) continue;
       for (const claim of own.slice(poolOf(terms.room.pools, last.queue).freeSlots)) kept.delete(claim);
     }

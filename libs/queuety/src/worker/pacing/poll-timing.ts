@@ -19,7 +19,7 @@ const BACKLOG_MS = 10;
 const GLANCE_MS = 15;
 const AFTER_MISS_MS = 20;
 const LATELY_MS = 10_000;
-/** A waiting worker still runs the jobs that its own process dispatches. Then a rare poll keeps its floor fresh. */
+/** A waiting worker still runs the jobs that its own process dispatches. A rare poll then raises the floor in `ReadyQueues`. */
 const WAITING_BUT_USED_MS = 1000;
 /** However slow the database is to answer, a pause is this many times as long as a poll, up to a second. */
 const COST_FACTOR = { idle: 2, backlog: 10 };

@@ -32,7 +32,7 @@ import { type Activity, PollTiming } from './poll-timing.js';
 import { ReadyQueues } from './ready-queues.js';
 import { type Watch, WatchTurn } from './watch-turn.js';
 
-/** More than any answer is delayed by, and less than matters to a limit. */
+/** A reading this far behind the expected time means that the database's clock has gone back. No reply is that late. */
 const CLOCK_STEP_MS = 15_000;
 /** The clock may jump, which moves every due time. */
 const LONGEST_SLEEP_MS = 1000;
@@ -84,6 +84,7 @@ export class Poller {
     return this.store.clock.now() + (this.lead ?? 0);
   }
 
+  /** Whether a limit's `wake_at` has come, as far as this worker knows, so that held jobs may fit. */
   get isLimitOpen(): boolean {
     return this.limitOpensAt <= this.serverNow;
   }
@@ -152,7 +153,10 @@ export class Poller {
     if (foundWork) this.timing.noteWork();
   }
 
-  /** With `isComplete`, the limits that were open have all been dealt with. */
+  /**
+   * The worker keeps only the earliest wake time of all limits. A time that has passed is forgotten only with `isComplete`,
+   * which says that the round has read the awake limits. An admission of leased jobs alone has not read them.
+   */
   noteNextWake(at: number, isComplete = true): void {
     this.limitOpensAt = Math.min(at, isComplete && this.isLimitOpen ? Infinity : this.limitOpensAt);
   }
@@ -169,7 +173,9 @@ export class Poller {
       this.timing.notePoll();
       const [poll] = await this.store.read((session) => session.all<Poll>(statement));
       this.timing.noteCost(performance.now() - began);
+      // New controls may pause or resume a queue, so the search is repeated.
       if (!(await this.takeState(poll!))) continue;
+      // A glance reads only ids above `lastId`, so it could not have found this job.
       if ((poll!.readyId ?? Infinity) <= this.lastId && this.queues.isEmpty) this.timing.noteMissedJob();
       await this.finder.find(poll!, search);
       return this.take(poll!);

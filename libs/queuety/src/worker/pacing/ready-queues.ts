@@ -5,7 +5,7 @@ import { type Place, RANKS } from '../../store/schema/job-state.js';
 
 type QueuedJob = Place & { queue: string };
 
-/** With more, one that has had its turn makes way until a poll comes round to it again. */
+/** With more queues than this, a queue that has had its turn is forgotten until a poll finds it again. */
 export const MOST_QUEUES = 400;
 const QUEUES_PER_CLAIM = { least: 8, most: 160 };
 
@@ -19,7 +19,7 @@ interface Cursor {
   after: number[];
   /** When to read from the head again. */
   rewindAt: number;
-  /** The queue may have more jobs than a poll lists, so the floor says nothing about it. */
+  /** The queue may have more jobs than a poll lists. A deep queue is read from `after`, and any other from the floor. */
   isDeep: boolean;
   /** The last claim got all that it asked for. */
   wasFilled?: boolean;
@@ -35,8 +35,9 @@ interface Cursor {
  */
 export class ReadyQueues {
   private readonly cursors = new Map<string, Cursor>();
-  /** Kept apart until the next read, so that a claim under way cannot overwrite it. */
+  /** The lowest id heard of, by queue and rank. It is kept apart until the next read, so that a claim under way cannot overwrite it. */
   private readonly noticed = new Map<string, number[]>();
+  /** Queues that go first in the next claim, because a job of theirs was read and found no slot. */
   private readonly owed = new Set<string>();
   private floorId = 0;
   /** The jobs for which the floor holds. */
@@ -134,7 +135,7 @@ export class ReadyQueues {
     });
   }
 
-  /** Moves past the jobs that a claim has taken, and sends each queue to the back of the round. */
+  /** Moves past the jobs that a claim has taken, and sends each queue to the back of the line. */
   advance(reads: readonly QueueRead[], jobs: readonly QueuedJob[], claimMs: number, now: number): void {
     const rewindAt =
       now +
@@ -149,6 +150,7 @@ export class ReadyQueues {
       const taken = jobsOf.get(queue) ?? [];
       if (!after) Object.assign(cursor, { after: RANKS.map(() => 0), rewindAt });
       for (const { rank, id } of taken) cursor.after[rank] = Math.max(cursor.after[rank]!, id);
+      // Only a queue that filled its read is put back, and a Map puts it last. News or a poll brings the others back.
       cursor.wasFilled = true;
       this.cursors.delete(queue);
       if (taken.length < count) ranOut++;
