@@ -37,15 +37,19 @@ export async function settleAndAdmit(
     store.transact(async (tx) => {
       // These travel together, and run in this order. Rate windows open at the time that is read first, so that the wait
       // for the locks does not lengthen them. All limits are locked in one call, which keeps to the lock order.
-      const [arrivedAt, , , , , , starts, found] = await Promise.all([
-        permits.some(isMetered) ? tx.arrivedAt() : null,
+      const arrival = permits.some(isMetered) ? tx.arrivedAt() : null;
+      const opening = Promise.all([
         lockLimits(tx, limits),
         lockOwnRow(tx.session, owner.workerId),
         (request ?? others.length > 0) && tx.now(),
         writeProgress(tx, reports.progress),
         writeCompletions(tx, unread),
+      ]);
+      const [arrivedAt, starts, found] = await Promise.all([
+        arrival,
         lockUnmetered(tx, reports.starts),
         request && lockCandidates(tx, request),
+        opening,
       ]);
       await meterStarts(tx, starts);
       await followCompletions(tx, unread);

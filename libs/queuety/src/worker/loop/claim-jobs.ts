@@ -71,7 +71,7 @@ export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Report
     reads,
     handlers: scope.handlers,
     maxAttempts: planner.attemptsByHandler,
-    plain: plainJobs(parts, terms),
+    plain: opensLimits ? undefined : plainJobs(parts, terms),
     lookups: [
       SERVER_STATE,
       ...(opensLimits ? openLimitStatements(inScope(scope, poller.controls.paused), wanted, freed) : []),
@@ -131,8 +131,7 @@ function plainJobs(
   { runtime, executor, planner, poller }: Parts,
   { room, extra }: ClaimTerms,
 ): PlainJobs | undefined {
-  if (poller.isLimitOpen || executor.suspects.isClearing || extra > 0 || room.costUnits !== Infinity)
-    return undefined;
+  if (executor.suspects.isClearing || extra > 0 || room.costUnits !== Infinity) return undefined;
   return {
     handlers: planner.handlers('unlimited', poller.controls),
     exceptQueues: [...runtime.settings.queueBudgets.keys()],

@@ -189,7 +189,10 @@ export class Poller {
     // The limits sleep until times that are now far off.
     if (hasGoneBack) await wakeAllLimits(store);
     this.lead = now - store.clock.now();
-    if (revision === this.controls.revision) return (this.endThrottles(now), true);
+    if (revision === this.controls.revision) {
+      this.endThrottles(now);
+      return true;
+    }
     this.timing.pollNow();
     const before = this.controls;
     const controls = await store.read((session) => readControls(session, revision));
