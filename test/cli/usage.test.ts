@@ -13,6 +13,7 @@ describe('wrong usage', () => {
     [['list', '--status', 'burried'], 'Did you mean "buried"?'],
     [['inspect', '1.5'], 'A job id must be a whole number'],
     [['work', '--database', 'sqlite:jobs.sqlite'], 'needs --module'],
+    [['work', '--concurrency', 'video=2', '--concurrency', 'video=3'], 'names video once'],
     [['work', '--concurrency', '0'], '--concurrency must be a whole number'],
     [['dispatch', 'mail', '--payload', '1', '--file', '-'], 'cannot be used with'],
   ])('%j exits with 2', async (args, message) => {

@@ -73,6 +73,17 @@ onSqlite('queuety.work()', (database) => {
     expect(logs.join()).toContain('2 of video and 10 of the other queues at a time');
   });
 
+  it.for([['video=2 mail=3'], ['video=2; mail=3'], [new Map(Object.entries({ video: 2, mail: 3 }))]])(
+    'reads the concurrency %o',
+    async ([concurrency]) => {
+      const { queuety, logs } = await boot(database, { providers: [handler('work')] });
+      queuety.work({ concurrency } as never);
+      await eventually(() =>
+        expect(logs.join()).toContain('2 of video, 3 of mail and 10 of the other queues'),
+      );
+    },
+  );
+
   it('is drained when the app closes', async () => {
     const work = holder('work');
     const { queuety, close } = await boot(database, { providers: [work.provider] });
@@ -92,6 +103,7 @@ onSqlite('queuety.work()', (database) => {
     [{ concurrency: { video: 0 } }, 'work.concurrency.video must be a whole number'],
     [{ concurrency: [2] }, 'work.concurrency must be an object'],
     [{ concurrency: 'video=2,video=3' }, 'names video once'],
+    [{ concurrency: 'video:2' }, 'a list such as video=2,email=50'],
     [{ queues: ['mail'], concurrency: { video: 2 } }, '"video", which is not among the worker\'s queues'],
     [{ workers: 2 }, 'only runWorker can do'],
   ] as const)('refuses %j', async ([options, message]) => {

@@ -116,7 +116,7 @@ export const checkObject: Check<Record<string, unknown>> = (value, label) => {
 export function mapOf<T>(check: Check<T>): Check<Map<string, T>> {
   return (value, label) =>
     new Map(
-      Object.entries(checkObject(value, label)).map(([key, item]) => [
+      (value instanceof Map ? [...value] : Object.entries(checkObject(value, label))).map(([key, item]) => [
         checkName(key, `A name in ${label}`),
         check(item, `${label}.${printable(key)}`),
       ]),

@@ -17,19 +17,21 @@ const DEFAULT_SLOTS = 10;
 export const poolOf = <T>(pools: ByPool<T>, queue: string): T => pools.get(queue) ?? pools.get(OTHER_QUEUES)!;
 
 export const checkConcurrency: Check<Concurrency> = (value, label) => {
-  const given = typeof value === 'string' && value.includes('=') ? parsePairs(value, label) : value;
+  const given = typeof value === 'string' && /[=:]/.test(value) ? parsePairs(value, label) : value;
   if (typeof given !== 'object' || given === null) return checkCount(given, label);
   return Object.fromEntries(mapOf(checkCount)(given, label));
 };
 
-/** Reads `video=2,email=50`. A bare number among the pairs is for the other queues. */
+/** Reads `video=2,email=50`, also with spaces or semicolons between the pairs. A bare number among them is for the other queues. */
 function parsePairs(text: string, label: string): Record<string, string> {
   const pairs = new Map<string, string>();
-  for (const pair of text.split(',').filter((each) => each.trim() !== '')) {
-    const at = pair.lastIndexOf('=');
-    const queue = at < 0 ? OTHER_QUEUES : checkName(pair.slice(0, at).trim(), `A queue in ${label}`);
+  for (const pair of text.split(/[,;]|(?<==\s*\d+)\s/).filter((each) => each.trim() !== '')) {
+    const [, name = OTHER_QUEUES, count] =
+      /^(?:([^=]+)=)?([^=:]*)$/.exec(pair) ??
+      refuse(label, 'a number, or a list such as video=2,email=50', text);
+    const queue = checkName(name.trim(), `A queue in ${label}`);
     if (pairs.has(queue)) refuse(label, `a list that names ${printable(queue)} once`, text);
-    pairs.set(queue, pair.slice(at + 1).trim());
+    pairs.set(queue, count!.trim());
   }
   return Object.fromEntries(pairs);
 }

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { Check } from '../core/checks.js';
+import type { Concurrency } from '../core/concurrency.js';
 import { type CheckedWorkerOptions, WORKER_OPTIONS } from '../worker/common/worker-options.js';
 
 const parser =
@@ -19,6 +20,13 @@ export function addQueueFlags(command: Command): Command {
       ],
       '--queue',
     );
+  const slots: string[] = [];
+  const addSlots = (text: string): Concurrency => {
+    // A later number replaces an earlier number, so that a script's flag can be overridden. Named queues are collected.
+    if (!text.includes('=')) slots.splice(0, Infinity, ...slots.filter((each) => each.includes('=')));
+    slots.push(text);
+    return WORKER_OPTIONS.concurrency(slots.join(), '--concurrency');
+  };
   return command
     .option(
       '--queue <names>',
@@ -28,7 +36,7 @@ export function addQueueFlags(command: Command): Command {
     .option(
       '--concurrency <count>',
       'jobs to run at once, in all or by queue, as in video=2,email=50 (default: 10)',
-      parser(WORKER_OPTIONS.concurrency, '--concurrency'),
+      addSlots,
     );
 }
 
