@@ -64,6 +64,23 @@ onEveryServer('idle workers', (database) => {
       await reaches(queuety, await queuety.dispatch(name).onQueue(queue), { status: 'completed' });
   });
 
+  it('take over from a watcher that is alive but cannot claim', async () => {
+    const { queuety } = await boot(database);
+    const watcher = await bootWorker(database, { providers: [handler('quick')] });
+    await reaches(queuety, await queuety.dispatch('quick'), { status: 'completed' });
+    const other = await bootWorker(database, { providers: [handler('quick')] });
+    await untilQuiet(1, [other], queuety);
+
+    const driver = await watcher.app.get(ENGINE).store.driver();
+    vi.mocked(driver.inOneTrip).mockRejectedValue(new Error('Every claim fails.'));
+    const id = await queuety.dispatch('quick');
+
+    await eventually(
+      async () => expect(await queuety.find(id)).toMatchObject({ status: 'completed' }),
+      15_000,
+    );
+  });
+
   it('take over the jobs and the chores of a watcher that is frozen', async () => {
     const { queuety } = await boot(database);
     const watcher = startWorker(database);

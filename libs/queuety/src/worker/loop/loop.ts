@@ -262,6 +262,8 @@ export class Loop {
     if (error instanceof Evicted) return this.enrolment.noteEviction();
     if (shift.givesUp(this.outage.durationMs)) throw error;
     this.parts.executor.outbox.stopWaiting();
+    // The fault may be this worker's alone, and then the others must not wait for it to find their jobs.
+    if (shift.takesTurns) this.parts.poller.watch(undefined);
     await new Alarm().sleep(this.outage.note(error));
   }
 
