@@ -4,6 +4,7 @@ import { DataSource } from 'typeorm';
 import { expect, it, onTestFinished } from 'vitest';
 import { boot, eventually, handler, latch } from '../support/app.js';
 import { onEveryEngine, onEveryServer } from '../support/engines.js';
+import { appDataSource, openTransaction } from '../support/jobs.js';
 
 const jobs = (length: number, options = {}) =>
   Array.from({ length }, (_, payload) => ({ handler: 'note', payload, ...options }));
@@ -98,6 +99,21 @@ onEveryEngine('the order of work', (database) => {
     advance(60);
     await queuety.flush({ concurrency: 1 });
     expect(order).toEqual(['retried', 'delayed', 'retried', 0, 1]);
+  });
+});
+
+onEveryServer('a worker with queues in strict order', (database) => {
+  it('goes on to the next queue when the only job of the first is locked by an open debounce', async () => {
+    const { queuety, order } = await bootNoting(database);
+    const debounced = () => queuety.dispatch('note', 'locked').onQueue('high').debounce('key', '1m');
+    await queuety.reschedule(await debounced(), { delay: 0 });
+    await queuety.dispatch('note', 'free').onQueue('low');
+    const { manager, rollback } = await openTransaction(await appDataSource(database));
+    await debounced().inTransaction(manager);
+
+    await queuety.flush({ queues: ['high', 'low'] }).finally(rollback);
+
+    expect(order).toEqual(['free']);
   });
 });
 

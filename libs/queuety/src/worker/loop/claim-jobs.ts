@@ -50,15 +50,33 @@ export interface Taken {
 }
 
 /**
+ * A claim reads only some of the queues with ready jobs. If those give nothing, as when their jobs are locked, the others
+ * are read at once. They cannot wait for the next round, because its poll would put the same queues first again.
+ */
+export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Reports): Promise<Taken> {
+  let taken = await claimOnce(parts, terms, reports, readsFor(parts, terms));
+  for (let left = parts.poller.queues.names.length; left > 0; left--) {
+    const reads = taken.jobs.length + taken.fronts.opened.length === 0 ? readsFor(parts, terms) : [];
+    if (reads.length === 0) break;
+    taken = await claimOnce(parts, terms, taken.unsent, reads);
+  }
+  return taken;
+}
+
+/**
  * One round trip completes the jobs whose end has no other effect, takes the next ready jobs, and finds the limits that have
  * room. If some have, the first jobs of their wait lists are read.
  */
-export async function claimJobs(parts: Parts, terms: ClaimTerms, reports: Reports): Promise<Taken> {
+async function claimOnce(
+  parts: Parts,
+  terms: ClaimTerms,
+  reports: Reports,
+  reads: readonly QueueRead[],
+): Promise<Taken> {
   const { runtime, executor, planner, poller } = parts;
   const { fence, scope, room, extra } = terms;
   const wanted = room.wanted && room.wanted + extra;
   const completions = withinOneRequest(reports.settlements.filter(isCompletion).filter(hasNoEffects));
-  const reads = readsFor(parts, terms);
   const freed = limitsFreedBy(reports);
   const opensLimits = wanted > 0 && (poller.isLimitOpen || freed.length > 0);
   if (completions.length + reads.length === 0 && !opensLimits)
