@@ -1,8 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { bootDashboard } from '../dashboard/support.js';
 import { holder, jobsOf, range, WORKER } from '../limits/support.js';
 import { boot, eventually, handler } from '../support/app.js';
-import { onEveryEngine, onSqlite } from '../support/engines.js';
+import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
+import { appDataSource, openTransaction } from '../support/jobs.js';
 
 const byAccount = { orderedBy: ({ account }) => account };
 
@@ -93,6 +95,20 @@ onEveryEngine('a job from an API that lacks its handler', (database) => {
     expect(ran).toEqual([1, 2]);
   });
 
+  it('takes the payload of a debounced dispatch that knows its order key', async () => {
+    const ran = [];
+    const api = await boot(database);
+    const { queuety, advance } = await boot(database, { providers: [noting(ran, 'sync')] });
+    const id = await api.queuety.dispatch('sync', { account: 7, n: 'stale' }).debounce('key', '1m');
+    expect(await queuety.dispatch('sync', { account: 7, n: 1 }).debounce('key', '1m')).toBe(id);
+    await queuety.dispatch('sync', { account: 7, n: 2 });
+    expect(await queuety.flush()).toBe(0);
+    advance('2m');
+    await queuety.flush();
+
+    expect(ran).toEqual([1, 2]);
+  });
+
   it("is refused if it is a child with its parent's order key", async () => {
     const parent = handler(
       'parent',
@@ -146,6 +162,26 @@ onEveryEngine('a job from an API that lacks its handler', (database) => {
         'fair c',
       ]);
     });
+  });
+});
+
+onEveryServer('an incoming job', (database) => {
+  it('keeps its place while its row is locked for a moment, as when a dependent is linked to it', async () => {
+    const ran = [];
+    const api = await boot(database);
+    const { queuety } = await boot(database, { providers: [noting(ran, 'sync')] });
+    const id = await api.queuety.dispatch('sync', { account: 7, n: 1 });
+    await api.queuety.dispatch('sync', { account: 7, n: 2 });
+    const { manager, commit } = await openTransaction(await appDataSource(database));
+    await manager.query(`SELECT id FROM queuety_jobs WHERE id = ${id} FOR UPDATE`);
+
+    const flushed = queuety.flush();
+    await Promise.race([flushed, sleep(1000)]);
+    await commit();
+    await flushed;
+    await queuety.flush();
+
+    expect(ran).toEqual([1, 2]);
   });
 });
 

@@ -1,8 +1,8 @@
-import { ascending, groupBy, idsOf } from '../../core/collections.js';
+import { idsOf } from '../../core/collections.js';
 import type { Demand } from '../../core/demand.js';
 import type { Session } from '../../db/driver.js';
-import { deleteRows, selectEach, updateRows, upsertRows } from '../../db/rows.js';
-import { FOR_UPDATE, idIn, NOW, SKIP_LOCKED, sql } from '../../db/sql.js';
+import { deleteRows, updateRows, upsertRows } from '../../db/rows.js';
+import { NOW, sql } from '../../db/sql.js';
 import type { Fence } from '../jobs/fetched-job.js';
 import { readOutdated } from '../lifecycle/replacements.js';
 import type { Snapshot } from '../limits/allocation.js';
@@ -16,7 +16,7 @@ import { limitsGuarding } from '../limits/turns.js';
 import { type JobRow, JOBS, type ReservationRow, RESERVATIONS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
-import { endLeases } from './leases.js';
+import { endLeases, lockPendingJobs } from './leases.js';
 
 /** A candidate, with what its row needs when it is claimed. */
 export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' | 'maxAttempts' | 'permits'> {
@@ -139,27 +139,16 @@ export async function admit(
   };
 }
 
-/**
- * Returns the ids of the candidates that are still as the worker read them. A job with a unique or debounce key is
- * not waited for, because a debounce in a caller's transaction may hold it for long.
- */
+/** Returns the ids of the candidates that are still as the worker read them. */
 async function lockUnchanged(
   session: Session,
   { candidates, fence }: AdmissionRequest,
 ): Promise<Set<number>> {
   type Row = Pick<JobRow, 'id' | 'state' | 'waitList' | 'availableAt' | 'createdAt' | 'workerId' | 'claim'>;
-  const groups = [...groupBy(candidates, ({ uniqueKey }) => (uniqueKey ? SKIP_LOCKED : FOR_UPDATE))].map(
-    ([lock, group]) =>
-      selectEach<Row, number>(
-        session,
-        ascending(idsOf(group)),
-        (slice) => sql`
-        SELECT id, state, wait_list, available_at, created_at, worker_id, claim FROM ${JOBS.by()}
-        WHERE ${idIn(slice)} ${lock}`,
-      ),
-  );
+  const columns = sql`id, state, wait_list, available_at, created_at, worker_id, claim`;
+  const locked = await lockPendingJobs<Row>(session, candidates, columns);
   const offers = new Map(candidates.map((offer) => [offer.id, offer]));
-  const rows = (await Promise.all(groups)).flat().filter((row) => {
+  const rows = locked.filter((row) => {
     const { waitList, dueAt } = offers.get(row.id)!;
     return waitList === null
       ? row.state === State.Ready && row.workerId === fence.workerId && row.claim === fence.claim

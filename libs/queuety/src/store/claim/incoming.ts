@@ -2,7 +2,7 @@ import { chunks, distinct, idsOf, indexBy } from '../../core/collections.js';
 import { deadlineOf } from '../../core/expiry.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach, updateRows } from '../../db/rows.js';
-import { FOR_UPDATE, idIn, join, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { FOR_UPDATE, idIn, join, type Sql, sql } from '../../db/sql.js';
 import { setDeadlines } from '../jobs/deadlines.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
@@ -14,7 +14,7 @@ import { State, Unresolved } from '../schema/job-state.js';
 import { expiryOf, orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { isNotLeased, leaseChanges } from './leases.js';
+import { isNotLeased, leaseChanges, lockPendingJobs } from './leases.js';
 
 // A job whose settings its dispatcher could not know is incoming. A worker with the handler leases it, works out the
 // settings outside any transaction, and places it.
@@ -35,7 +35,7 @@ export type Resolution = Pick<
   'id' | 'queue' | 'maxAttempts' | 'attemptsPinned' | 'options' | 'hasLimits'
 >;
 
-type Found = Pick<JobRow, 'id' | 'handler'>;
+type Found = Pick<JobRow, 'id' | 'handler' | 'uniqueKey'>;
 
 const listsOf = (handlers: readonly string[]): string[] => [MIGRATED, ...handlers.map(incomingListOf)];
 
@@ -43,7 +43,7 @@ const firstOnLists = (
   lists: readonly string[],
   handlers: readonly string[],
   limit = AT_ONCE,
-  columns = sql`id, handler`,
+  columns = sql`id, handler, unique_key`,
 ): Sql => sql`
   SELECT ${columns} FROM ${JOBS.by('wait')} WHERE wait_list IN (${lists}) AND handler IN (${handlers})
   ORDER BY wait_list, wait_order, id LIMIT ${limit}`;
@@ -69,20 +69,20 @@ async function findEarliest(session: Session, handlers: readonly string[]): Prom
 }
 
 /**
- * The lock on their handlers' rows keeps other workers off the jobs. A job that is locked even so is being debounced in
- * a transaction that may stay open for long, and is left out.
+ * The lock on their handlers' rows keeps other workers off the jobs. A job that is locked even so, as when a dependent is
+ * being linked to it, is waited for. Otherwise a later job would join their order first.
  */
-function lockIncoming<Row>(session: Session, jobs: readonly Found[], columns: Sql): Promise<Row[]> {
+async function lockIncoming<Row extends { id: number }>(
+  session: Session,
+  jobs: readonly Found[],
+  columns: Sql,
+): Promise<Row[]> {
   const handlers = distinct(jobs.map(({ handler }) => handler));
   session.defer(
     sql`SELECT name FROM ${HANDLERS.by()} WHERE name IN (${handlers}) ORDER BY name ${FOR_UPDATE}`,
   );
-  return selectEach<Row, number>(
-    session,
-    idsOf(jobs),
-    (slice) => sql`
-      SELECT ${columns} FROM ${JOBS.by()} WHERE ${idIn(slice)} AND ${isStill(State.Incoming)} ORDER BY id ${SKIP_LOCKED}`,
-  );
+  const rows = await lockPendingJobs<Row>(session, jobs, columns, isStill(State.Incoming));
+  return rows.toSorted((a, b) => a.id - b.id);
 }
 
 /** Leases and returns the earliest incoming jobs of these handlers. */

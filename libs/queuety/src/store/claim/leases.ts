@@ -1,7 +1,7 @@
-import { groupBy, idsOf } from '../../core/collections.js';
+import { ascending, groupBy, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { type Changes, selectEach, updateRows } from '../../db/rows.js';
-import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable } from '../../db/sql.js';
+import { FOR_UPDATE, idIn, NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable } from '../../db/sql.js';
 import { type Fence, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { BY_ID_IN_STATE, handlerIn, type JobRow, JOBS } from '../schema/entities.js';
 import { type Place, State } from '../schema/job-state.js';
@@ -29,6 +29,28 @@ export function leaseChanges({ workerId, claim }: Fence): Sql {
 }
 
 const stillLeasedBy = (fence: Fence): Sql => sql`AND ${isStill(State.Ready)} AND ${ownedBy(fence)}`;
+
+/**
+ * Locks and returns those of the jobs that pass `condition`. A job with a unique or debounce key is left out if it is
+ * locked, because a debounce in a caller's transaction may hold it for long.
+ */
+export async function lockPendingJobs<Row extends object>(
+  session: Session,
+  jobs: readonly Pick<JobRow, 'id' | 'uniqueKey'>[],
+  columns: Sql,
+  condition: Sql = sql`1 = 1`,
+): Promise<Row[]> {
+  const groups = [...groupBy(jobs, ({ uniqueKey }) => (uniqueKey ? SKIP_LOCKED : FOR_UPDATE))].map(
+    ([lock, group]) =>
+      selectEach<Row, number>(
+        session,
+        ascending(idsOf(group)),
+        (slice) =>
+          sql`SELECT ${columns} FROM ${JOBS.by()} WHERE ${idIn(slice)} AND ${condition} ORDER BY id ${lock}`,
+      ),
+  );
+  return (await Promise.all(groups)).flat();
+}
 
 /**
  * A debounce in a caller's transaction may hold a keyed job's row for long, so a locked one is not waited for. The commit

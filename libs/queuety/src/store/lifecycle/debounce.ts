@@ -85,7 +85,9 @@ async function lockHolders(tx: Transaction, ids: readonly number[]): Promise<Job
 
 function canTake(job: JobFacts, update: NewJob): boolean {
   const keepsOrder = orderKeyOf(update) === undefined || orderOf(update) === orderOf(job);
-  return isUnstarted(job) && keepsOrder;
+  // A job whose order key is not known yet is in no order, and joins the update's order once it has been resolved.
+  const awaitsOrder = job.unresolved !== Unresolved.Nothing && orderOf(job) === undefined;
+  return isUnstarted(job) && (keepsOrder || awaitsOrder);
 }
 
 /** The new payload may belong to another order, and only a worker can tell. */
