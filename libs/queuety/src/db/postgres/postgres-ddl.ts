@@ -3,7 +3,7 @@ import { sql } from '../sql.js';
 import type { ServerFacts } from './server-facts.js';
 
 /** The first half of Queuety's advisory locks that have two. */
-export const LOCK_CLASS = 0x71756575;
+const LOCK_CLASS = 0x71756575;
 
 export const quoteName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 

@@ -32,30 +32,26 @@ export async function mysqlClaim<Row>(
   // Uncommitted reads skip the jobs that other workers are claiming right now. Every row is still checked under its lock.
   session.defer(raw('SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED'));
   session.defer(raw('START TRANSACTION'));
-  const locked = lock && session.all(lock);
+  const locked = session.all(lock);
   const results = writes.map((write) => session.run(write));
-  if (reads.length > 0) {
-    const picks = join(
-      reads.map((read) => pick(read, statements)),
-      ' UNION ALL ',
-    );
-    // Checked again, in case the server has not honoured the lock.
-    const stillFree = sql`state = ${State.Ready} AND ${free}`;
-    session.defer(sql`SELECT JSON_ARRAYAGG(picked) INTO @queuety_picked FROM (${picks}) AS picks`);
-    session.defer(sql`UPDATE ${pickedJobs('picked')} SET ${claim} WHERE picked > 0 AND ${stillFree}`);
-    session.defer(sql`UPDATE ${pickedJobs('-picked')} SET ${lease} WHERE picked < 0 AND ${stillFree}`);
-  }
+  const picks = join(
+    reads.map((read) => pick(read, statements)),
+    ' UNION ALL ',
+  );
+  // Checked again, in case the server has not honoured the lock.
+  const stillFree = sql`state = ${State.Ready} AND ${free}`;
+  session.defer(sql`SELECT JSON_ARRAYAGG(picked) INTO @queuety_picked FROM (${picks}) AS picks`);
+  session.defer(sql`UPDATE ${pickedJobs('picked')} SET ${claim} WHERE picked > 0 AND ${stillFree}`);
+  session.defer(sql`UPDATE ${pickedJobs('-picked')} SET ${lease} WHERE picked < 0 AND ${stillFree}`);
   session.defer(raw('COMMIT'));
   const [own, written, jobs, found] = await Promise.all([
     locked,
     Promise.all(results),
-    reads.length > 0
-      ? session.all<Row>(sql`SELECT ${columns} FROM ${pickedJobs('ABS(picked)')} WHERE ${taken}`)
-      : [],
+    session.all<Row>(sql`SELECT ${columns} FROM ${pickedJobs('ABS(picked)')} WHERE ${taken}`),
     Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
   ]);
   return {
-    isLocked: own?.length === 1,
+    isLocked: own.length === 1,
     changed: written.map(({ changed }) => changed),
     jobs,
     lookups: found,

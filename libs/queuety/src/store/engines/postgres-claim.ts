@@ -34,15 +34,15 @@ export async function postgresClaim<Row>(
   session: Session,
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
-  const { lock, writes, reads, lookups } = statements;
+  const { lock, writes, lookups } = statements;
   const [own, written, jobs, found] = await Promise.all([
-    lock && session.all(lock),
+    session.all(lock),
     Promise.all(writes.map((write) => session.run(write))),
-    reads.length > 0 ? session.all<Row>(takeJobs(statements)) : [],
+    session.all<Row>(takeJobs(statements)),
     Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
   ]);
   return {
-    isLocked: own?.length === 1,
+    isLocked: own.length === 1,
     changed: written.map(({ changed }) => changed),
     jobs,
     lookups: found,

@@ -12,7 +12,7 @@ export async function sqliteClaim<Row>(
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
   const { lock, writes, reads, handlers, free, plain, claim, lease, columns, lookups } = statements;
-  const isLocked = lock !== undefined && (await session.all(lock)).length === 1;
+  const isLocked = (await session.all(lock)).length === 1;
   const output: ClaimOutput<Row> = { isLocked, changed: [], jobs: [], lookups: [] };
   for (const write of writes) output.changed.push((await session.run(write)).changed);
   const picked: { id: number; isPlain: number }[] = [];

@@ -39,10 +39,10 @@ export interface QueueRead {
 /** One claim, in the order in which its parts run. They are one transaction, which may end before the lookups. */
 export interface ClaimStatements {
   /** Selects and locks the worker's row. */
-  lock: Sql | undefined;
+  lock: Sql;
   /** The plain completions that share the claim's commit. */
   writes: readonly Sql[];
-  /** Each picks ready jobs of these handlers that are `free`, and that no other transaction has locked. */
+  /** At least one. Each picks ready jobs of these handlers that are `free`, and that no other transaction has locked. */
   reads: readonly QueueRead[];
   handlers: readonly string[];
   free: Sql;

@@ -39,7 +39,7 @@ const FACTS = [
 /** All that a transition needs to know of a job, which is everything but its data. */
 export type JobFacts = Pick<JobRow, (typeof FACTS)[number]>;
 
-export const FACT_COLUMNS = columns(FACTS);
+const FACT_COLUMNS = columns(FACTS);
 
 /** For a transition of many jobs that adds no error. A job's errors can take 300 KB. */
 export type LightFacts = Omit<JobFacts, 'errors'>;

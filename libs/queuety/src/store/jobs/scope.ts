@@ -40,12 +40,8 @@ export function ofQueues(
   );
 }
 
-export function ofHandlers({ handlers }: Scope): Sql {
-  return sql`handler IN (${handlers})`;
-}
-
 export function inScope(scope: Scope, paused: Iterable<string>): Sql {
-  return sql`${ofQueues(scope, paused)} AND ${ofHandlers(scope)}`;
+  return sql`${ofQueues(scope, paused)} AND handler IN (${scope.handlers})`;
 }
 
 /** A worker, and the jobs that it takes. */

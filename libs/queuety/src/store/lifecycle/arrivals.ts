@@ -15,7 +15,7 @@ import { resumeJobs } from './resume-jobs.js';
 // after the commit: by the dispatcher if it can, and otherwise by the next worker to poll. A suspended job hears of an
 // event, or of its children, in the same way, and a limit of a job that has left its wait list.
 
-export const ARRIVALS_AT_ONCE = 1000;
+const ARRIVALS_AT_ONCE = 1000;
 
 /** Opens the wait lists of some arrivals, and returns their number. */
 export async function takeArrivals(tx: Transaction): Promise<number> {

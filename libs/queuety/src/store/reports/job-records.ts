@@ -6,7 +6,7 @@ import { sql } from '../../db/sql.js';
 import { errorOfDropped, isDropped } from '../jobs/dropped-result.js';
 import { parseErrors } from '../jobs/job-facts.js';
 import { readLogs } from '../jobs/logs.js';
-import { readPayloads, SEPARATE_PAYLOAD } from '../jobs/payloads.js';
+import { SEPARATE_PAYLOAD } from '../jobs/payloads.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { flipPriority, statusOf } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
@@ -98,8 +98,4 @@ function toRecord(row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): Job
 export async function readJobOptions(session: Session, id: number): Promise<string | null> {
   const [row] = await session.all<Pick<JobRow, 'options'>>(sql`SELECT options FROM ${JOBS} WHERE id = ${id}`);
   return row?.options ?? null;
-}
-
-export async function readPayload(session: Session, id: number): Promise<unknown> {
-  return readValue((await readPayloads(session, [id])).get(id) ?? null);
 }
