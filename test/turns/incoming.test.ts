@@ -186,6 +186,28 @@ onEveryServer('an incoming job', (database) => {
 });
 
 onSqlite('an incoming job', (database) => {
+  it.for(['rescheduled', 'debounced'])(
+    'is not passed by a later job of its order that is %s',
+    async (change) => {
+      const ran = [];
+      const [Remote, Local] = [noting(ran, 'remote'), noting(ran, 'local')];
+      const { queuety } = await boot(database, { providers: [Local] });
+      const later = () => queuety.dispatch('local', { account: 7, n: 2 }).debounce('key', '1m');
+      await queuety.dispatch('remote', { account: 7, n: 1 });
+      const id = await later();
+      await eventually(async () =>
+        expect(await database.query('SELECT id FROM queuety_jobs WHERE state = -1')).toHaveLength(2),
+      );
+      await (change === 'debounced' ? later() : queuety.reschedule(id, { priority: 3 }));
+
+      const worker = await boot(database, { providers: [Remote, Local] });
+      worker.advance('2m');
+      await worker.queuety.flush();
+
+      expect(ran).toEqual([1, 2]);
+    },
+  );
+
   it('whose key function throws fails its own attempt, and joins its order once a deploy has fixed the function', async () => {
     const ran = [];
     const broken = { orderedBy: ({ account }) => account.id.toString(), backoff: [60] };

@@ -61,7 +61,7 @@ export async function debounce(
   recordDepartures(tx, waiting);
   await place(
     tx,
-    jobs.filter((job) => !staysBlocked(job, update(job))),
+    jobs.filter((job) => !staysPut(job, update(job))),
   );
 }
 
@@ -94,9 +94,11 @@ function canTake(job: JobFacts, update: NewJob): boolean {
 const mayChangeOrder = (update: NewJob): boolean =>
   update.unresolved !== Unresolved.Nothing && orderKeyOf(update) === undefined;
 
-/** A job goes on waiting for its prerequisite, and in an order that is still its own. */
-const staysBlocked = (job: JobFacts, update: NewJob): boolean =>
-  job.afterId !== null || (job.state === State.Blocked && !mayChangeOrder(update));
+/** A job goes on waiting to be resolved, for its prerequisite, and in an order that is still its own. */
+const staysPut = (job: JobFacts, update: NewJob): boolean =>
+  job.state === State.Incoming ||
+  job.afterId !== null ||
+  (job.state === State.Blocked && !mayChangeOrder(update));
 
 /** The job keeps its queue, and also its order unless the new payload turns out to have another. */
 function updated(job: JobFacts, update: NewJob, now: number): JobFacts {

@@ -53,8 +53,8 @@ export function rescheduleJob(
       availableAt: job.availableAt,
       ...NO_LEASE,
     });
-    // These go on waiting for another job or an event, and the changes hold from then on.
-    if (state === State.Linking || state === State.Blocked) return;
+    // These go on waiting for a worker's resolution, another job or an event, and the changes hold from then on.
+    if (state === State.Incoming || state === State.Linking || state === State.Blocked) return;
     if (waitList === WAITS_FOR_STEP && due === undefined) return;
     await place(tx, [job]);
     recordDepartures(tx, [before]);
