@@ -2,7 +2,7 @@ import { groupBy } from '../../core/collections.js';
 import { repeatOnConflict } from '../../db/repeat-on-conflict.js';
 import { allOf, FOR_UPDATE, join, NOW, raw, type Sql, sql, variable } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
-import type { ClaimStatements, QueueRead } from '../engines/statements.js';
+import type { ClaimOutput, ClaimStatements, QueueRead } from '../engines/statements.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, ownedBy } from '../jobs/fetched-job.js';
 import { WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -10,6 +10,9 @@ import type { Store } from '../store.js';
 import { Evicted } from '../workers/roster.js';
 import { isNotLeased, leaseChanges } from './leases.js';
 import { type Completion, completionStatements } from './settle.js';
+
+/** This many take the server longer than a second commit, so they go on a second connection, beside the claim. */
+const MANY_COMPLETIONS = 300;
 
 /** The jobs that have no limits, and so can be claimed without a look at them. `limits/job-limits.ts` has the rules. */
 export interface PlainJobs {
@@ -49,26 +52,43 @@ export interface ClaimResult {
  * once it has the request, so a worker that freezes holds no lock.
  */
 export async function completeAndClaim(store: Store, request: ClaimRequest): Promise<ClaimResult> {
-  const { fence, completions, plain } = request;
+  const { completions, reads, lookups } = request;
   const writes = completionStatements(completions);
-  // Without a claim there is no need for a transaction or for the worker's row: each completion checks its own row.
-  if (request.reads.length === 0) {
-    const [written, lookups] = await repeatOnConflict(() =>
-      store.read((session) =>
-        Promise.all([
-          Promise.all(writes.map((write) => session.run(write))),
-          Promise.all(request.lookups.map((lookup) => session.all<object>(lookup))),
-        ]),
-      ),
-    );
-    const changed = written.map((result) => result.changed);
-    return {
-      allCompleted: announceIfAll(store, completions, changed),
-      jobs: [],
-      lookups,
-      eviction: undefined,
-    };
-  }
+  const parts =
+    reads.length === 0
+      ? [runWithoutClaim(store, writes, lookups)]
+      : completions.length < MANY_COMPLETIONS
+        ? [runWithClaim(store, writes, request)]
+        : [runWithClaim(store, [], request), runWithoutClaim(store, writes, [])];
+  const outputs = await Promise.all(parts);
+  const { isLocked, jobs, lookups: found } = outputs[0]!;
+  const allCompleted = announceIfAll(store, completions, outputs.at(-1)!.changed);
+  return { allCompleted, jobs, lookups: found, eviction: isLocked ? undefined : new Evicted() };
+}
+
+/** This needs no transaction and no lock on the worker's row, because each completion checks its own row. */
+async function runWithoutClaim(
+  store: Store,
+  writes: readonly Sql[],
+  lookups: readonly Sql[],
+): Promise<ClaimOutput<FetchedJob>> {
+  const [written, found] = await repeatOnConflict(() =>
+    store.read((session) =>
+      Promise.all([
+        Promise.all(writes.map((write) => session.run(write))),
+        Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
+      ]),
+    ),
+  );
+  return { isLocked: true, changed: written.map(({ changed }) => changed), jobs: [], lookups: found };
+}
+
+async function runWithClaim(
+  store: Store,
+  writes: readonly Sql[],
+  request: ClaimRequest,
+): Promise<ClaimOutput<FetchedJob>> {
+  const { fence, plain } = request;
   const driver = await store.driver();
   const maxAttempts = attemptsAllowed(request.maxAttempts);
   const claim: ClaimStatements = {
@@ -91,11 +111,9 @@ export async function completeAndClaim(store: Store, request: ClaimRequest): Pro
     taken: ownedBy(fence),
     lookups: request.lookups,
   };
-  const { isLocked, changed, jobs, lookups } = await repeatOnConflict(() =>
+  return repeatOnConflict(() =>
     driver.inOneTrip((session) => statementsOf(session.dialect).claim<FetchedJob>(session, claim)),
   );
-  const allCompleted = announceIfAll(store, completions, changed);
-  return { allCompleted, jobs, lookups, eviction: isLocked ? undefined : new Evicted() };
 }
 
 /** Returns whether the completions' statements have matched every row, and only then emits their events. */

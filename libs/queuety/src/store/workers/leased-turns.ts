@@ -5,13 +5,13 @@ import type { Sql } from '../../db/sql.js';
 import { Duty } from './duties.js';
 
 const LEASE_MS = 1800;
-/** With the heartbeat, this makes one statement a second for a worker that waits. */
-const CHECK_MS = 2000;
+/** With the heartbeat, this stays under one statement a second for a worker that waits. */
+const CHECK_MS = 2200;
 /** A worker that cannot hear of a hand-over checks more often for a while after it has seen one. */
 const ALERT = { checkMs: 200, forMs: 10_000 };
 
 /**
- * Chooses the watcher by a lease on a row, which works on any connection. The others read that row every two seconds.
+ * Chooses the watcher by a lease on a row, which works on any connection. The others read that row about every two seconds.
  * The same statement looks for work, so a frozen watcher delays a job by no longer than that.
  */
 export class LeasedTurns implements WatchTurns {
