@@ -63,14 +63,14 @@ onEveryServer('locks', (database) => {
   });
 
   it('on one ready job hold up no later job under a mutex', async () => {
-    const { queuety } = await boot(database);
+    const serial = handler('serial', undefined, { concurrencyGroup: (key) => key, concurrencyLimit: 1 });
+    const { queuety } = await boot(database, { providers: [serial] });
     const ids = await queuety.batch(range(5).map((key) => ({ handler: 'serial', payload: key })));
     const other = await connectTo(database.url);
     onTestFinished(() => other.end());
     await other.query('START TRANSACTION');
     await other.query(`SELECT id FROM queuety_jobs WHERE id = ${ids[0]} FOR UPDATE`);
 
-    const serial = handler('serial', undefined, { concurrencyGroup: (key) => key, concurrencyLimit: 1 });
     await boot(database, { worker: true, providers: [serial] });
 
     await reachesStats(queuety, { completed: 4, pending: 1 });
