@@ -18,7 +18,9 @@ async function setUp(database) {
   const worker = await boot(database, { providers: [...shared, handler('remote', note)] });
   const expectOrderKept = async (join = (job) => job, around = (send) => send()) => {
     const names = ['remote', 'local', 'checked', 'local', 'remote'];
-    await around(() => Promise.all(names.map((name, at) => join(api.queuety.dispatch(name, at).orderedBy('key')))));
+    await around(() =>
+      Promise.all(names.map((name, at) => join(api.queuety.dispatch(name, at).orderedBy('key')))),
+    );
     await worker.queuety.flush();
     expect(ran.splice(0)).toEqual([0, 1, 2, 3, 4]);
   };
@@ -32,7 +34,10 @@ onSqlite('dispatches with one order key in one Promise.all', (database) => {
 
   it('do not wait for the schema of a job that has no order', async () => {
     const checked = latch();
-    const providers = [handler('local'), handler('checked', () => {}, { schema: schemaAfter(() => checked.opened) })];
+    const providers = [
+      handler('local'),
+      handler('checked', () => {}, { schema: schemaAfter(() => checked.opened) }),
+    ];
     const { queuety } = await boot(database, { providers });
     const slow = queuety.dispatch('checked', 1);
     const id = await queuety.dispatch('local').orderedBy('key');

@@ -47,23 +47,29 @@ onEveryEngine('the ready count of a queue', (database) => {
   it.each([
     ['the handler', [2, '1h']],
     ['a key function', { max: 2, window: '1h', key: () => 'tenant' }],
-  ])('counts the room that a rate of %s regains after the last worker has gone', async (_source, rateLimit) => {
-    const { Step, ran } = recorder({ rateLimit });
-    const worker = await boot(database, { providers: [Step] });
-    await worker.queuety.batch(steps(...range(7)));
-    await worker.queuety.flush();
-    await worker.close();
-    const { queuety, advance } = await boot(database);
-    expect([ran.length, await readyOf(queuety)]).toEqual([2, { default: 0 }]);
-    advance('2h');
-    expect(await readyOf(queuety)).toEqual({ default: 2 });
-    await queuety.setLimit({ rate: 'step' }, 4);
-    expect(await readyOf(queuety)).toEqual({ default: 4 });
-  });
+  ])(
+    'counts the room that a rate of %s regains after the last worker has gone',
+    async (_source, rateLimit) => {
+      const { Step, ran } = recorder({ rateLimit });
+      const worker = await boot(database, { providers: [Step] });
+      await worker.queuety.batch(steps(...range(7)));
+      await worker.queuety.flush();
+      await worker.close();
+      const { queuety, advance } = await boot(database);
+      expect([ran.length, await readyOf(queuety)]).toEqual([2, { default: 0 }]);
+      advance('2h');
+      expect(await readyOf(queuety)).toEqual({ default: 2 });
+      await queuety.setLimit({ rate: 'step' }, 4);
+      expect(await readyOf(queuety)).toEqual({ default: 4 });
+    },
+  );
 
   it('counts no more than a limit has room for, before any worker has held the jobs', async () => {
     const finish = latch();
-    const providers = [handler('slow', () => finish.opened, { queue: 'slow', concurrencyLimit: 3 }), recorder().Step];
+    const providers = [
+      handler('slow', () => finish.opened, { queue: 'slow', concurrencyLimit: 3 }),
+      recorder().Step,
+    ];
     const worker = { concurrency: 1 };
     const { queuety } = await boot(database, { providers, worker, budgets: { queues: { costly: 4 } } });
     try {

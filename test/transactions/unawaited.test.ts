@@ -136,7 +136,9 @@ onEveryServer('a dispatch that nobody awaits', (database) => {
       });
     await place((tx) => queuety.dispatch('step', 'unique').unique().inTransaction(tx));
     await place((tx) => queuety.chain(steps(1, 2)).inTransaction(tx).dispatch());
-    await expect(place((tx) => queuety.dispatch('step').after(999_999).inTransaction(tx))).rejects.toThrow('names no job');
+    await expect(place((tx) => queuety.dispatch('step').after(999_999).inTransaction(tx))).rejects.toThrow(
+      'names no job',
+    );
     expect([await orders(), await payloads()]).toEqual([2, ['unique', 1, 2]]);
     await eventually(() => expect(logs.join()).toContain('nothing awaited it'));
   });
@@ -154,19 +156,28 @@ onEveryMysql('a dispatch through an adapter', (database) => {
     await client.query('COMMIT');
   });
 
-  it.each(['queuety_jobs', 'queuety_arrivals'])('leaves no half of an ordered job if %s refuses it', async (table) => {
-    const { client, adapt } = await connect(database);
-    const { queuety, payloads } = await setUp(database);
-    await database.query(`ALTER TABLE ${table} ADD CONSTRAINT no_steps CHECK (handler <> 'step')`);
-    onTestFinished(async () => void (await database.query(`ALTER TABLE ${table} DROP CONSTRAINT no_steps`)));
-    for (const isAwaited of [true, false]) {
-      await client.query('BEGIN');
-      await client.query(ORDER);
-      const refusal = queuety.dispatch('step').orderedBy('key').inTransaction(adapt()).catch((error) => error);
-      if (isAwaited) await refusal;
-      await client.query('COMMIT');
-      expect((await refusal).message).toContain('no_steps');
-      expect([await payloads(), await database.query('SELECT 1 FROM queuety_arrivals')]).toEqual([[], []]);
-    }
-  });
+  it.each(['queuety_jobs', 'queuety_arrivals'])(
+    'leaves no half of an ordered job if %s refuses it',
+    async (table) => {
+      const { client, adapt } = await connect(database);
+      const { queuety, payloads } = await setUp(database);
+      await database.query(`ALTER TABLE ${table} ADD CONSTRAINT no_steps CHECK (handler <> 'step')`);
+      onTestFinished(
+        async () => void (await database.query(`ALTER TABLE ${table} DROP CONSTRAINT no_steps`)),
+      );
+      for (const isAwaited of [true, false]) {
+        await client.query('BEGIN');
+        await client.query(ORDER);
+        const refusal = queuety
+          .dispatch('step')
+          .orderedBy('key')
+          .inTransaction(adapt())
+          .catch((error) => error);
+        if (isAwaited) await refusal;
+        await client.query('COMMIT');
+        expect((await refusal).message).toContain('no_steps');
+        expect([await payloads(), await database.query('SELECT 1 FROM queuety_arrivals')]).toEqual([[], []]);
+      }
+    },
+  );
 });

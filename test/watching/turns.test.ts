@@ -12,13 +12,15 @@ async function bootWorker(database, options) {
   return { ...app, calls: () => spies.reduce((sum, { mock }) => sum + mock.calls.length, 0) };
 }
 
-/** Runs some jobs one after the other, until `count` of the workers have meanwhile left the database alone. */
+/** Runs some jobs one after the other, until `count` of the workers have meanwhile left the database alone. Returns the rest. */
 function untilQuiet(count: number, workers, queuety) {
   return eventually(async () => {
     const before = workers.map(({ calls }) => calls());
     for (const _job of range(3))
       await reaches(queuety, await queuety.dispatch('quick'), { status: 'completed' });
-    expect(workers.filter(({ calls }, at) => calls() === before[at] && before[at] > 0)).toHaveLength(count);
+    const quiet = workers.filter(({ calls }, at) => calls() === before[at] && before[at] > 0);
+    expect(quiet).toHaveLength(count);
+    return workers.filter((worker) => !quiet.includes(worker));
   }, 20_000);
 }
 
@@ -66,10 +68,10 @@ onEveryServer('idle workers', (database) => {
 
   it('take over from a watcher that is alive but cannot claim', async () => {
     const { queuety } = await boot(database);
-    const watcher = await bootWorker(database, { providers: [handler('quick')] });
-    await reaches(queuety, await queuety.dispatch('quick'), { status: 'completed' });
-    const other = await bootWorker(database, { providers: [handler('quick')] });
-    await untilQuiet(1, [other], queuety);
+    const workers: unknown[] = [];
+    for (const _worker of range(2))
+      workers.push(await bootWorker(database, { providers: [handler('quick')] }));
+    const [watcher] = await untilQuiet(1, workers, queuety);
 
     const driver = await watcher.app.get(ENGINE).store.driver();
     vi.mocked(driver.inOneTrip).mockRejectedValue(new Error('Every claim fails.'));

@@ -12,7 +12,9 @@ export interface QueueSummary extends QueueCounts {
 export function readQueueSummaries(store: Store, statuses?: readonly JobStatus[]): Promise<QueueSummary[]> {
   return store.read(async (session) => {
     const counts = await readQueueCounts(session, statuses);
-    const ready = counts.some(({ pending }) => pending > 0) ? await countReadyJobs(session) : new Map<string, number>();
+    const ready = counts.some(({ pending }) => pending > 0)
+      ? await countReadyJobs(session)
+      : new Map<string, number>();
     const byQueue = new Map(counts.map((each) => [each.queue, each]));
     // A job that is stored on the default queue for now is ready on the queue that its handler has named since.
     return [...new Set([...byQueue.keys(), ...ready.keys()])].toSorted().map((queue) => ({

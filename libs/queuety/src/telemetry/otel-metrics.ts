@@ -40,7 +40,8 @@ export function meterJobs(meter: Otel.Meter, events$: Observable<QueuetyEvent>, 
 function observeQueues(meter: Otel.Meter, store: Store): () => void {
   const jobs = meter.createObservableGauge('queuety.queue.jobs', { description: 'Stored jobs, by status' });
   const ready = meter.createObservableGauge('queuety.queue.ready', {
- description: 'Jobs that would start now if a slot were free' });
+    description: 'Jobs that would start now if a slot were free',
+  });
   const wait = meter.createObservableGauge('queuety.queue.oldest_wait', {
     description: 'How long the oldest job that is due has waited',
     unit: 's',

@@ -20,7 +20,12 @@ export function fromMysql2(given: Connection): TransactionAdapter {
   const client = (connection as { connection?: object })?.connection ?? connection;
   if (!hasQuery(client) || !('addCommand' in client))
     refuse("fromMysql2's argument", 'a mysql2 connection', connection);
-  return { client, isTransaction: undefined, ...mysql2Statements(client), beforeNextStatement: (listener) => beforeNextCall(client, ['query', 'execute'], listener) };
+  return {
+    client,
+    isTransaction: undefined,
+    ...mysql2Statements(client),
+    beforeNextStatement: (listener) => beforeNextCall(client, ['query', 'execute'], listener),
+  };
 }
 
 /** Takes a client on which a transaction has begun. */
@@ -28,8 +33,14 @@ export function fromPg(given: Connection): TransactionAdapter {
   const client = currentClient(given);
   if (hasQuery(client) && isPool(client)) return plainClient(client);
   if (!hasQuery(client) || !('escapeLiteral' in client)) refuse("fromPg's argument", 'a pg client', client);
-  const query: PgQuery = (text, values) => unwatched(() => (client as unknown as { query: PgQuery }).query(text, values));
-  return { client, isTransaction: undefined, ...pgStatements(query), beforeNextStatement: (listener) => beforeNextCall(client, ['query'], listener) };
+  const query: PgQuery = (text, values) =>
+    unwatched(() => (client as unknown as { query: PgQuery }).query(text, values));
+  return {
+    client,
+    isTransaction: undefined,
+    ...pgStatements(query),
+    beforeNextStatement: (listener) => beforeNextCall(client, ['query'], listener),
+  };
 }
 
 /** For the connection under an ORM's transaction. Going past the ORM keeps payloads out of its log. */

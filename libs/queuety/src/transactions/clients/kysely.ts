@@ -27,7 +27,9 @@ const justLent = new WeakMap<object, Connection>();
  */
 function connectionOf(trx: object, executor: Executor): Connection | Promise<Connection> {
   if (justLent.has(trx)) return justLent.get(trx)!;
-  const lending = executor.provideConnection(async (connection) => (justLent.set(trx, connection), connection));
+  const lending = executor.provideConnection(
+    async (connection) => (justLent.set(trx, connection), connection),
+  );
   const forget = (): boolean => justLent.delete(trx);
   lending.then(forget, forget);
   return justLent.get(trx) ?? lending;

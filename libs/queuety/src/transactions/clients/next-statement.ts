@@ -25,7 +25,10 @@ export function beforeNextCall(connection: object, names: string[], listener: ()
   };
 }
 
-function wrap(connection: Record<string, Method>, names: string[]): { listeners: Set<() => void>; restore(): void } {
+function wrap(
+  connection: Record<string, Method>,
+  names: string[],
+): { listeners: Set<() => void>; restore(): void } {
   const listeners = new Set<() => void>();
   const undos = names.map((name) => {
     const [original, isOwn] = [connection[name]!, Object.hasOwn(connection, name)];

@@ -4,7 +4,11 @@
 type Wait = (isCommit: boolean) => Promise<void>;
 
 interface Engine {
-  transaction(action: 'start' | 'commit' | 'rollback', headers: unknown, about?: { id?: string; newTxId?: string }): Promise<unknown>;
+  transaction(
+    action: 'start' | 'commit' | 'rollback',
+    headers: unknown,
+    about?: { id?: string; newTxId?: string },
+  ): Promise<unknown>;
 }
 
 interface Internals {

@@ -12,7 +12,9 @@ const IDENTIFY = 'SELECT pg_current_xact_id()::text AS id WHERE now() <> stateme
 export const onlyCell = (row: object): string => Object.values(row)[0] as string;
 
 /** For a connection of `pg` or postgres.js, which knows nothing of its transaction. */
-export function pgStatements(query: PgQuery): Pick<TransactionAdapter, 'all' | 'run' | 'identify' | 'engine'> {
+export function pgStatements(
+  query: PgQuery,
+): Pick<TransactionAdapter, 'all' | 'run' | 'identify' | 'engine'> {
   return {
     engine: 'postgres',
     all: async (text, values) => (await query(text, values)).rows,
