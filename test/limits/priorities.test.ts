@@ -2,13 +2,15 @@ import { Priority } from 'queuety';
 import { expect, it } from 'vitest';
 import { boot, eventually } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
-import { holder, jobsOf, waitsFor } from './support.js';
+import { holder, jobsOf, waitsFor, WORKER } from './support.js';
 
 onSqlite('an urgent job that a limit holds', (database) => {
   it('gets the slot of the job that waited before it, ahead of a plain job', async () => {
-    const [urgent, plain] = [holder('urgent', { concurrencyLimit: 1 }), holder('plain')];
+    const urgent = holder('urgent', { concurrencyLimit: 1 });
+    // A last attempt is never claimed ahead of its slot.
+    const plain = holder('plain', { maxAttempts: 1 });
     const providers = [urgent.provider, plain.provider];
-    const { queuety } = await boot(database, { providers, worker: { concurrency: 2 } });
+    const { queuety } = await boot(database, { providers, worker: { ...WORKER, concurrency: 2 } });
     const ids = await queuety.batch(jobsOf('urgent', [1, 2, 3], { priority: Priority.Urgent }));
     await waitsFor(queuety, ids[2], 'concurrency');
     urgent.end(1);

@@ -59,6 +59,10 @@ onEveryEngine('a throttle', (database) => {
     ]);
     await eventually(() => expect(ran).toContain('mail'));
     expect(ran.slice(500)).toEqual(['429', 'mail']);
+    // The mail may start before the throttle is stored, and the throttle's hour counts from then.
+    await eventually(async () =>
+      expect(await queuety.stats()).toMatchObject({ completed: 501, processing: 0 }),
+    );
 
     advance('61m');
     await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 1002 }));
