@@ -161,8 +161,8 @@ export class JobAdmin {
     if (status !== 'pending' && status !== 'processing')
       refuse('cancelAll.status', '"pending" or "processing"', status);
     if (!isDryRun) return stopJobs(this.store, checked, 'cancelled', onProgress);
-    const { pending, processing } = await countJobs(this.store, checked);
-    return pending + processing;
+    const running = checked.status ? 0 : await this.count({ ...checked, status: 'processing' });
+    return running + (await this.count({ ...checked, status }));
   }
 
   async reschedule(id: number, options: RescheduleOptions): Promise<void> {

@@ -56,6 +56,11 @@ export function matching(filter: JobSearch): Sql {
   );
 }
 
+/** The same for a statement that names its rows by id. The sum keeps a planner that takes no hints off the state index. */
+export function matchingAmong(ids: Sql, { status, ...rest }: JobSearch): Sql {
+  return allOf(ids, status && sql`state + 0 IN (${STATES_OF[status]})`, matching(rest));
+}
+
 /** Whether the state index alone can answer the search. */
 export function isIndexed(search: JobSearch): boolean {
   return Object.entries(search).every(

@@ -52,7 +52,7 @@ export async function retryBuriedJobs(
   onProgress?: (count: number) => void,
 ): Promise<number> {
   let count = 0;
-  for await (const ids of walkJobs(store, matching({ ...search, status: 'buried' }))) {
+  for await (const ids of walkJobs(store, { states: BURIED, search: { ...search, status: 'buried' } })) {
     const matches = await keepMatches(store, ids, search);
     const revived = idsOf(
       (await reviveFamilies(store, matches, BURIED)).filter(({ state }) => state === State.Buried),
@@ -145,6 +145,7 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
       state === State.Buried ? ManualRetry.LastAttempt : ManualRetry.WithAttemptsLeft,
     finishedAt: 0,
     workerId: 0,
+    leasedUntil: 0,
     availableAt: now,
   });
   await unblock(

@@ -1,6 +1,6 @@
 import { InvalidInputException, JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import type { JobStatus } from '../../core/job-record.js';
-import { type JobSearch, matching } from '../filters/job-filter.js';
+import type { JobSearch } from '../filters/job-filter.js';
 import { keepMatches, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobGroups, pendingIn, saveJobGroups } from '../groups/job-group-counts.js';
 import { storeCascades } from '../jobs/cascades.js';
@@ -53,7 +53,7 @@ export async function stopJobs(
     (state) => as === 'deleted' || !hasEnded(state),
   );
   let count = 0;
-  for await (const found of walkToEnd(store, states, matching(search))) {
+  for await (const found of walkToEnd(store, { states, search })) {
     const ids = await keepMatches(store, found, search);
     await linkAllDependents(store);
     count += await changeFreeJobs(store, ids, async (tx, free) => {

@@ -1,9 +1,11 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { idsOf } from '../../core/collections.js';
+import { chunks, idsOf } from '../../core/collections.js';
 import type { QueueStats } from '../../core/job-record.js';
-import { sql } from '../../db/sql.js';
-import { isIndexed, jobGroupsOf, type JobSearch, matching } from '../filters/job-filter.js';
+import { KEYS_PER_LIST } from '../../db/rows.js';
+import { idIn, type Sql, sql } from '../../db/sql.js';
+import { isIndexed, jobGroupsOf, type JobSearch, matchingAmong } from '../filters/job-filter.js';
+import { openStatesOf, walkOpenIds } from '../filters/open-jobs.js';
 import { withText } from '../filters/text-search.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { statusOf } from '../schema/job-state.js';
@@ -26,12 +28,11 @@ export interface Found {
 
 type Match = Pick<JobRow, 'id' | 'state'>;
 
-/** Yields the matches newest first, a piece of the table at a time. It stops comparing text at `most` in a piece. */
-async function* scan(
-  store: Store,
-  search: JobSearch,
-  most = Infinity,
-): AsyncGenerator<{ jobs: Match[]; from: number; lastId: number }> {
+/** Some of the jobs to look at. The next piece has only ids below `from`, and a scan ends at `lastId`. */
+type Piece = { conditions: Sql[]; from: number; lastId: number };
+
+/** Cuts the jobs that may match into pieces, newest first. */
+async function* piecesOf(store: Store, search: JobSearch): AsyncGenerator<Piece> {
   const [jobGroups] = jobGroupsOf(search);
   const [range] = await store.read((session) =>
     session.all<{ low: number | null; high: number | null }>(
@@ -41,22 +42,53 @@ async function* scan(
     ),
   );
   const lastId = range!.low ?? Infinity;
-  for (let before = Math.min((range!.high ?? 0) + 1, search.before ?? Infinity); before > lastId;) {
-    const began = performance.now();
-    const piece = await store.read(async (session) => {
-      // Purges leave wide gaps.
-      const [top] = await session.all<{ id: number }>(
+  let before = Math.min((range!.high ?? 0) + 1, search.before ?? Infinity);
+  const states = !jobGroups && openStatesOf(search);
+  if (states) {
+    for await (const ids of walkOpenIds(
+      store,
+      { ...search, states, before, isNewestFirst: true },
+      IDS_PER_PIECE,
+    )) {
+      const from = ids.length < IDS_PER_PIECE ? lastId : ids.at(-1)!;
+      yield { conditions: chunks(ids, KEYS_PER_LIST).map(idIn), from, lastId };
+    }
+    return;
+  }
+  while (before > lastId) {
+    // Purges leave wide gaps.
+    const [top] = await store.read((session) =>
+      session.all<{ id: number }>(
         sql`SELECT id FROM ${JOBS.by()} WHERE id < ${before} ORDER BY id DESC LIMIT 1`,
+      ),
+    );
+    const from = Math.max((top?.id ?? 0) - IDS_PER_PIECE + 1, lastId);
+    yield { conditions: [sql`id >= ${from} AND id < ${before}`], from, lastId };
+    before = from;
+  }
+}
+
+/** Yields the matches newest first, a piece at a time. It stops comparing text at `most` in a piece. */
+async function* scan(
+  store: Store,
+  search: JobSearch,
+  most = Infinity,
+): AsyncGenerator<{ jobs: Match[]; from: number; lastId: number }> {
+  for await (const { conditions, from, lastId } of piecesOf(store, search)) {
+    const began = performance.now();
+    const jobs = await store.read(async (session) => {
+      const reads = conditions.map((condition) =>
+        session.all<Match>(
+          sql`SELECT id, state FROM ${JOBS.by()} WHERE ${matchingAmong(condition, search)} ORDER BY id DESC`,
+        ),
       );
-      const from = Math.max((top?.id ?? 0) - IDS_PER_PIECE + 1, lastId);
-      const rows = await session.all<Match>(sql`
-        SELECT id, state FROM ${JOBS.by()} WHERE id >= ${from} AND ${matching({ ...search, before })} ORDER BY id DESC`);
+      const rows = (await Promise.all(reads)).flat();
       const ids = new Set(await withText(session, idsOf(rows), search.search, most));
-      return { jobs: rows.filter(({ id }) => ids.has(id)), from, lastId };
+      return rows.filter(({ id }) => ids.has(id));
     });
     const restMs = (performance.now() - began) * REST;
-    yield piece;
-    if ((before = piece.from) > lastId) await sleep(restMs);
+    yield { jobs, from, lastId };
+    if (from > lastId) await sleep(restMs);
   }
 }
 

@@ -2,11 +2,12 @@ import { idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { type Sql, sql } from '../../db/sql.js';
 import { type JobSearch, matching } from '../filters/job-filter.js';
+import { openStatesOf, readOpenIds } from '../filters/open-jobs.js';
 import { JOB_GROUPS, JOBS } from '../schema/entities.js';
 
 const RECENT_IDS = 5000;
 
-/** The ids of the newest matching jobs below `before`. */
+/** The ids of the newest matching jobs below `before`, for a search that `isIndexed`. */
 export async function listJobIds(
   session: Session,
   search: JobSearch,
@@ -27,6 +28,11 @@ export async function listJobIds(
   const floor = top - RECENT_IDS;
   const recent = await select(JOBS.by(), sql`id < ${top} AND id >= ${floor}`, limit);
   if (recent.length === limit || floor <= 1) return recent;
+  const states = openStatesOf(search);
+  if (states) {
+    const older = { ...search, states, before: floor, isNewestFirst: true };
+    return [...recent, ...(await readOpenIds(session, older, limit - recent.length))];
+  }
   const isFiltered = Object.values(search).some((value) => value !== undefined);
   return [
     ...recent,

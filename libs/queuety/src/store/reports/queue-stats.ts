@@ -60,6 +60,13 @@ export async function readQueueCounts(
     }));
 }
 
+/** Returns the name alone if a job has this queue, and otherwise the queues of open jobs. It counts none of the history. */
+export async function readQueuesLike(session: Session, queue: string): Promise<string[]> {
+  const jobs = sql`${JOBS.by('state')} WHERE state IN (${EVERY_STATE}) AND queue = ${queue}`;
+  if ((await session.all(sql`SELECT id FROM ${jobs} LIMIT 1`)).length > 0) return [queue];
+  return (await readQueueCounts(session, ['pending', 'processing', 'buried'])).map((each) => each.queue);
+}
+
 /** Some of the handlers that pending jobs name, other than the given ones. */
 export async function readStrangeHandlers(session: Session, known: readonly string[]): Promise<string[]> {
   const others = known.length > 0 ? sql`AND handler NOT IN (${known})` : NOTHING;

@@ -1,5 +1,5 @@
 import type { JobFilter } from '../../core/job-record.js';
-import { NOTHING, sql } from '../../db/sql.js';
+import { NOTHING } from '../../db/sql.js';
 import { matching } from '../filters/job-filter.js';
 import { keepMatches, walkJobs, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
@@ -26,11 +26,7 @@ export async function* purgeJobs(
   const now = await store.now();
   let chunks: AsyncGenerator<number[]>;
   if (typeof olderThan === 'number') {
-    const before = now - olderThan;
-    const condition = sql`${matching(filter)} AND COALESCE(NULLIF(finished_at, 0), created_at) <= ${before}`;
-    chunks = isDryRun
-      ? walkJobs(store, sql`state IN (${states}) AND ${condition}`, before)
-      : walkToEnd(store, states, condition, before);
+    chunks = (isDryRun ? walkJobs : walkToEnd)(store, { states, search: filter, endedBy: now - olderThan });
   } else {
     const age = await store.read((session) => readRetention(session, olderThan));
     chunks = old.find(store, { states, condition: matching(filter), age, now });
