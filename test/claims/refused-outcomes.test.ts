@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
-import { boot, handler, range } from '../support/app.js';
-import { createDatabase, serverEngines } from '../support/engines.js';
+import { boot, eventually, handler, range } from '../support/app.js';
+import { createDatabase, onPostgres, serverEngines } from '../support/engines.js';
 
 it.for(['sqlite', ...serverEngines])('an outcome that %s refuses buries that job alone', async (engine) => {
   const database = await createDatabase(engine);
@@ -21,4 +21,40 @@ it.for(['sqlite', ...serverEngines])('an outcome that %s refuses buries that job
   expect(await queuety.stats()).toMatchObject({ completed: 49, buried: 1 });
   expect(await queuety.find(ids[17])).toMatchObject({ status: 'buried' });
   expect(logs.join()).toContain(`The outcome of job ${ids[17]} (work) cannot be stored`);
+});
+
+onPostgres('outcomes with differing results', (database) => {
+  /** Fails each statement that completes a job, if the condition holds. */
+  async function failCompletions(condition: string) {
+    await database.query(`
+      CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN IF ${condition} THEN RAISE 'The node refuses.' USING ERRCODE = 'XX000'; END IF; RETURN NEW; END $$;
+      CREATE TRIGGER fail BEFORE UPDATE ON queuety_jobs FOR EACH ROW WHEN (NEW.finished_at > 0) EXECUTE FUNCTION fail()`);
+    const repair = async () => void (await database.query('DROP FUNCTION IF EXISTS fail CASCADE'));
+    onTestFinished(repair);
+    return repair;
+  }
+  const providers = [handler('echo', (value) => value)];
+  const jobs = range(20).map((payload) => ({ handler: 'echo', payload }));
+
+  it('are stored without the form of CASE that Citus cannot run', async () => {
+    const { queuety } = await boot(database, { providers });
+    await failCompletions("current_query() ~ 'CASE +[a-z_]+ +WHEN'");
+    const ids = await queuety.batch(jobs);
+
+    await queuety.flush({ concurrency: 20 });
+
+    expect(await Promise.all(ids.map((id) => queuety.result(id)))).toEqual(range(20));
+  });
+
+  it("that keep failing are reported with the server's error, and stored once that ends", async () => {
+    const { queuety, logs } = await boot(database, { worker: true, providers });
+    const repair = await failCompletions('true');
+    const ids = await queuety.batch(jobs);
+
+    await eventually(() => expect(logs.join()).toMatch(/will be tried until it works.*The node refuses/));
+    await repair();
+
+    expect(await Promise.all(ids.map((id) => queuety.result(id)))).toEqual(range(20));
+  });
 });

@@ -132,8 +132,9 @@ export function updateStatements<Row, Item>(
   return slices.flatMap((slice) => {
     const cases = varied.flatMap(({ column, values }) => {
       const given = slice.filter((at) => values[at] !== undefined);
-      const branches = given.map((at) => sql`WHEN ${ids[at]!} THEN ${values[at] as Scalar}`);
-      return given.length > 0 ? sql`${column} = CASE id ${join(branches, ' ')} ELSE ${column} END` : [];
+      // Citus rewrites the shorter `CASE id WHEN 1` into a statement that its nodes refuse.
+      const branches = given.map((at) => sql`WHEN id = ${ids[at]!} THEN ${values[at] as Scalar}`);
+      return given.length > 0 ? sql`${column} = CASE ${join(branches, ' ')} ELSE ${column} END` : [];
     });
     const assignments = [...shared, ...cases];
     if (assignments.length === 0) return [];
