@@ -1,4 +1,5 @@
-import { DatabaseException, MissingTableException, RowRefusedException } from '../../core/exceptions.js';
+import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
+import { missingTable } from '../missing-table.js';
 import { hideValues } from '../server/hide-values.js';
 
 interface DriverError {
@@ -55,7 +56,7 @@ export function fromMysqlError(thrown: unknown, where: string): DatabaseExceptio
   const { errno = 0, code } = error;
   const reason = reasonOf(error);
   if (ROW_ERRORS.includes(errno)) return new RowRefusedException(`${where} refused: ${reason}`, code);
-  if (code === 'ER_NO_SUCH_TABLE') return new MissingTableException(`${where} refused: ${reason}`, code);
+  if (code === 'ER_NO_SUCH_TABLE') return missingTable(`${where} refused: ${reason}`, code);
   if (CONFLICTS.includes(errno))
     return new DatabaseException(`${where} refused: ${reason}`, 'conflict', code);
   if (REJECTIONS.includes(errno))

@@ -1,4 +1,5 @@
-import { DatabaseException, MissingTableException, RowRefusedException } from '../../core/exceptions.js';
+import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
+import { missingTable } from '../missing-table.js';
 import { hideValues } from '../server/hide-values.js';
 
 interface DriverError {
@@ -51,7 +52,7 @@ export function fromPostgresError(thrown: unknown, where: string): DatabaseExcep
   }
   const reason = QUOTE_ONLY_NAMES.test(code) ? text : hideValues(text, ` (error ${code})`);
   const refusal = `${where} refused: ${reason}`;
-  if (code === '42P01') return new MissingTableException(refusal, code);
+  if (code === '42P01') return missingTable(refusal, code);
   if (ROW_ERRORS.test(code)) return new RowRefusedException(refusal, code);
   if (CONFLICTS.includes(code)) return new DatabaseException(refusal, 'conflict', code);
   if (REJECTIONS.test(code)) return new DatabaseException(refusal, 'refused', code);

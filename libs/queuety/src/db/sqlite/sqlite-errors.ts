@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DatabaseException, MissingTableException, RowRefusedException } from '../../core/exceptions.js';
+import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
+import { missingTable } from '../missing-table.js';
 
 const BUSY_PATIENCE_MS = 20_000;
 
@@ -22,7 +23,7 @@ export function fromSqliteError(thrown: unknown, file: string): DatabaseExceptio
   const code = codeOf(thrown);
   const text = `The SQLite file ${file} cannot be used: ${message}`;
   if (ROW_ERRORS.test(code)) return new RowRefusedException(text, code);
-  if (message.startsWith('no such table')) return new MissingTableException(text, 'ER_NO_SUCH_TABLE');
+  if (message.startsWith('no such table')) return missingTable(text, 'ER_NO_SUCH_TABLE');
   return new DatabaseException(text, REJECTIONS.test(code) ? 'refused' : 'unavailable', code || undefined);
 }
 
