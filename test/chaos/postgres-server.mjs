@@ -114,7 +114,7 @@ export class PostgresServer {
       user: 'postgres',
       database: 'queuety',
       types,
-      options: '-c default_transaction_isolation=read\\ committed',
+      options: '-c default_transaction_isolation=read\\ committed -c search_path=public,queuety',
     });
     // A crash of the server also fails the query.
     await client.on('error', () => {}).connect();

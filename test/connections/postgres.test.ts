@@ -32,7 +32,9 @@ onPostgres('a schema', () => {
     await (await boot({ url }, { database: url, schema })).queuety.dispatch('a');
 
     expect(await json({ url }, 'count', '--schema', schema)).toEqual({ count: 1 });
-    expect(await run({ url }, 'count')).toEqual(failure(1, 'check the database, the schema'));
+    expect(await run({ url }, 'count', '--schema', 'other')).toEqual(
+      failure(1, 'check the database, the schema'),
+    );
   });
 
   it.each([

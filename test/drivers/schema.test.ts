@@ -26,10 +26,10 @@ const MYSQL_LAYOUT = [
 // in its condition instead of in a column.
 const POSTGRES_LAYOUT = [
   `SELECT table_name, column_name, data_type, is_nullable, column_default IN ('0', $$'0'::bigint$$, $$'0'::smallint$$) IS TRUE AS is_zero
-   FROM information_schema.columns WHERE table_schema = current_schema() ORDER BY 1, 2`,
+   FROM information_schema.columns WHERE table_schema = ANY (current_schemas(false)) ORDER BY 1, 2`,
   `SELECT tablename, substring(indexname FROM '_by_.*') AS name, 
      replace(substring(indexdef FROM '[(][^)]*'), '(state, handler', '(handler') AS columns
-   FROM pg_indexes WHERE schemaname = current_schema() ORDER BY 1, 2, 3`,
+   FROM pg_indexes WHERE schemaname = ANY (current_schemas(false)) ORDER BY 1, 2, 3`,
 ];
 
 describe.each(['sqlite', ...serverEngines])('the schema on %s', (engine) => {

@@ -92,7 +92,7 @@ async function createMysqlDatabase(serverUrl: string, name: string) {
 export async function tablesOf({ engine, query }: TestDatabase): Promise<string[]> {
   const statement = {
     sqlite: 'SELECT name FROM sqlite_master',
-    postgres: 'SELECT tablename FROM pg_tables WHERE schemaname = current_schema()',
+    postgres: 'SELECT tablename FROM pg_tables WHERE schemaname = ANY (current_schemas(false))',
   }[engine];
   return (await query(statement ?? 'SHOW TABLES')).map((row) => String(Object.values(row)[0]));
 }

@@ -27,6 +27,8 @@ export async function createPostgresDatabase(serverUrl: string, name: string) {
   const server = await connectToPostgres(serverUrl);
   const [{ pid }] = await server.query('SELECT pg_backend_pid() AS pid');
   await server.query(`CREATE DATABASE ${name}`);
+  // The tests' own queries find Queuety's tables without their schema, and make their own tables in `public`.
+  await server.query(`ALTER DATABASE ${name} SET search_path = public, queuety`);
   await server.end();
   const adminUrl = url.href;
   if (SCHEMA) {

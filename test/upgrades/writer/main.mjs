@@ -44,7 +44,9 @@ const providers = [...shopProviders(release, run), ...(hasAdditions ? addedProvi
 const ChainWatcher = providers.find(({ name }) => name === 'ChainWatcher');
 
 async function boot(withProviders) {
-  const imports = [release.QueuetyModule.forRoot({ database: url })];
+  const imports = [
+    release.QueuetyModule.forRoot({ database: url, ...(engine === 'postgres' && { schema: 'public' }) }),
+  ];
   const module = { module: class Shop {}, imports, providers: withProviders };
   return (await NestFactory.createApplicationContext(module, { logger: false })).get(release.Queuety);
 }
@@ -92,6 +94,7 @@ const PHASES = {
 
 function printMigration() {
   const args = [resolve(checkout, 'dist/esm/cli/main.js'), 'migrate', '--sql', '--json', '--database', url];
+  if (engine === 'postgres') args.push('--schema', 'public');
   return JSON.parse(execFileSync(process.execPath, args, { encoding: 'utf8' })).statements;
 }
 

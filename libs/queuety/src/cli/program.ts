@@ -58,7 +58,7 @@ export function createProgram(): Command {
     )
     .option(
       '--schema <name>',
-      "the tables' schema on PostgreSQL (default: the module's, or the URL's)",
+      "the tables' schema on PostgreSQL (default: the module's, the URL's, or the one that has them)",
       parser(checkName, '--schema'),
     )
     .option('--json', 'print one line of JSON, and nothing else, on stdout')

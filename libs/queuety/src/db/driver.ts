@@ -43,8 +43,8 @@ export interface Dialect {
   generatedId: string;
   /** Whether a transaction can undo changes to tables. */
   canRollBackDdl: boolean;
-  /** Fits a migration's statements, whose table names are in backticks, to this engine. */
-  migration(statements: string[]): string[];
+  /** Fits a migration's statements, whose table names are in backticks, to this engine. `tables` are all that exist afterwards. */
+  migration(statements: string[], tables: string[]): string[];
 }
 
 export interface WriteResult {

@@ -54,7 +54,7 @@ export interface QueuetyOptions {
   /** Creates and upgrades the tables at start-up. The default is true. */
   migrate?: boolean;
   tablePrefix?: string;
-  /** PostgreSQL's schema for the tables. The default is the DataSource's, or else the connection's current one. */
+  /** PostgreSQL's schema for the tables. By default, existing tables are used where they are, and new ones go in the DataSource's schema or in `queuety`. */
   schema?: string;
 }
 
@@ -72,6 +72,8 @@ const checkWorker: Check<CheckedWorkerOptions | undefined> = (value, label) => {
   if (typeof value === 'boolean') return value ? {} : undefined;
   return checkAppWorker(value, label);
 };
+
+export const DEFAULT_PREFIX = 'queuety_';
 
 // Identifiers have 64 characters, and the longest index name takes 20.
 export const checkPrefix: Check<string> = (value, label) =>
@@ -131,7 +133,7 @@ export function configure(given: QueuetyOptions | undefined, overrides?: Overrid
     poolSize: options.poolSize,
     worker: options.worker,
     migrate: options.migrate ?? true,
-    tablePrefix: options.tablePrefix ?? 'queuety_',
+    tablePrefix: options.tablePrefix ?? DEFAULT_PREFIX,
     schema: options.schema,
     settings: {
       maxAttempts: options.maxAttempts,

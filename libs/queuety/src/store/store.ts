@@ -4,7 +4,13 @@ import { QueuetyException } from '../core/exceptions.js';
 import type { Driver, Session, Work } from '../db/driver.js';
 import { repeatOnConflict } from '../db/repeat-on-conflict.js';
 import { NOW, sql } from '../db/sql.js';
-import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } from './database-target.js';
+import {
+  type DatabaseTarget,
+  type DriverSetup,
+  isQueueElsewhere,
+  openDriver,
+  unmadeDatabaseOf,
+} from './database-target.js';
 import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './migrations/migrate.js';
 import { type AfterCommit, Transaction } from './transaction.js';
 import { WakeCalls } from './wake-calls.js';
@@ -140,6 +146,8 @@ export class Store {
       return driver;
     } catch (error) {
       await driver.close();
+      // Another process has just made the queue, and the next connection finds it.
+      if (isQueueElsewhere(error)) return this.open();
       throw error;
     }
   }

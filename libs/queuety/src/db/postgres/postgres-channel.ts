@@ -1,7 +1,7 @@
 import type { Channel, HandOvers } from '../driver.js';
 import type { Pool } from '../server/pool.js';
 import type { PostgresConnection } from './postgres-connector.js';
-import { quoteName } from './postgres-ddl.js';
+import { quoteName } from './quoting.js';
 
 /**
  * NOTIFY and LISTEN, on the connection that holds the workers' locks. Every listener costs the server a transaction for

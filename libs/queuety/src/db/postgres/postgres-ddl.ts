@@ -1,11 +1,11 @@
 import type { Dialect } from '../driver.js';
 import { sql } from '../sql.js';
-import type { ServerFacts } from './server-facts.js';
+import { hideRowsFromApiRoles, revokeFromApiRoles } from './api-roles.js';
+import type { SchemaChoice } from './choose-schema.js';
+import { quoteName } from './quoting.js';
 
 /** The first half of Queuety's advisory locks that have two. */
 const LOCK_CLASS = 0x71756575;
-
-export const quoteName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
 /** Most jobs are in neither index, so a change of their state writes no entry there. */
 const PARTIAL: Record<string, string> = {
@@ -18,9 +18,6 @@ const STORAGE =
   'autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000, ' +
   'vacuum_truncate = false';
 
-/** Supabase grants its roles every new table, and serves the schema `public` to them over HTTP. */
-const API_ROLES = "'anon', 'authenticated', 'service_role'";
-
 // `findReady` spells the condition in the same odd way, so that the planner can use no other index for it.
 const READY_INDEX = '(handler, queue) WHERE state + 0 = 4';
 
@@ -31,7 +28,8 @@ const addIndex: Dialect['addIndex'] = (table, name, columns) =>
 export function postgresDdl({
   schema,
   hasSchema,
-}: Pick<ServerFacts, 'schema' | 'hasSchema'>): Pick<
+  raceGuard,
+}: SchemaChoice): Pick<
   Dialect,
   | 'tableName'
   | 'findTable'
@@ -68,13 +66,14 @@ export function postgresDdl({
     },
 
     /** IF NOT EXISTS does not see what another boot has yet to commit, so boots take turns. */
-    migration(statements) {
+    migration(statements, tables) {
       const created = tablesCreatedBy(statements);
       return [
         'BEGIN ISOLATION LEVEL READ COMMITTED',
         'SET LOCAL statement_timeout = 0',
         'SET LOCAL lock_timeout = 0',
         `SELECT pg_advisory_xact_lock(${LOCK_CLASS}, 0)`,
+        ...(raceGuard ? [raceGuard] : []),
         // While a statement waits for a table, all others wait behind it.
         'SET LOCAL lock_timeout = 500',
         ...(hasSchema ? [] : [`CREATE SCHEMA IF NOT EXISTS ${quoteName(schema)}`]),
@@ -84,6 +83,7 @@ export function postgresDdl({
             .replace(/`(\w+)`/g, (_match, name: string) => tableName(name)),
         ),
         ...(created.length > 0 ? [revokeFromApiRoles(created.map(tableName))] : []),
+        hideRowsFromApiRoles(tables.map(tableName)),
         'COMMIT',
       ];
     },
@@ -101,14 +101,4 @@ function tablesCreatedBy(statements: readonly string[]): string[] {
     if (newName && tables.delete(name)) tables.add(newName);
   }
   return [...tables];
-}
-
-const literal = (text: string): string => `E'${text.replace(/['\\]/g, '$&$&')}'`;
-
-function revokeFromApiRoles(tables: string[]): string {
-  return `DO ${literal(`DECLARE api regrole; BEGIN
-  FOR api IN SELECT oid FROM pg_roles WHERE rolname IN (${API_ROLES}) AND rolname <> current_user LOOP
-    EXECUTE ${literal(`REVOKE ALL ON ${tables.join(', ')} FROM `)} || api;
-  END LOOP;
-END`)}`;
 }

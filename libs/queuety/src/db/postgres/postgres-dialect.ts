@@ -1,13 +1,13 @@
 import type { Dialect } from '../driver.js';
 import { asVariable } from '../rows.js';
 import { sql } from '../sql.js';
+import type { SchemaChoice } from './choose-schema.js';
 import { postgresDdl } from './postgres-ddl.js';
-import type { ServerFacts } from './server-facts.js';
 
-export function postgresDialect(server: Pick<ServerFacts, 'schema' | 'hasSchema'>): Dialect {
+export function postgresDialect(choice: SchemaChoice): Dialect {
   return {
     engine: 'postgres',
-    ...postgresDdl(server),
+    ...postgresDdl(choice),
     // now() is the transaction's start, and clock_timestamp() cannot be looked up in an index.
     now: "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint",
     forUpdate: 'FOR UPDATE',

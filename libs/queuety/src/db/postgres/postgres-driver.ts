@@ -65,7 +65,7 @@ export class PostgresDriver implements Driver {
     const connector = await PostgresConnector.open(options);
     try {
       const connection = await connector.connect();
-      const server = await readServerFacts(connection, connector.where, options.schema);
+      const server = await readServerFacts(connection, connector.where, { ...options, prefix });
       const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
       pool.adopt(connection);
       return new PostgresDriver(connector, pool, server, prefix, clock);

@@ -36,8 +36,10 @@ export interface ServerOptions {
   driver: DriverOptions;
   tls: TlsSettings;
   pool: Partial<PoolLimits>;
-  /** For an engine whose databases have schemas. */
-  schema: string | undefined;
+  /** The schema that was named for the queue, on an engine whose databases have schemas. */
+  schema?: string;
+  /** The schema of the app's own tables. */
+  appSchema?: string;
 }
 
 interface TypeOrmServer {
@@ -67,7 +69,9 @@ interface ParsedUrl {
 export function serverOfUrl(kind: ServerKind, text: string, label: string): ServerOptions {
   const { address, parameters } = parseUrl(kind, text, label);
   const { driver, tls } = sortParameters(parameters, label, { isShared: false, vocabulary: kind.vocabulary });
-  return assemble(kind, { ...address, ...driver }, tls, label);
+  const server = assemble(kind, { ...address, ...driver }, tls, label);
+  // Prisma's URLs end in `?schema=public` by default, which is no wish to have the queue there.
+  return server.appSchema === 'public' ? server : { ...server, schema: server.appSchema };
 }
 
 /** Each source beats the ones before it, in the order that they have for the app's own connections. */
@@ -109,7 +113,7 @@ function assemble(
       : checkCount(value, `${label}: ${name}`);
   return {
     driver,
-    schema: schema as string | undefined,
+    appSchema: schema as string | undefined,
     tls: { options, parameters: tlsParameters, label },
     pool: {
       size: limit(connectionLimit, 'connectionLimit'),

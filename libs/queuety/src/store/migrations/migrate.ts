@@ -7,6 +7,7 @@ import { newCore } from './003-new-core.js';
 import { mergeRateCounts } from './003-rate-counts.js';
 import { describeRefusal, findLiveWorkers } from './older-workers.js';
 import { SchemaChanges } from './schema-changes.js';
+import { PROGRESS, TABLE_NAMES } from './table-names.js';
 
 // The migrations table has a row for each schema version, and every release refuses to start if it finds a version that
 // it does not know. So a migration writes its row first, and no older process starts on tables that are half changed.
@@ -16,7 +17,6 @@ import { SchemaChanges } from './schema-changes.js';
 // from the statement at which the last one was killed.
 
 const MIGRATIONS = [firstTables, additions, newCore];
-const PROGRESS = 'migration_progress';
 
 /** The migrations up to this one only create what is missing. They are repeated whole, and write their row last. */
 const LAST_REPEATABLE = 2;
@@ -47,7 +47,8 @@ export function migrationStatements(dialect: Dialect, prefix: string, from: Sche
     const done = version === from.version + 1 ? from.statementsDone : undefined;
     return withProgress(change, version, [recordOnce, ...statements], done);
   });
-  return all.length > 0 ? dialect.migration([...(from.preparation ?? []), ...all]) : [];
+  const tables = TABLE_NAMES.map((name) => prefix + name);
+  return all.length > 0 ? dialect.migration([...(from.preparation ?? []), ...all], tables) : [];
 }
 
 function withProgress(change: SchemaChanges, version: number, statements: string[], done?: number): string[] {
