@@ -55,6 +55,7 @@ export { QueuetyHealthIndicator } from './nest/queuety.health.js';
 export { Queuety } from './nest/queuety.js';
 export { QueuetyModule, type QueuetyOptionsFactory } from './nest/queuety.module.js';
 export { runWorker, type RunWorkerOptions } from './nest/run-worker.js';
+export { queuetyTables, type QueuetyTablesOptions, withoutQueuetyTables } from './nest/schema-tools.js';
 export { QueuetySchedule } from './schedules/queuety-schedule.decorator.js';
 export type { ScheduleOptions } from './schedules/schedule-options.js';
 export type { ScheduleRecord } from './schedules/schedules.js';
