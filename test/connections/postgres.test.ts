@@ -62,7 +62,7 @@ onPostgres('a schema', () => {
   it("keeps its tables from the roles of Supabase's HTTP API", async () => {
     const database = await ownDatabase();
     await database.query(`
-      DO $$ BEGIN CREATE ROLE anon; EXCEPTION WHEN duplicate_object THEN END $$;
+      DO $$ BEGIN CREATE ROLE anon; EXCEPTION WHEN duplicate_object OR unique_violation THEN END $$;
       ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO anon;
       CREATE TABLE products (id int)`);
     await boot(database);
