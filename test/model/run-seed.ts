@@ -79,6 +79,9 @@ async function windDown(world: World) {
   for (const name of namesOf('schedule ')) await world.finish(setSchedule(world, name, 'removed'));
   await comeToRest(world);
   for (const worker of world.workers) worker.callOffCrash();
+  // If the watcher has just crashed, the other workers are quiet only until they have taken over from it.
+  for (const _tick of [1, 2]) await world.tick(LONG_TICK_MS);
+  await comeToRest(world);
   await checkQuiet(world);
   await checkReadyCounts(world);
 
