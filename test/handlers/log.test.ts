@@ -1,6 +1,6 @@
-import { expect, it } from 'vitest';
-import { boot, eventually, handler, range } from '../support/app.js';
-import { onEveryEngine } from '../support/engines.js';
+import { expect, it, onTestFinished } from 'vitest';
+import { boot, eventually, handler, latch, range } from '../support/app.js';
+import { connectTo, onEveryEngine, onEveryServer } from '../support/engines.js';
 import { heldHandler } from '../support/jobs.js';
 
 const textsOf = async (queuety, id) => (await queuety.find(id)).logs.map(({ text }) => text);
@@ -59,5 +59,34 @@ onEveryEngine('context.log', (database) => {
     finish();
     await close();
     expect(await database.query('SELECT id FROM queuety_logs')).toEqual([]);
+  });
+});
+
+onEveryServer('a line that is logged while its job is being deleted', (database) => {
+  it('is not left behind', async () => {
+    const [started, deleted, logged] = [latch(), latch(), latch()];
+    const handle = async (_payload, context) => {
+      started.open();
+      await deleted.opened;
+      context.log('Too late.');
+      logged.open();
+    };
+    const { queuety } = await boot(database, { providers: [handler('mail', handle)] });
+    const id = await queuety.dispatch('mail');
+    const flushed = queuety.flush();
+    await started.opened;
+    const other = await connectTo(database.url);
+    onTestFinished(() => other.end());
+    await other.query('START TRANSACTION');
+    await other.query(`DELETE FROM queuety_jobs WHERE id = ${id}`);
+
+    deleted.open();
+    await logged.opened;
+    // These round trips give the worker the time to check its claim before the commit.
+    for (const _trip of range(20)) await queuety.stats();
+    await other.query('COMMIT');
+    await flushed;
+
+    expect(await database.query('SELECT * FROM queuety_logs')).toEqual([]);
   });
 });

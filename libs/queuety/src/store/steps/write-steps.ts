@@ -17,7 +17,7 @@ export async function writeSteps(
   writes: readonly StepWrite[],
 ): Promise<(StepRow | undefined)[]> {
   const { session } = tx;
-  const [isHeld, now] = await Promise.all([readClaims(session, writes, FOR_UPDATE), tx.now()]);
+  const [isHeld, now] = await Promise.all([lockClaimsOf(session, writes), tx.now()]);
   const held = writes.filter(isHeld);
   const rows = new Map<StepWrite, StepRow>();
 
@@ -61,6 +61,9 @@ async function apply(
   if (write.action === 'finish') return finishUnlessFinished(tx.session, write, now);
   return write.action === 'wait' ? wait(tx, write, stored, now) : spawn(tx, write, stored, now);
 }
+
+/** The same as `readClaims`, and the jobs cannot be ended or deleted until the commit. */
+export const lockClaimsOf: typeof readClaims = (session, writes) => readClaims(session, writes, FOR_UPDATE);
 
 /** Returns a function that says whether a write's job is still under its claim. */
 export async function readClaims(
