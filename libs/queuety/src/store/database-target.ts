@@ -23,8 +23,6 @@ import { TABLES } from './schema/entities.js';
 
 // The one file that chooses between the engines.
 
-export { isQueueElsewhere } from '../db/postgres/choose-schema.js';
-
 export type DatabaseOption = string | DataSourceOptions | DataSource;
 
 type ServerTarget = { engine: 'mysql' | 'postgres'; options: ServerOptions };

@@ -2,15 +2,10 @@ import { Subject } from 'rxjs';
 import type { Clock } from '../core/clock.js';
 import { QueuetyException } from '../core/exceptions.js';
 import type { Driver, Session, Work } from '../db/driver.js';
+import { isQueueElsewhere } from '../db/postgres/choose-schema.js';
 import { repeatOnConflict } from '../db/repeat-on-conflict.js';
 import { NOW, sql } from '../db/sql.js';
-import {
-  type DatabaseTarget,
-  type DriverSetup,
-  isQueueElsewhere,
-  openDriver,
-  unmadeDatabaseOf,
-} from './database-target.js';
+import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } from './database-target.js';
 import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './migrations/migrate.js';
 import { type AfterCommit, Transaction } from './transaction.js';
 import { WakeCalls } from './wake-calls.js';

@@ -1,5 +1,5 @@
 import type { JobFilter } from '../../core/job-record.js';
-import { allOf, type Sql, sql } from '../../db/sql.js';
+import { allOf, raw, type Sql, sql } from '../../db/sql.js';
 import { handlerIn, JOB_GROUPS, STEPS, WAIT_LISTS } from '../schema/entities.js';
 import { STATES_OF } from '../schema/job-state.js';
 import { mayHaveText } from './text-search.js';
@@ -37,10 +37,10 @@ function hadStatusBy({ status, errorGroup }: JobSearch, time: number): Sql | fal
 }
 
 /** With `search`, it also lets through jobs that lack the text. `withText` has the last word. */
-export function matching(filter: JobSearch): Sql {
+export function matching(filter: JobSearch, state = raw('state')): Sql {
   const { status, queue, handler, errorGroup, limitKey, waitList, workerId, before, search } = filter;
   return allOf(
-    status && sql`state IN (${STATES_OF[status]})`,
+    status && sql`${state} IN (${STATES_OF[status]})`,
     queue !== undefined && sql`queue = ${queue}`,
     handler !== undefined && handlerIn([handler]),
     before !== undefined && sql`id < ${before}`,
@@ -57,9 +57,8 @@ export function matching(filter: JobSearch): Sql {
 }
 
 /** The same for a statement that names its rows by id. The sum keeps a planner that takes no hints off the state index. */
-export function matchingAmong(ids: Sql, { status, ...rest }: JobSearch): Sql {
-  return allOf(ids, status && sql`state + 0 IN (${STATES_OF[status]})`, matching(rest));
-}
+export const matchingAmong = (ids: Sql, filter: JobSearch): Sql =>
+  allOf(ids, matching(filter, raw('state + 0')));
 
 /** Whether the state index alone can answer the search. */
 export function isIndexed(search: JobSearch): boolean {
