@@ -20,6 +20,8 @@ const [type] = url.split(':');
 const dataSource =
   type !== 'sqlite' &&
   (await new DataSource({ type, url, extra: { allowPublicKeyRetrieval: true } }).initialize());
+// pg's pool gives a new connection to TypeORM with no error listener. A server that crashes just then would end this process.
+if (type === 'postgres') dataSource.driver.master.on('connect', (client) => client.on('error', () => {}));
 /** What the loss of the app's own connection leads to, with no code: TypeORM ends the transaction. */
 const LOST_CONNECTION =
   /^Connection terminated|already released|whose connection has closed|transaction that was given to inTransaction has ended/;
