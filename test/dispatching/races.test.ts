@@ -71,8 +71,11 @@ async function losesNoDebouncedUpdate(queuety, workers) {
     promised.delete(id);
   }
   for (const sent of sentByKey) expect(promised.get(sent.at(-1).id)).toBe(sent.at(-1).payload);
-  await eventually(() => {
+  expect(await allJobs(queuety, { status: 'buried' })).toEqual([]);
+  await eventually(async () => {
     const runs = printedBy(workers, 'ran').filter(({ ran }) => promised.has(ran));
+    const notRun = [...promised.keys()].filter((id) => !runs.some(({ ran }) => ran === id));
+    expect(await Promise.all(notRun.map((id) => queuety.find(id)))).toEqual([]);
     expect(runs).toHaveLength(promised.size);
     expect(new Map(runs.map(({ ran, payload }) => [ran, payload]))).toEqual(promised);
   });
