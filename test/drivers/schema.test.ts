@@ -22,14 +22,13 @@ const MYSQL_LAYOUT = [
    FROM information_schema.statistics WHERE table_schema = DATABASE() ORDER BY 1, 2, 3`,
 ];
 
-// An entity cannot say that an index is partial, nor that an id is an identity. The index `ready` has its state
-// in its condition instead of in a column.
+// An entity cannot say that an index is partial, nor that an id is an identity. So the entity's index `handler` stands
+// for PostgreSQL's `ready` and `ended`.
 const POSTGRES_LAYOUT = [
   `SELECT table_name, column_name, data_type, is_nullable, column_default IN ('0', $$'0'::bigint$$, $$'0'::smallint$$) IS TRUE AS is_zero
    FROM information_schema.columns WHERE table_schema = ANY (current_schemas(false)) ORDER BY 1, 2`,
-  `SELECT tablename, substring(indexname FROM '_by_.*') AS name, 
-     replace(substring(indexdef FROM '[(][^)]*'), '(state, handler', '(handler') AS columns
-   FROM pg_indexes WHERE schemaname = ANY (current_schemas(false)) ORDER BY 1, 2, 3`,
+  `SELECT tablename, substring(indexname FROM '_by_.*') AS name, substring(indexdef FROM '[(][^)]*') AS columns
+   FROM pg_indexes WHERE schemaname = ANY (current_schemas(false)) AND indexname !~ 'jobs_by_(handler|ready|ended)$' ORDER BY 1, 2, 3`,
 ];
 
 describe.each(['sqlite', ...serverEngines])('the schema on %s', (engine) => {

@@ -1,8 +1,9 @@
 import { expect, it } from 'vitest';
 import { State } from '../../libs/queuety/src/store/schema/job-state.js';
-import { fillJobs } from '../retention/support.js';
-import { boot } from '../support/app.js';
-import { onEveryServer, onSqlite } from '../support/engines.js';
+import { fillJobs, recount } from '../retention/support.js';
+import { boot, handler, range } from '../support/app.js';
+import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
+import { heldHandler } from '../support/jobs.js';
 import { rowMeter } from '../support/meter.js';
 
 /** A list looks at the newest 5,000 jobs first, whatever their number. */
@@ -40,6 +41,104 @@ onEveryServer('a call about pending or buried jobs', (database) => {
       const rowsRead = await rowsReadBy(async () => expect(await call(), String(call)).toEqual(expected));
       expect(rowsRead, String(call)).toBeLessThan(MOST_ROWS);
     }
+  });
+});
+
+const RARE = { handler: "'rare'", queue: "'side'" };
+
+onEveryServer('a count, a list or a purge of ended jobs', (database) => {
+  it('reads only the jobs that it is about', async ({ skip }) => {
+    skip(Boolean(database.isPooled), 'rows cannot be counted behind a pooler');
+    const rowsReadBy = rowMeter(database);
+    const { queuety } = await boot(database);
+    await fillJobs(database, 2, { state: State.Completed, ...RARE });
+    await fillJobs(database, STRETCH, { state: State.Completed });
+    await fillJobs(database, 1, { state: State.Cancelled, handler: RARE.handler });
+    await fillJobs(database, STRETCH, { state: State.Completed });
+    const lengthOf = async (filter) => (await queuety.list(filter)).items.length;
+
+    for (const [call, expected, mostRows] of [
+      [async () => (await queuety.stats()).completed, 2 * STRETCH + 2, 100],
+      [async () => (await queuety.stats('side')).completed, 2, 100],
+      [async () => (await queuety.queues()).map(({ cancelled }) => cancelled), [1, 0], 100],
+      [() => queuety.count({ handler: 'rare' }), 3, 100],
+      [() => lengthOf({ handler: 'rare' }), 3, MOST_ROWS],
+      [() => lengthOf({ queue: 'side' }), 2, MOST_ROWS],
+      [() => lengthOf({ status: 'cancelled' }), 1, MOST_ROWS],
+      [() => lengthOf({ handler: 'none' }), 0, MOST_ROWS],
+      [() => queuety.purge({ handler: 'none', olderThan: 0 }), 0, 300],
+      [() => queuety.purge({ status: 'cancelled' }), 1, 300],
+      [() => queuety.purge({ queue: 'side', olderThan: 0 }), 2, 300],
+    ] as [() => Promise<unknown>, unknown, number][]) {
+      const rowsRead = await rowsReadBy(async () => expect(await call(), String(call)).toEqual(expected));
+      expect(rowsRead, String(call)).toBeLessThan(mostRows);
+    }
+  });
+});
+
+onEveryEngine('ended jobs', (database) => {
+  it('are listed newest first, across 150 queues and together with open jobs', async () => {
+    const { queuety } = await boot(database);
+    const queue = database.engine === 'sqlite' ? "'q' || (n % 150)" : "CONCAT('q', n % 150)";
+    await fillJobs(database, 700, {
+      id: 'n',
+      state: `${State.Processing} + n % 4`,
+      handler: RARE.handler,
+      queue,
+    });
+    await fillJobs(database, 1, { id: 20_000, state: State.Completed });
+
+    for (const [filter, isWanted] of [
+      [{ handler: 'rare' }, () => true],
+      [{ status: 'buried' }, (id) => id % 4 === 2],
+      [{ queue: 'q7' }, (id) => id % 150 === 7],
+    ] as [object, (id: number) => boolean][]) {
+      const ids: number[] = [];
+      let cursor: string | null = null;
+      do {
+        const page = await queuety.list({ ...filter, cursor, limit: 160 });
+        ids.push(...page.items.map(({ id }) => id));
+        cursor = page.nextCursor;
+      } while (cursor);
+      expect(ids).toEqual(range(700, 1).filter(isWanted).toReversed());
+    }
+  });
+
+  it('are counted once each when one round trip completes jobs of 70 handlers', async () => {
+    const names = range(70).map((at) => `job${at}`);
+    const { queuety } = await boot(database, { providers: names.map((name) => handler(name)) });
+    await queuety.batch([...names, ...names].map((name) => ({ handler: name })));
+    await queuety.flush({ concurrency: 200 });
+
+    expect(await queuety.stats()).toMatchObject({ pending: 0, processing: 0, completed: 140 });
+    expect(await Promise.all(names.map((name) => queuety.count({ handler: name })))).toEqual(
+      names.map(() => 2),
+    );
+  });
+
+  it('do not count a job as completed that was cancelled while it ran', async () => {
+    const { Held, started, finish } = heldHandler();
+    const { queuety } = await boot(database, { providers: [Held] });
+    const [id] = await queuety.batch([{ handler: 'held' }, { handler: 'held' }]);
+    const flushed = queuety.flush();
+    await started;
+    await (await boot(database)).queuety.cancel(id);
+    finish();
+    await flushed;
+
+    expect(await queuety.stats()).toMatchObject({ completed: 1, cancelled: 1 });
+  });
+
+  it("are counted right again after a DELETE by hand and the manual's statement", async () => {
+    const { queuety } = await boot(database, { providers: [handler('mail')] });
+    const [id] = await queuety.batch(range(3).map(() => ({ handler: 'mail' })));
+    await queuety.flush();
+    await queuety.flush();
+    expect(await database.query('SELECT id FROM queuety_total_changes')).toEqual([]);
+    await database.query(`DELETE FROM queuety_jobs WHERE id = ${id}`);
+    await recount(database);
+
+    expect((await queuety.stats()).completed).toBe(2);
   });
 });
 

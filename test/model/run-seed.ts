@@ -1,6 +1,7 @@
 import { checkHistory } from './checks/index.js';
 import { checkReadyCounts } from './checks/ready.js';
 import { checkNothingIsLeft, checkNothingIsOwed } from './checks/tables.js';
+import { checkTotals } from './checks/totals.js';
 import { checkQuiet, unexplainedJobs } from './checks/waiting.js';
 import type { ModelDatabase } from './harness/database.js';
 import { randomFrom } from './harness/random.js';
@@ -127,6 +128,7 @@ async function cleanUp(world: World) {
   for (const job of [...history.jobs.values()].filter(isLive))
     await world.finish(steerJob(world, 'cancel', job));
   await comeToRest(world);
+  await checkTotals(world);
   await checkNothingIsOwed(world);
   await world.finish(queuety.purge({ status: 'buried' }));
   await checkNothingIsLeft(world, () => world.tick(40 * DAY_MS));

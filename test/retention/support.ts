@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import type { TestDatabase } from '../support/engines.js';
 
 /** Adds rows in one statement. Each value is SQL, in which `n` counts from 1. */
@@ -12,12 +13,20 @@ export function fill(database: TestDatabase, table: string, count: number, value
     ) AS numbers WHERE n <= ${count} ORDER BY n`);
 }
 
-export function fillJobs(database: TestDatabase, count: number, values: Record<string, unknown>) {
+/** The statement with which the manual corrects the totals after rows were changed by hand. */
+const RECOUNT = /```sql\n(INSERT INTO queuety_total_changes[^`]+)```/.exec(
+  readFileSync(new URL('../../docs/scaling.md', import.meta.url), 'utf8'),
+)![1];
+
+export const recount = (database: TestDatabase) => database.query(RECOUNT);
+
+export async function fillJobs(database: TestDatabase, count: number, values: Record<string, unknown>) {
   const job = { handler: "'mail'", queue: "'default'", priority_rank: 2, max_attempts: 1, payload: "'null'" };
-  return fill(database, 'jobs', count, {
+  await fill(database, 'jobs', count, {
     ...job,
     created_at: Date.now(),
     available_at: Date.now(),
     ...values,
   });
+  await recount(database);
 }

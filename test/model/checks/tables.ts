@@ -27,6 +27,8 @@ const PURGED = [
   'results',
   'job_groups',
   'steps',
+  'totals',
+  'total_changes',
 ];
 
 const MOST_TICKS = 12;

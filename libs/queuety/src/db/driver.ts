@@ -35,8 +35,8 @@ export interface Dialect {
   /** A row that exists is locked, also if no column is replaced. */
   onConflict(key: string[], replaced: string[]): string;
   createTable(table: string, columns: string[], indexes: Record<string, string>): string[];
-  /** Lets writes go on meanwhile, where the engine can. */
-  addIndex(table: string, name: string, columns: string): string;
+  /** Lets writes go on meanwhile, where the engine can. MySQL indexes every row, whatever the `condition`. */
+  addIndex(table: string, name: string, columns: string, condition?: string): string;
   dropIndex(table: string, name: string): string;
   /** Renames the indexes too, which are given with their columns. */
   renameTable(from: string, to: string, indexes: Record<string, string>): string[];
@@ -156,6 +156,8 @@ export interface Driver {
   transaction<T>(work: Work<T>, options: TransactionOptions): Promise<T>;
   /** For a transaction that issues all of its statements at once. It then holds no lock while it waits for the client. */
   inOneTrip<T>(work: Work<T>): Promise<T>;
+  /** For statements that are issued at once and must commit together. It costs less than `inOneTrip`. */
+  together<T>(work: Work<T>): Promise<T>;
   /** Missing where the engine has no way to wake other processes. */
   readonly channel?: Channel;
   /** Missing where polls cost no server anything, so that every idle worker watches. */

@@ -1,3 +1,4 @@
+import { foldTotals } from '../store/jobs/totals.js';
 import { finishCascades } from '../store/lifecycle/finish-cascades.js';
 import { parkNeglectedLimits } from '../store/limits/park-limits.js';
 import { recoverJobsNow } from '../store/recovery/recover.js';
@@ -30,6 +31,7 @@ export class UntilIdle {
     if (hasEnrolled) {
       await recoverJobsNow(runtime.store);
       await parkNeglectedLimits(runtime.store);
+      await exhaust(foldTotals(runtime.store), () => !this.isClaiming());
       await runtime.schedules.declare();
       await runtime.schedules.fireDue();
     }

@@ -2,7 +2,7 @@ import { didYouMean } from '../../core/checks.js';
 import { distinct } from '../../core/collections.js';
 import type { JobFilter } from '../../core/job-record.js';
 import type { Engine } from '../../nest/engine.js';
-import { readQueuesLike } from '../../store/reports/queue-stats.js';
+import { readQueueCounts } from '../../store/reports/queue-stats.js';
 import { readPublishedHandlers } from '../../store/workers/published-handlers.js';
 import { quoted } from './format.js';
 import { note } from './terminal.js';
@@ -17,7 +17,7 @@ export async function warnOfUnknownNames(
   const published = await engine.store.read(readPublishedHandlers);
   if (handler !== undefined) warn('handler', handler, [...published.keys(), ...engine.registry.names]);
   if (queue !== undefined) {
-    const stored = await engine.store.read((session) => readQueuesLike(session, queue));
+    const stored = (await engine.store.read(readQueueCounts)).map((each) => each.queue);
     warn(
       'queue',
       queue,

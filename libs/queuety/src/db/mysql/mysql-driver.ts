@@ -105,6 +105,15 @@ export class MysqlDriver implements Driver {
     return this.rollingBack(work);
   }
 
+  together<T>(work: Work<T>): Promise<T> {
+    return this.rollingBack((session) => {
+      session.defer(raw('START TRANSACTION'));
+      const result = work(session);
+      session.defer(raw('COMMIT'));
+      return result;
+    });
+  }
+
   serverLink(): ServerLink {
     return { engine: 'mysql', ...this.linkBasics() };
   }

@@ -7,10 +7,10 @@ import { quoteName } from './quoting.js';
 /** The first half of Queuety's advisory locks that have two. */
 const LOCK_CLASS = 0x71756575;
 
-/** Most jobs are in neither index, so a change of their state writes no entry there. */
+/** The conditions of the indexes that the released migrations make, which name only the columns. */
 const PARTIAL: Record<string, string> = {
-  'wait_list, wait_order, id': 'WHERE wait_list IS NOT NULL',
-  'queue_guessed, handler': 'WHERE queue_guessed = 1',
+  'wait_list, wait_order, id': 'wait_list IS NOT NULL',
+  'queue_guessed, handler': 'queue_guessed = 1',
 };
 
 // Rows die as fast as jobs run, so the default of a fifth of the table is too late. Truncation would lock the table.
@@ -18,12 +18,9 @@ const STORAGE =
   'autovacuum_vacuum_scale_factor = 0.02, autovacuum_analyze_scale_factor = 0.05, autovacuum_vacuum_cost_limit = 2000, ' +
   'vacuum_truncate = false';
 
-// `findReady` spells the condition in the same odd way, so that the planner can use no other index for it.
-const READY_INDEX = '(handler, queue) WHERE state + 0 = 4';
-
-const addIndex: Dialect['addIndex'] = (table, name, columns) =>
-  `CREATE INDEX IF NOT EXISTS "${table}_by_${name}" ON \`${table}\` ` +
-  (name === 'ready' ? READY_INDEX : `(${columns}) ${PARTIAL[columns] ?? ''}`.trim());
+const addIndex: Dialect['addIndex'] = (table, name, columns, condition = PARTIAL[columns]) =>
+  `CREATE INDEX IF NOT EXISTS "${table}_by_${name}" ON \`${table}\` (${columns})` +
+  (condition ? ` WHERE ${condition}` : '');
 
 export function postgresDdl({
   schema,

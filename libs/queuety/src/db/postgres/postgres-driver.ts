@@ -120,6 +120,11 @@ export class PostgresDriver implements Driver {
     });
   }
 
+  /** One packet is one transaction. */
+  together<T>(work: Work<T>): Promise<T> {
+    return this.session(work);
+  }
+
   serverLink(): ServerLink {
     return { engine: 'postgres', spelling: spellingOf(this.dialect, this.prefix, this.clock) };
   }

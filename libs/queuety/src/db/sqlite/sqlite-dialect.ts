@@ -4,10 +4,9 @@ import { sql } from '../sql.js';
 const INTEGER = { type: 'integer' };
 const TEXT = { type: 'text' };
 
-/** A job that is not ready writes no entry in the index `ready`. */
-const addIndex: Dialect['addIndex'] = (table, name, columns) =>
+const addIndex: Dialect['addIndex'] = (table, name, columns, condition) =>
   `CREATE INDEX IF NOT EXISTS \`${table}_by_${name}\` ON \`${table}\` (${columns})` +
-  (name === 'ready' ? ' WHERE state = 4' : '');
+  (condition ? ` WHERE ${condition}` : '');
 
 const dropIndex: Dialect['dropIndex'] = (table, name) => `DROP INDEX \`${table}_by_${name}\``;
 

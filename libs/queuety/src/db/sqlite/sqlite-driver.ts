@@ -98,6 +98,10 @@ export class SqliteDriver implements Driver {
     return this.transaction(work);
   }
 
+  together<T>(work: Work<T>): Promise<T> {
+    return this.transaction(work);
+  }
+
   presence(workerId: number): Presence {
     const held = this.file !== IN_MEMORY;
     const letGo = held ? holdLockFile(this.openSqlite, this.lockFile(workerId)) : undefined;

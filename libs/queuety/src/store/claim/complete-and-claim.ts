@@ -1,4 +1,5 @@
 import { groupBy } from '../../core/collections.js';
+import type { Session } from '../../db/driver.js';
 import { repeatOnConflict } from '../../db/repeat-on-conflict.js';
 import { allOf, FOR_UPDATE, join, NOW, raw, type Sql, sql, variable } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
@@ -9,7 +10,7 @@ import { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import { Evicted } from '../workers/roster.js';
 import { isNotLeased, leaseChanges } from './leases.js';
-import { type Completion, completionStatements } from './settle.js';
+import { completePlainly, type Completion } from './settle.js';
 
 /** This many take the server longer than a second commit, so they go on a second connection, beside the claim. */
 const MANY_COMPLETIONS = 300;
@@ -53,39 +54,39 @@ export interface ClaimResult {
  */
 export async function completeAndClaim(store: Store, request: ClaimRequest): Promise<ClaimResult> {
   const { completions, reads, lookups } = request;
-  const writes = completionStatements(completions);
   const parts =
     reads.length === 0
-      ? [runWithoutClaim(store, writes, lookups)]
+      ? [runWithoutClaim(store, completions, lookups)]
       : completions.length < MANY_COMPLETIONS
-        ? [runWithClaim(store, writes, request)]
-        : [runWithClaim(store, [], request), runWithoutClaim(store, writes, [])];
+        ? [runWithClaim(store, completions, request)]
+        : [runWithClaim(store, [], request), runWithoutClaim(store, completions, [])];
   const outputs = await Promise.all(parts);
   const { isLocked, jobs, lookups: found } = outputs[0]!;
-  const allCompleted = announceIfAll(store, completions, outputs.at(-1)!.changed);
+  const allCompleted = announceIfAll(store, completions, outputs.at(-1)!.completed);
   return { allCompleted, jobs, lookups: found, eviction: isLocked ? undefined : new Evicted() };
 }
 
-/** This needs no transaction and no lock on the worker's row, because each completion checks its own row. */
+/** This needs no lock on the worker's row, because each completion checks its own row. */
 async function runWithoutClaim(
   store: Store,
-  writes: readonly Sql[],
+  completions: readonly Completion[],
   lookups: readonly Sql[],
 ): Promise<ClaimOutput<FetchedJob>> {
-  const [written, found] = await repeatOnConflict(() =>
-    store.read((session) =>
-      Promise.all([
-        Promise.all(writes.map((write) => session.run(write))),
-        Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
-      ]),
-    ),
+  const driver = await store.driver();
+  const work = (session: Session) =>
+    Promise.all([
+      completePlainly(session, completions),
+      Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
+    ]);
+  const [completed, found] = await repeatOnConflict(() =>
+    completions.length > 0 ? driver.together(work) : driver.session(work),
   );
-  return { isLocked: true, changed: written.map(({ changed }) => changed), jobs: [], lookups: found };
+  return { isLocked: true, completed, jobs: [], lookups: found };
 }
 
 async function runWithClaim(
   store: Store,
-  writes: readonly Sql[],
+  completions: readonly Completion[],
   request: ClaimRequest,
 ): Promise<ClaimOutput<FetchedJob>> {
   const { fence, plain } = request;
@@ -94,7 +95,7 @@ async function runWithClaim(
   const claim: ClaimStatements = {
     // This lock keeps recovery out, and waits out an earlier transaction of this worker that was cut off.
     lock: sql`SELECT id FROM ${WORKERS} WHERE id = ${fence.workerId} ${FOR_UPDATE}`,
-    writes,
+    complete: (session) => completePlainly(session, completions),
     reads: request.reads,
     handlers: request.handlers,
     free: allOf(
@@ -117,12 +118,8 @@ async function runWithClaim(
 }
 
 /** Returns whether the completions' statements have matched every row, and only then emits their events. */
-function announceIfAll(
-  store: Store,
-  completions: readonly Completion[],
-  changed: readonly number[],
-): boolean {
-  if (changed.reduce((sum, count) => sum + count, 0) !== completions.length) return false;
+function announceIfAll(store: Store, completions: readonly Completion[], matched: number): boolean {
+  if (matched !== completions.length) return false;
   const events = completions.map(
     ({ job: { id, handler, queue, options, attempts }, outcome: { timing } }) => ({
       type: 'completed' as const,

@@ -5,6 +5,7 @@ import type { JobError } from '../../core/job-error.js';
 import type { Session } from '../../db/driver.js';
 import { updateRows, updateStatements } from '../../db/rows.js';
 import { NOW, type Sql, sql } from '../../db/sql.js';
+import { statementsOf } from '../engines/engines.js';
 import { type ClaimedJob, eachStillClaimed, stillClaimedBy } from '../jobs/fetched-job.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
 import { endAttempts, type EndedAttempt, type Outcome, VERDICTS } from '../lifecycle/end-attempts.js';
@@ -14,6 +15,7 @@ import { claimKey, closeRevocations } from '../recovery/revocations.js';
 import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
+import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
 
@@ -86,7 +88,7 @@ export const hasNoEffects = ({ job }: Completion): boolean =>
   (job.permits ?? job.jobGroupId ?? job.uniqueKey ?? orderOf(job)) === undefined;
 
 /** They match only the jobs that are still this worker's, and that nothing waits on. */
-export function completionStatements(completions: readonly Completion[]): Sql[] {
+function completionStatements(completions: readonly Completion[]): Sql[] {
   return updateStatements(
     JOBS,
     completions,
@@ -101,6 +103,20 @@ export function completionStatements(completions: readonly Completion[]): Sql[] 
   );
 }
 
+/** Stores and counts plain completions. Returns how many have matched their rows. */
+export function completePlainly(session: Session, completions: readonly Completion[]): Promise<number> {
+  return statementsOf(session.dialect).endAndCount(session, {
+    state: State.Completed,
+    jobs: completions.map((completion) => ({
+      handler: completion.job.handler,
+      queue: completion.job.queue,
+      completion,
+    })),
+    updates: (jobs) => completionStatements(jobs.map(({ completion }) => completion)),
+  });
+}
+
+/** `followCompletions` must come next, and counts them. */
 export async function writeCompletions(tx: Transaction, completions: readonly Completion[]): Promise<void> {
   const results = await Promise.all(completionStatements(completions).map((each) => tx.session.run(each)));
   if (results.reduce((sum, { changed }) => sum + changed, 0) !== completions.length) throw new WrongGuess();
@@ -158,10 +174,17 @@ function announceStored(tx: Transaction, row: JobFacts, outcome: Outcome): void 
 }
 
 /** The last resort for a job whose outcome the database refuses. It reads nothing of the job, and has no other effect. */
-export async function buryUnread(session: Session, job: ClaimedJob, error: JobError): Promise<void> {
+export async function buryUnread(store: Store, job: ClaimedJob, error: JobError): Promise<void> {
   const errors = JSON.stringify([{ ...error, attempt: job.attempts, at: Date.now() }]);
-  await session.run(sql`
+  const update = sql`
     UPDATE ${JOBS.by()}
     SET state = ${State.Buried}, finished_at = ${NOW}, permits = NULL, errors = ${errors}, error_group = ${errorGroupOf(error)}
-    WHERE id = ${job.id} ${stillClaimedBy(job)}`);
+    WHERE id = ${job.id} ${stillClaimedBy(job)}`;
+  await store.transact(({ session }) =>
+    statementsOf(session.dialect).endAndCount(session, {
+      state: State.Buried,
+      jobs: [job],
+      updates: () => [update],
+    }),
+  );
 }

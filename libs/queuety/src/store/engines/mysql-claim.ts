@@ -28,12 +28,12 @@ export async function mysqlClaim<Row>(
   session: Session,
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
-  const { lock, writes, reads, free, claim, lease, columns, taken, lookups } = statements;
+  const { lock, complete, reads, free, claim, lease, columns, taken, lookups } = statements;
   // Uncommitted reads skip the jobs that other workers are claiming right now. Every row is still checked under its lock.
   session.defer(raw('SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED'));
   session.defer(raw('START TRANSACTION'));
   const locked = session.all(lock);
-  const results = writes.map((write) => session.run(write));
+  const completing = complete(session);
   const picks = join(
     reads.map((read) => pick(read, statements)),
     ' UNION ALL ',
@@ -44,15 +44,15 @@ export async function mysqlClaim<Row>(
   session.defer(sql`UPDATE ${pickedJobs('picked')} SET ${claim} WHERE picked > 0 AND ${stillFree}`);
   session.defer(sql`UPDATE ${pickedJobs('-picked')} SET ${lease} WHERE picked < 0 AND ${stillFree}`);
   session.defer(raw('COMMIT'));
-  const [own, written, jobs, found] = await Promise.all([
+  const [own, completed, jobs, found] = await Promise.all([
     locked,
-    Promise.all(results),
+    completing,
     session.all<Row>(sql`SELECT ${columns} FROM ${pickedJobs('ABS(picked)')} WHERE ${taken}`),
     Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
   ]);
   return {
     isLocked: own.length === 1,
-    changed: written.map(({ changed }) => changed),
+    completed,
     jobs,
     lookups: found,
   };

@@ -3,11 +3,14 @@ import { sql } from '../../db/sql.js';
 import { ofQueues } from '../jobs/scope.js';
 import { JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
+import { endByRoute } from './end-by-route.js';
 import { mysqlClaim } from './mysql-claim.js';
 import type { EngineStatements } from './statements.js';
 
 export const MYSQL: EngineStatements = {
   claim: mysqlClaim,
+
+  endAndCount: (session, ending) => endByRoute(session, ending, sql`ROW_COUNT()`),
 
   async lockKeys(session, digests, waits) {
     const select = sql`SELECT digest, job_id FROM ${KEYS.by()} WHERE digest IN (${digests}) FOR UPDATE`;
@@ -23,7 +26,7 @@ export const MYSQL: EngineStatements = {
   },
 
   findReady: ({ wanted, handlers, only, excluded, after, free, limit }) => sql`
-    SELECT ${wanted} FROM ${JOBS.by('ready')}
+    SELECT ${wanted} FROM ${JOBS.by('handler')}
     WHERE state = ${State.Ready} AND handler IN (${handlers}) AND queue > ${after}
       AND ${ofQueues({ queues: only }, only ? [] : excluded)} AND ${free}
     LIMIT ${limit}`,

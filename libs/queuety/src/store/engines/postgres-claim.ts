@@ -34,16 +34,16 @@ export async function postgresClaim<Row>(
   session: Session,
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
-  const { lock, writes, lookups } = statements;
-  const [own, written, jobs, found] = await Promise.all([
+  const { lock, complete, lookups } = statements;
+  const [own, completed, jobs, found] = await Promise.all([
     session.all(lock),
-    Promise.all(writes.map((write) => session.run(write))),
+    complete(session),
     session.all<Row>(takeJobs(statements)),
     Promise.all(lookups.map((lookup) => session.all<object>(lookup))),
   ]);
   return {
     isLocked: own.length === 1,
-    changed: written.map(({ changed }) => changed),
+    completed,
     jobs,
     lookups: found,
   };

@@ -1,7 +1,7 @@
 import { LOCK_TIMEOUT_MS } from '../../db/postgres/settings.js';
 import { insertStatement } from '../../db/rows.js';
 import { raw, type Sql, sql } from '../../db/sql.js';
-import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
+import { JOBS, type KeyRow, KEYS, TOTAL_CHANGES } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { postgresClaim } from './postgres-claim.js';
 import { gapsBetweenQueues, namesAfter } from './queue-ranges.js';
@@ -12,6 +12,16 @@ const KEY_WAIT_MS = 20;
 
 export const POSTGRES: EngineStatements = {
   claim: postgresClaim,
+
+  async endAndCount(session, { state, jobs, updates }) {
+    const writes = updates(jobs).map((update) =>
+      session.all<{ jobs: number }>(sql`
+        WITH ended AS (${update} RETURNING handler, queue)
+        INSERT INTO ${TOTAL_CHANGES} (state, handler, queue, jobs)
+        SELECT ${state}, handler, queue, COUNT(*) FROM ended GROUP BY handler, queue RETURNING jobs`),
+    );
+    return (await Promise.all(writes)).flat().reduce((sum, change) => sum + change.jobs, 0);
+  },
 
   // A SELECT would also see a row that was deleted after a caller's snapshot, and its NOWAIT none that is yet to commit.
   lockKeys(session, digests, waits) {

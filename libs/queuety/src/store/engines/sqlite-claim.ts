@@ -11,10 +11,9 @@ export async function sqliteClaim<Row>(
   session: Session,
   statements: ClaimStatements,
 ): Promise<ClaimOutput<Row>> {
-  const { lock, writes, reads, handlers, free, plain, claim, lease, columns, lookups } = statements;
+  const { lock, complete, reads, handlers, free, plain, claim, lease, columns, lookups } = statements;
   const isLocked = (await session.all(lock)).length === 1;
-  const output: ClaimOutput<Row> = { isLocked, changed: [], jobs: [], lookups: [] };
-  for (const write of writes) output.changed.push((await session.run(write)).changed);
+  const output: ClaimOutput<Row> = { isLocked, completed: await complete(session), jobs: [], lookups: [] };
   const picked: { id: number; isPlain: number }[] = [];
   for (const read of reads) {
     const rows = await session.all<(typeof picked)[number]>(sql`

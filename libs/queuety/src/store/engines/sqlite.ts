@@ -2,12 +2,15 @@ import { upsertRows } from '../../db/rows.js';
 import { NOTHING, sql } from '../../db/sql.js';
 import { JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
+import { endByRoute } from './end-by-route.js';
 import { gapsBetweenQueues, namesAfter } from './queue-ranges.js';
 import { sqliteClaim } from './sqlite-claim.js';
 import type { EngineStatements } from './statements.js';
 
 export const SQLITE: EngineStatements = {
   claim: sqliteClaim,
+
+  endAndCount: (session, ending) => endByRoute(session, ending, sql`changes()`),
 
   // A transaction has the whole database to itself.
   async lockKeys(session, digests) {
@@ -25,7 +28,7 @@ export const SQLITE: EngineStatements = {
     const { wanted, handlers, only, after, free, limit } = search;
     const gaps = gapsBetweenQueues(search).map(({ start, end }) => sql`(${start}, ${end})`);
     return sql`
-      SELECT ${wanted} FROM ${only ? NOTHING : sql`(VALUES ${gaps}) AS gaps CROSS JOIN`} ${JOBS.by('ready')}
+      SELECT ${wanted} FROM ${only ? NOTHING : sql`(VALUES ${gaps}) AS gaps CROSS JOIN`} ${JOBS.by('handler')}
       WHERE state = ${State.Ready} AND handler IN (${handlers}) AND ${free}
         AND ${only ? sql`queue IN (${namesAfter(only, after)})` : sql`queue > gaps.column1 AND queue < gaps.column2`}
       LIMIT ${limit}`;

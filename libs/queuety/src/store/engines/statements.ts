@@ -1,11 +1,18 @@
 import type { Session } from '../../db/driver.js';
 import type { Sql } from '../../db/sql.js';
+import type { Route } from '../jobs/totals.js';
 import type { KeyRow } from '../schema/entities.js';
+import type { State } from '../schema/job-state.js';
 
 /** The few statements about jobs that each engine writes in its own way. */
 export interface EngineStatements {
   /** Runs inside `Driver.inOneTrip`. On a server it must issue every statement before it awaits any, or they cannot share a packet. */
   claim<Row>(session: Session, statements: ClaimStatements): Promise<ClaimOutput<Row>>;
+  /**
+   * Ends jobs without a look at their rows, and adds those that matched to the totals. Returns their number. It issues
+   * every statement at once, and the caller sees to it that they commit together.
+   */
+  endAndCount<Job extends Route>(session: Session, ending: BlindEnding<Job>): Promise<number>;
   /** Selects some ready jobs, without reading those of other handlers or queues. The jobs of one handler come by queue. */
   findReady(search: ReadySearch): Sql;
   /**
@@ -13,6 +20,13 @@ export interface EngineStatements {
    * Unless it `waits`, it fails with a conflict where another transaction has one.
    */
   lockKeys(session: Session, digests: readonly string[], waits: boolean): Promise<KeyRow[]>;
+}
+
+export interface BlindEnding<Job> {
+  state: State;
+  jobs: readonly Job[];
+  /** The UPDATEs that put some of the jobs into that state. */
+  updates(jobs: readonly Job[]): Sql[];
 }
 
 export interface ReadySearch {
@@ -40,8 +54,8 @@ export interface QueueRead {
 export interface ClaimStatements {
   /** Selects and locks the worker's row. */
   lock: Sql;
-  /** The plain completions that share the claim's commit. */
-  writes: readonly Sql[];
+  /** Stores the plain completions that share the claim's commit, and returns how many have matched their rows. */
+  complete(session: Session): Promise<number>;
   /** At least one. Each picks ready jobs of these handlers that are `free`, and that no other transaction has locked. */
   reads: readonly QueueRead[];
   handlers: readonly string[];
@@ -61,8 +75,7 @@ export interface ClaimStatements {
 export interface ClaimOutput<Row> {
   /** False if the worker's row is gone, because the worker has been given up for lost. */
   isLocked: boolean;
-  /** The rows that each write matched. */
-  changed: number[];
+  completed: number;
   jobs: Row[];
   lookups: object[][];
 }

@@ -9,6 +9,7 @@ import type { Cascade } from '../jobs/cascades.js';
 import { appendError, type JobFacts } from '../jobs/job-facts.js';
 import { deletePayloads } from '../jobs/payloads.js';
 import { recordDepartures } from '../jobs/record-arrivals.js';
+import { countMoves } from '../jobs/totals.js';
 import { returnPermits } from '../limits/permits.js';
 import { passOrders } from '../placing/orders.js';
 import { unblock } from '../placing/unblock.js';
@@ -146,6 +147,10 @@ export async function followEndings(
   endings: readonly Ending<EndedJob>[],
   hookOwner?: HookOwner,
 ): Promise<void> {
+  countMoves(
+    tx,
+    endings.map(({ job, as }) => ({ job, to: as === 'deleted' ? undefined : STATE_AFTER[as] })),
+  );
   const changed = endings.filter(({ job }) => !hasEnded(job.state));
   for (const ending of changed) announce(tx, ending);
 

@@ -21,6 +21,8 @@ const STEPS: Step[] = [
   narrowWakeUps,
   addIncomingJobs,
   shareWatching,
+  indexJobsByHandler,
+  addTotals,
   dropVersionsTable,
 ];
 
@@ -173,13 +175,40 @@ function addIncomingJobs(change: SchemaChanges): string[] {
 
 function shareWatching(change: SchemaChanges): string[] {
   const { type } = change;
+  return change.createTable('duties', [
+    `name ${type('key')} NOT NULL PRIMARY KEY`,
+    `holder_id ${type('bigint')} NOT NULL`,
+    `ends_at ${type('bigint')} NOT NULL`,
+  ]);
+}
+
+/** On PostgreSQL a completed job moves from the state index to `ended`, so a completion still writes one entry. */
+function indexJobsByHandler(change: SchemaChanges): string[] {
+  if (change.dialect.engine !== 'postgres')
+    return [change.addIndex('jobs', 'handler', 'state, handler, queue', 'state = 4 OR state >= 6')];
   return [
-    change.addIndex('jobs', 'ready', 'state, handler, queue'),
-    ...change.createTable('duties', [
-      `name ${type('key')} NOT NULL PRIMARY KEY`,
-      `holder_id ${type('bigint')} NOT NULL`,
-      `ends_at ${type('bigint')} NOT NULL`,
-    ]),
+    // `findReady` spells the condition in the same odd way, so that the planner can use no other index for it.
+    change.addIndex('jobs', 'ready', 'handler, queue', 'state + 0 = 4'),
+    change.addIndex('jobs', 'ended', 'state, handler, queue, id', 'state >= 6'),
+    change.dropIndex('jobs', 'state'),
+    change.addIndex('jobs', 'state', 'state, queue, priority_rank, id, handler', 'state NOT IN (6, 8)'),
+  ];
+}
+
+function addTotals(change: SchemaChanges): string[] {
+  const { table, type, dialect } = change;
+  const columns = [
+    `state ${type('tiny')} NOT NULL`,
+    `handler ${type('name')} NOT NULL`,
+    `queue ${type('name')} NOT NULL`,
+    `jobs ${type('bigint')} NOT NULL`,
+  ];
+  return [
+    ...change.createTable('totals', [`digest ${type('key')} NOT NULL PRIMARY KEY`, ...columns]),
+    ...change.createTable('total_changes', [`id ${dialect.generatedId}`, ...columns]),
+    `INSERT INTO ${table('total_changes')} (state, handler, queue, jobs) ` +
+      `SELECT state, handler, queue, COUNT(*) FROM ${table('jobs')} ` +
+      `WHERE state >= 6 AND NOT EXISTS (SELECT 1 FROM ${table('total_changes')}) GROUP BY state, handler, queue`,
   ];
 }
 

@@ -41,8 +41,8 @@ export class SchemaChanges {
     return columns.map((column) => `ALTER TABLE ${this.table(table)} DROP COLUMN ${column}`);
   }
 
-  addIndex(table: string, name: string, columns: string): string {
-    return this.dialect.addIndex(this.prefix + table, name, columns);
+  addIndex(table: string, name: string, columns: string, condition?: string): string {
+    return this.dialect.addIndex(this.prefix + table, name, columns, condition);
   }
 
   dropIndex(table: string, name: string): string {

@@ -9,6 +9,7 @@ import { JOBS_PER_PIECE } from '../jobs/cascades.js';
 import { type JobFacts, lockJobs, readStates } from '../jobs/job-facts.js';
 import { FACT_BYTES, inReads, readSizes } from '../jobs/job-sizes.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
+import { countMoves } from '../jobs/totals.js';
 import { linkDependents } from '../lifecycle/link-dependents.js';
 import { readSuccessors } from '../lifecycle/replacements.js';
 import { lockFreeJob } from '../limits/lock-free-jobs.js';
@@ -125,6 +126,10 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
   const now = await tx.now();
   const jobs = (await retakeKeys(tx, ended)).map((job) => ({ ...job, availableAt: now }));
 
+  countMoves(
+    tx,
+    jobs.map((job) => ({ job })),
+  );
   await reopenEscaped(tx, idsOf(jobs));
   await unstopChildren(tx, idsOf(jobs.filter(({ state }) => state === State.Cancelled)));
   const jobGroups = await lockJobGroups(tx, jobs);

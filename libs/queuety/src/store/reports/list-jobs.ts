@@ -1,9 +1,11 @@
-import { idsOf } from '../../core/collections.js';
+import { distinct, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { type Sql, sql } from '../../db/sql.js';
-import { type JobSearch, matching } from '../filters/job-filter.js';
-import { openStatesOf, readOpenIds } from '../filters/open-jobs.js';
+import { readEndedIds } from '../filters/ended-jobs.js';
+import { type JobSearch, matchingAmong } from '../filters/job-filter.js';
+import { areOpen, readOpenIds } from '../filters/open-jobs.js';
 import { JOB_GROUPS, JOBS } from '../schema/entities.js';
+import { hasEnded, isOver, STATES_OF } from '../schema/job-state.js';
 
 const RECENT_IDS = 5000;
 
@@ -14,30 +16,44 @@ export async function listJobIds(
   before: number | undefined,
   limit: number,
 ): Promise<number[]> {
-  const select = async (table: Sql, range: Sql, count: number): Promise<number[]> => {
+  const select = async (range: Sql): Promise<number[]> => {
     const rows = await session.all<{ id: number }>(
-      sql`SELECT id FROM ${table} WHERE ${range} AND ${matching(search)} ORDER BY id DESC LIMIT ${count}`,
+      sql`SELECT id FROM ${JOBS.by()} WHERE ${matchingAmong(range, search)} ORDER BY id DESC LIMIT ${limit}`,
     );
     return idsOf(rows);
   };
   const top =
     before ?? (await session.all<{ id: number | null }>(sql`SELECT MAX(id) + 1 AS id FROM ${JOBS}`))[0]!.id;
   if (top === null) return [];
+  if (Object.values(search).every((value) => value === undefined)) return select(sql`id < ${top}`);
 
-  // No index is in id order. Most pages are found among the newest rows; for the rest, the index is sorted.
+  // No other index is in id order. Most pages are found among the newest rows, which costs least.
   const floor = top - RECENT_IDS;
-  const recent = await select(JOBS.by(), sql`id < ${top} AND id >= ${floor}`, limit);
+  const recent = await select(sql`id < ${top} AND id >= ${floor}`);
   if (recent.length === limit || floor <= 1) return recent;
-  const states = openStatesOf(search);
-  if (states) {
-    const older = { ...search, states, before: floor, isNewestFirst: true };
-    return [...recent, ...(await readOpenIds(session, older, limit - recent.length))];
-  }
-  const isFiltered = Object.values(search).some((value) => value !== undefined);
-  return [
-    ...recent,
-    ...(await select(JOBS.by(isFiltered ? 'state' : undefined), sql`id < ${floor}`, limit - recent.length)),
-  ];
+  return [...recent, ...(await listOlderIds(session, search, floor, limit - recent.length))];
+}
+
+/** Open jobs are read first, so that a job that completes meanwhile is still found. */
+async function listOlderIds(
+  session: Session,
+  { status, queue, handler }: JobSearch,
+  before: number,
+  limit: number,
+): Promise<number[]> {
+  const states = status ? STATES_OF[status] : Object.values(STATES_OF).flat();
+  const jobs = { queue, handler, before, isNewestFirst: true };
+  if (states.every(hasEnded)) return readEndedIds(session, { ...jobs, states }, limit);
+  const open = await readOpenIds(
+    session,
+    { ...jobs, states: states.filter((state) => !isOver(state)) },
+    limit,
+  );
+  if (areOpen(states)) return open;
+  const over = await readEndedIds(session, { ...jobs, states: states.filter(isOver) }, limit);
+  return distinct([...open, ...over])
+    .toSorted((a, b) => b - a)
+    .slice(0, limit);
 }
 
 /** Up to `limit` of a chain's links round one of them, newest first. Ids may go in steps, so links are counted. */

@@ -1,8 +1,9 @@
 import { distinct, groupBy } from '../../core/collections.js';
 import type { JobStatus, QueueStats } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
-import { NOTHING, sql } from '../../db/sql.js';
-import { type JobSearch, matching } from '../filters/job-filter.js';
+import { allOf, join, NOTHING, sql } from '../../db/sql.js';
+import { type JobSearch, matching, matchingAmong } from '../filters/job-filter.js';
+import { totalParts } from '../jobs/totals.js';
 import { readPaused } from '../limits/controls.js';
 import { JOBS } from '../schema/entities.js';
 import { State, STATES_OF, statusOf } from '../schema/job-state.js';
@@ -20,7 +21,7 @@ interface Tally {
   count: number;
 }
 
-const EVERY_STATE = Object.values(STATES_OF).flat();
+const UNFINISHED = sql`${JOBS.by('state')} WHERE state <= ${State.Processing}`;
 
 export function statsOf(tallies: readonly Tally[]): QueueStats {
   const stats = { pending: 0, processing: 0, completed: 0, buried: 0, cancelled: 0 };
@@ -28,26 +29,35 @@ export function statsOf(tallies: readonly Tally[]): QueueStats {
   return stats;
 }
 
+/** For a search that `isIndexed`. One statement sees one moment, so no job is counted twice or not at all. */
 export async function readStats(session: Session, search: JobSearch): Promise<QueueStats> {
+  const { before, ...filter } = search;
   // With the states named, the index can seek to a queue.
-  const only = sql`WHERE state IN (${EVERY_STATE}) AND ${matching(search)}`;
-  return statsOf(
-    await session.all<Tally>(
-      sql`SELECT state, COUNT(*) AS count FROM ${JOBS.by('state')} ${only} GROUP BY state`,
-    ),
-  );
+  const states = [...STATES_OF.pending, ...STATES_OF.processing];
+  const parts = [
+    sql`SELECT state, COUNT(*) AS count FROM ${UNFINISHED} AND state IN (${states}) AND ${matching(search)} GROUP BY state`,
+    sql`SELECT state, SUM(jobs) FROM (${totalParts(matching(filter))}) AS parts GROUP BY state`,
+  ];
+  // The totals know no ids, so the ended jobs from `before` on are taken off. Callers give a recent id.
+  if (before !== undefined) {
+    parts.push(sql`
+      SELECT state, -COUNT(*) FROM ${JOBS.by()}
+      WHERE ${matchingAmong(sql`id >= ${before}`, filter)} AND state + 0 >= ${State.Completed} GROUP BY state`);
+  }
+  return statsOf(await session.all<Tally>(join(parts, ' UNION ALL ')));
 }
 
-/** Every queue that has jobs or is paused, by name. It reads the state index once, for `statuses` or whole. */
+/** Every queue that has jobs or is paused, by name. With `statuses`, no other jobs are counted. */
 export async function readQueueCounts(
   session: Session,
   statuses?: readonly JobStatus[],
 ): Promise<QueueCounts[]> {
-  const only = statuses ? sql`WHERE state IN (${statuses.flatMap((status) => STATES_OF[status])})` : NOTHING;
+  const only = allOf(statuses && sql`state IN (${statuses.flatMap((status) => STATES_OF[status])})`);
   const paused = await readPaused(session);
   const tallies = await session.all<Tally & PendingGroup>(sql`
-    SELECT state, queue, COUNT(*) AS count, MIN(id) AS first_id FROM ${JOBS.by('state')} ${only}
-    GROUP BY state, queue`);
+    SELECT state, queue, COUNT(*) AS count, MIN(id) AS first_id FROM ${UNFINISHED} AND ${only} GROUP BY state, queue
+    UNION ALL
+    SELECT state, queue, SUM(jobs), 0 FROM (${totalParts(only)}) AS parts GROUP BY state, queue HAVING SUM(jobs) > 0`);
   const waits = await readOldestWaits(session, tallies);
   const talliesOf = groupBy(tallies, ({ queue }) => queue);
   return distinct([...talliesOf.keys(), ...paused])
@@ -58,13 +68,6 @@ export async function readQueueCounts(
       paused: paused.has(queue),
       oldestWaitMs: waits.get(queue) ?? null,
     }));
-}
-
-/** Returns the name alone if a job has this queue, and otherwise the queues of open jobs. It counts none of the history. */
-export async function readQueuesLike(session: Session, queue: string): Promise<string[]> {
-  const jobs = sql`${JOBS.by('state')} WHERE state IN (${EVERY_STATE}) AND queue = ${queue}`;
-  if ((await session.all(sql`SELECT id FROM ${jobs} LIMIT 1`)).length > 0) return [queue];
-  return (await readQueueCounts(session, ['pending', 'processing', 'buried'])).map((each) => each.queue);
 }
 
 /** Some of the handlers that pending jobs name, other than the given ones. */

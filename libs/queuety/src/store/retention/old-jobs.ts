@@ -1,6 +1,9 @@
+import type { JobFilter } from '../../core/job-record.js';
 import { type Sql, sql } from '../../db/sql.js';
+import { ENDED_JOBS, endedJobsOf } from '../filters/ended-jobs.js';
+import { matching } from '../filters/job-filter.js';
 import { FACT_BYTES, inReads, type JobSize } from '../jobs/job-sizes.js';
-import { BY_ID_IN_STATE, type JobRow, JOBS } from '../schema/entities.js';
+import { type JobKind, JOBS } from '../schema/entities.js';
 import type { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import type { Age } from './retention.js';
@@ -8,23 +11,24 @@ import type { Age } from './retention.js';
 export interface AgeSearch {
   /** States in which a job has ended. */
   states: readonly State[];
-  condition: Sql;
+  filter: JobFilter;
   age: Age;
   now: number;
 }
 
-/** A piece of the state index, in which no job is past retention before `dueAt`. */
-interface Range extends Pick<JobRow, 'state' | 'queue' | 'rank'> {
+/** Some jobs of one kind, none of which is past retention before `dueAt`. */
+interface Range extends JobKind {
   afterId: number;
   lastId: number;
   dueAt: number;
 }
 
+const FIRST_CHUNK = 100;
 const CHUNK = 1000;
 const NO_END = Number.MAX_SAFE_INTEGER;
 
 /**
- * Finds the jobs that are past retention. It goes by the state index, so it never reads a pending or buried job.
+ * Finds the jobs that are past retention. It reads only jobs of the wanted states, handler and queue.
  *
  * It divides the ended jobs into ranges, and reads a range again only when its first job is due to go. A job that
  * ends later is kept for the shortest retention at least, so the ranges hold for that long, and are then made anew.
@@ -43,7 +47,7 @@ export class OldJobs {
     if (!holds && (await areAllYoung(store, search))) return;
 
     const kept: Range[] = [];
-    for await (const range of holds ? known.ranges : wholeRanges(store, search.states)) {
+    for await (const range of holds ? known.ranges : wholeRanges(store, search)) {
       if (range.dueAt > now) kept.push(range);
       else yield* readRange(store, search, range, kept);
     }
@@ -60,22 +64,24 @@ async function areAllYoung(store: Store, { age, now }: AgeSearch): Promise<boole
   return (first!.oldest ?? now) + age.leastMs > now;
 }
 
-/** Yields one range for each state, queue and priority that has jobs, hopping from one to the next. */
-async function* wholeRanges(store: Store, states: readonly State[]): AsyncGenerator<Range> {
+/** Yields one range for each kind of job that there is, hopping from one to the next in the index. */
+async function* wholeRanges(store: Store, { states, filter }: AgeSearch): AsyncGenerator<Range> {
   for (const state of states) {
-    const firstOf = async (rest: Sql) => {
+    const firstOf = async (rest: Sql): Promise<JobKind | undefined> => {
       const rows = await store.read((session) =>
-        session.all<Pick<JobRow, 'queue' | 'rank'>>(sql`
-          SELECT queue, priority_rank FROM ${JOBS.by('state')} WHERE state = ${state} AND ${rest} ORDER BY queue, priority_rank LIMIT 1`),
+        session.all<JobKind>(sql`
+          SELECT state, handler, queue FROM ${ENDED_JOBS} AND state = ${state} AND ${rest} ORDER BY handler, queue LIMIT 1`),
       );
       return rows[0];
     };
-    for (let next = await firstOf(sql`queue > ''`); next;) {
-      const { queue, rank } = next;
-      yield { state, queue, rank, afterId: 0, lastId: NO_END, dueAt: 0 };
+    for (let next = await firstOf(sql`handler > ''`); next;) {
+      const { handler, queue } = next;
+      const isWanted = (filter.handler ?? handler) === handler;
+      if (isWanted && (filter.queue ?? queue) === queue)
+        yield { ...next, afterId: 0, lastId: NO_END, dueAt: 0 };
       next =
-        (await firstOf(sql`queue = ${queue} AND priority_rank > ${rank}`)) ??
-        (await firstOf(sql`queue > ${queue}`));
+        (isWanted ? await firstOf(sql`handler = ${handler} AND queue > ${queue}`) : undefined) ??
+        (await firstOf(sql`handler > ${handler}`));
     }
   }
 }
@@ -83,31 +89,32 @@ async function* wholeRanges(store: Store, states: readonly State[]): AsyncGenera
 /** Yields the old jobs of a range, and adds what is left of it to `kept`. */
 async function* readRange(
   store: Store,
-  { condition, age, now }: AgeSearch,
+  { filter, age, now }: AgeSearch,
   range: Range,
   kept: Range[],
 ): AsyncGenerator<number[]> {
-  for (let { afterId } = range; afterId < range.lastId;) {
-    const jobs = await store.read((session) =>
-      session.all<JobSize & { createdAt: number; keptUntil: number }>(sql`
-        SELECT id, ${FACT_BYTES} AS bytes, created_at,
-          COALESCE(NULLIF(finished_at, 0), created_at) + ${age.ofJob} AS kept_until
-        FROM ${JOBS.by('state')}
-        WHERE state = ${range.state} AND queue = ${range.queue} AND priority_rank = ${range.rank}
-          AND id > ${afterId} AND id <= ${range.lastId} AND ${condition}
-        ORDER BY ${BY_ID_IN_STATE} LIMIT ${CHUNK}`),
+  const ageMs = age.of(range.handler);
+  // Most ranges have few old jobs or none, so the first read is small.
+  for (let [{ afterId }, size] = [range, FIRST_CHUNK]; afterId < range.lastId; size = CHUNK) {
+    // The filter is a column and not a condition, so that a statement reads a bounded number of rows.
+    const read = await store.read((session) =>
+      session.all<JobSize & { createdAt: number; endedAt: number; isMatch: number | null }>(sql`
+        SELECT id, ${FACT_BYTES} AS bytes, created_at, COALESCE(NULLIF(finished_at, 0), created_at) AS ended_at,
+          CASE WHEN ${matching(filter)} THEN 1 END AS is_match
+        FROM ${endedJobsOf(range)} AND id > ${afterId} ORDER BY queue, id LIMIT ${size}`),
     );
-    const old = jobs.filter((job) => job.keptUntil <= now);
+    const jobs = read.filter(({ id }) => id <= range.lastId);
+    const old = jobs.filter(({ endedAt, isMatch }) => isMatch && endedAt + ageMs <= now);
     yield* old.length > 0 ? inReads(old) : [[]];
 
-    const soonest = Math.min(...jobs.map((job) => job.createdAt)) + age.leastMs;
-    if (jobs.length === CHUNK && soonest > now) {
+    const soonest = Math.min(...jobs.map((job) => job.createdAt)) + ageMs;
+    if (jobs.length === size && soonest > now) {
       // Ids rise with time, so a whole chunk of young jobs has no older ones behind it.
       kept.push({ ...range, afterId, dueAt: soonest });
       return;
     }
-    const lastId = jobs.length === CHUNK ? jobs.at(-1)!.id : range.lastId;
-    const ends = jobs.map((job) => job.keptUntil).filter((time) => time > now);
+    const lastId = jobs.length === size ? jobs.at(-1)!.id : range.lastId;
+    const ends = jobs.map(({ endedAt }) => endedAt + ageMs).filter((time) => time > now);
     if (ends.length > 0) kept.push({ ...range, afterId, lastId, dueAt: Math.min(...ends) });
     afterId = lastId;
   }

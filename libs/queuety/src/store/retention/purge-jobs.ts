@@ -1,6 +1,6 @@
 import type { JobFilter } from '../../core/job-record.js';
 import { NOTHING } from '../../db/sql.js';
-import { matching } from '../filters/job-filter.js';
+import { areOpen } from '../filters/open-jobs.js';
 import { keepMatches, walkJobs, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
@@ -10,7 +10,7 @@ import { State, STATES_OF } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
 import { OldJobs } from './old-jobs.js';
-import { readRetention, type Retention } from './retention.js';
+import { fixedAge, readRetention, type Retention } from './retention.js';
 
 /**
  * Deletes matching jobs that ended (or, if pending, were made) that many milliseconds ago, or are past retention.
@@ -25,11 +25,14 @@ export async function* purgeJobs(
   const states = filter.status ? STATES_OF[filter.status] : [State.Completed, State.Cancelled];
   const now = await store.now();
   let chunks: AsyncGenerator<number[]>;
-  if (typeof olderThan === 'number') {
+  if (typeof olderThan === 'number' && areOpen(states)) {
     chunks = (isDryRun ? walkJobs : walkToEnd)(store, { states, search: filter, endedBy: now - olderThan });
   } else {
-    const age = await store.read((session) => readRetention(session, olderThan));
-    chunks = old.find(store, { states, condition: matching(filter), age, now });
+    const age =
+      typeof olderThan === 'number'
+        ? fixedAge(olderThan)
+        : await store.read((session) => readRetention(session, olderThan));
+    chunks = old.find(store, { states, filter, age, now });
   }
   for await (const found of chunks) {
     const ids = await keepMatches(store, found, filter);

@@ -1,8 +1,8 @@
-import { groupBy } from '../../core/collections.js';
+import { distinct } from '../../core/collections.js';
 import { digest } from '../../core/digest.js';
 import type { Session } from '../../db/driver.js';
 import { upsertRows } from '../../db/rows.js';
-import { join, NOW, type Sql, sql } from '../../db/sql.js';
+import { NOW, sql } from '../../db/sql.js';
 import { type RetentionRow, RETENTIONS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import { readPublishedHandlers } from '../workers/published-handlers.js';
@@ -14,17 +14,18 @@ export interface Retention {
   retentionMs: number;
 }
 
-/** How old a job must be: at least `leastMs`, and `ofJob`, which is an expression over its row. */
+/** How old a job must be. */
 export interface Age {
+  of(handler: string): number;
+  /** The least for any handler. */
   leastMs: number;
-  ofJob: Sql;
   /** Changes whenever the age of any job does. */
   version: string;
 }
 
-const fixedAge = (milliseconds: number): Age => ({
+export const fixedAge = (milliseconds: number): Age => ({
+  of: () => milliseconds,
   leastMs: milliseconds,
-  ofJob: sql`${milliseconds}`,
   version: String(milliseconds),
 });
 
@@ -63,14 +64,11 @@ export async function readRetention(session: Session, own: Retention): Promise<A
   for (const { handlers, retentionMs = 0 } of asks)
     for (const handler of handlers) longest.set(handler, Math.max(retentionMs, longest.get(handler) ?? 0));
 
-  const groups = groupBy(longest.keys(), (handler) => longest.get(handler)!);
-  if (groups.size <= 1) return fixedAge([...groups.keys()][0] ?? own.retentionMs);
-  const cases = [...groups].map(
-    ([milliseconds, handlers]) => sql`WHEN handler IN (${handlers}) THEN ${milliseconds}`,
-  );
+  const ages = distinct(longest.values());
+  if (ages.length <= 1) return fixedAge(ages[0] ?? own.retentionMs);
   return {
-    leastMs: Math.min(...groups.keys()),
-    ofJob: sql`CASE ${join(cases, ' ')} ELSE ${Math.max(...groups.keys())} END`,
+    of: (handler) => longest.get(handler) ?? Math.max(...ages),
+    leastMs: Math.min(...ages),
     version: digest([...longest].toSorted(([a], [b]) => (a < b ? -1 : 1))),
   };
 }

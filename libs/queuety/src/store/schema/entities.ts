@@ -104,11 +104,13 @@ export const JOBS = new Table<JobRow>('jobs', {
     hasLimits: 'flag=0',
   },
   indexes: {
-    // `handler` comes along so that claims, counts and lists can filter without reading rows.
+    // `handler` comes along so that claims, counts and lists can filter without reading rows. On PostgreSQL this index
+    // leaves out the completed and cancelled jobs.
     state: ['state', 'queue', 'rank', 'id', 'handler'],
     wait: ['waitList', 'waitOrder', 'id'],
-    // Lets a poll find its worker's jobs without reading those of other handlers. Only MySQL has other states in it.
-    ready: ['state', 'handler', 'queue'],
+    // For ready jobs, which a poll finds without reading those of other handlers, and for ended jobs. Only MySQL has
+    // other states in it. PostgreSQL has the two parts as the indexes `ready` and `ended`.
+    handler: ['state', 'handler', 'queue'],
   },
 });
 
@@ -118,6 +120,25 @@ export const BY_ID_IN_STATE = raw('id, handler');
 /** `handler IN (...)` for a read in that order. A planner would drop a column with a single value from the order. */
 export const handlerIn = (handlers: readonly string[]): Sql =>
   handlers.length === 1 ? sql`handler BETWEEN ${handlers} AND ${handlers}` : sql`handler IN (${handlers})`;
+
+/** The jobs of one handler and queue that are in one state. */
+export type JobKind = Pick<JobRow, 'state' | 'handler' | 'queue'>;
+
+export interface TotalRow extends JobKind {
+  jobs: number;
+}
+
+/** How many ended jobs of a kind are stored, apart from the changes that have yet to be added. */
+export const TOTALS = new Table<TotalRow & { digest: string }>('totals', {
+  key: ['digest'],
+  columns: { digest: 'key', state: 'tiny', handler: 'name', queue: 'name', jobs: 'bigint' },
+});
+
+/** What one transaction has added to a total, or has taken from it. */
+export const TOTAL_CHANGES = new Table<TotalRow & { id: number }>('total_changes', {
+  key: ['id'],
+  columns: { id: 'id', state: 'tiny', handler: 'name', queue: 'name', jobs: 'bigint' },
+});
 
 /** The latest job with a unique or debounce key. That job's state says whether the key is held. */
 export interface KeyRow {
@@ -701,6 +722,8 @@ export const DUTIES = new Table<{ name: string; holderId: number; endsAt: number
 
 export const TABLES = [
   JOBS,
+  TOTALS,
+  TOTAL_CHANGES,
   DUTIES,
   KEYS,
   ORDERS,

@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { hasFault } from '../../core/exceptions.js';
 import { summarize } from '../../core/job-error.js';
 import { sweepPayloads } from '../../store/jobs/payloads.js';
+import { foldTotals } from '../../store/jobs/totals.js';
 import { finishCascades } from '../../store/lifecycle/finish-cascades.js';
 import { parkNeglectedLimits } from '../../store/limits/park-limits.js';
 import { sweepIdleLimits } from '../../store/limits/sweep-idle-limits.js';
@@ -23,6 +24,7 @@ import { ChoreDuty, RENEW_MS, serviceName } from './chore-duty.js';
 const RECOVERY_MS = 2000;
 const AFTER_FAILURE_MS = 3000;
 const LIMIT_SWEEP_MS = 5000;
+const FOLD_MS = 15_000;
 const CASCADE_MS = 1000;
 const PURGE_MS = 300_000;
 const SCHEDULE_POLL_MS = 1000;
@@ -91,6 +93,9 @@ export class Maintenance {
       ),
       this.chore('Cancelling or freeing jobs', CASCADE_MS, (routine) =>
         exhaust(finishCascades(store), () => routine.isStopped).then(() => CASCADE_MS),
+      ),
+      this.chore('Adding up the ended jobs', FOLD_MS, (routine) =>
+        exhaust(foldTotals(store), () => routine.isStopped).then(() => FOLD_MS),
       ),
       this.chore('Sweeping idle limits', LIMIT_SWEEP_MS, (routine) =>
         exhaust(sweepIdleLimits(store), () => routine.isStopped)

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { distinct } from '../../core/collections.js';
+import { distinct, groupBy } from '../../core/collections.js';
 import { poolOf } from '../../core/concurrency.js';
 import { isOccupying } from '../../core/demand.js';
 import { completeAndClaim, type PlainJobs } from '../../store/claim/complete-and-claim.js';
@@ -14,6 +14,7 @@ import {
 import type { QueueRead } from '../../store/engines/statements.js';
 import type { Fence, FetchedJob } from '../../store/jobs/fetched-job.js';
 import { inScope, type Scope } from '../../store/jobs/scope.js';
+import { routeKey } from '../../store/jobs/totals.js';
 import type { QueueOrder } from '../../store/limits/candidates.js';
 import { permitsOf } from '../../store/limits/permits.js';
 import { type Fronts, openLimitStatements, readFronts } from '../../store/limits/read-wait-lists.js';
@@ -23,6 +24,8 @@ import type { Parts } from './parts.js';
 
 /** Larger results would make a claim's request too large to arrive in one piece. */
 const RESULT_BYTES_PER_CLAIM = 400_000;
+/** So would more pairs of a handler and a queue, because on MySQL each pair takes two statements. */
+const ROUTES_PER_CLAIM = 50;
 
 const NO_FRONTS: Fronts = { jobs: [], opened: [], isCrowded: false };
 
@@ -170,7 +173,10 @@ function orderOf(
 
 function withinOneRequest(completions: readonly Completion[]): Completion[] {
   let bytes = 0;
-  return completions.filter(({ outcome }) => (bytes += outcome.result?.length ?? 0) < RESULT_BYTES_PER_CLAIM);
+  const fitting = completions.filter(
+    ({ outcome }) => (bytes += outcome.result?.length ?? 0) < RESULT_BYTES_PER_CLAIM,
+  );
+  return [...groupBy(fitting, ({ job }) => routeKey(job)).values()].slice(0, ROUTES_PER_CLAIM).flat();
 }
 
 /**

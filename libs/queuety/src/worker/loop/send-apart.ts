@@ -41,7 +41,7 @@ export async function sendApart(runtime: Runtime, owner: HookOwner, reports: Rep
     log.error(`The outcome of ${name} cannot be stored, so it is buried. ${summarize(refusal)}`);
     const error = describeThrown(refusal);
     if (await refusalOf({ settlements: [{ job, outcome: { kind: 'failed', error } }] }))
-      await store.read((session) => buryUnread(session, job, error));
+      await buryUnread(store, job, error);
   };
 
   // Progress that is refused is dropped, and a start that is refused is counted when its job is settled.
