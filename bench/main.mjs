@@ -12,7 +12,8 @@ function plan({ only, on, rounds, scale = 1 }) {
   const planned = MEASURES.map((measure) => ({
     measure,
     contenders: measure.contenders.filter(({ name }) => on?.includes(name) ?? true),
-    isWanted: (figure) => !only || only.includes(figure) || only.includes(measure.name),
+    isWanted: (figure) =>
+      only ? [figure, measure.name, measure.group].some((name) => only.includes(name)) : !measure.group,
     rounds: rounds ?? (on ? 1 : measure.rounds),
     scale,
   })).filter(

@@ -27,7 +27,11 @@ export function readOptions() {
     .option(
       '--only <names>',
       'take these measures or figures, separated by commas',
-      listFrom('measure or figure', [...namesOf(MEASURES), ...Object.keys(FIGURES)]),
+      listFrom('measure or figure', [
+        ...namesOf(MEASURES),
+        ...MEASURES.flatMap(({ group }) => group ?? []),
+        ...Object.keys(FIGURES),
+      ]),
     )
     .option(
       '--on <names>',

@@ -4,6 +4,7 @@ import { range } from '../statistics.mjs';
 import { now, perSecond } from '../time.mjs';
 
 const BATCH = 1000;
+const STEADY_STEP_MS = 50;
 
 let client;
 let jobsSent = 0;
@@ -47,6 +48,19 @@ export async function sendAtRandom({ rate, ms, kinds = [undefined] }) {
   await Promise.all([...calls, sleep(Math.max(0, began + ms - now()))]);
   return sent;
 }
+
+/** Stores a batch every 50 ms, or sooner to catch up. Returns how many jobs it has sent. */
+export async function sendSteadily({ rate, ms, kind }) {
+  const [began, before] = [now(), jobsSent];
+  for (let offset = 0; offset < ms; offset += STEADY_STEP_MS) {
+    await store({ count: (rate * STEADY_STEP_MS) / 1000, kind });
+    await sleep(Math.max(0, began + offset + STEADY_STEP_MS - now()));
+  }
+  if (now() - began > ms + 1000) throw new Error(`The dispatcher could not keep up ${rate} jobs a second.`);
+  return jobsSent - before;
+}
+
+export const countWaiting = (filter) => client.countWaiting(filter);
 
 /** Each caller awaits one call after another for `ms`. Returns the jobs stored a second. */
 export async function sendFlatOut({ ms, callers = 1, inBatches }) {

@@ -1,8 +1,9 @@
 // A process that holds one product, as a dispatcher or as a worker, and does the tasks that the benchmark sends it.
 import * as dispatcher from './dispatcher.mjs';
+import * as operator from './operator.mjs';
 import * as worker from './worker.mjs';
 
-const tasks = { ...dispatcher, ...worker };
+const tasks = { ...dispatcher, ...operator, ...worker };
 const loading = import(`../products/${process.env.BENCH_PRODUCT}.mjs`);
 
 process.on('message', ({ task, options }) =>

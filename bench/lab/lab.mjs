@@ -1,6 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { freePort, inProject } from './commands.mjs';
+import { ENDED_JOBS, fillHistory, forgetWorkers } from './history.mjs';
 import { spawnLink, untilListening } from './link.mjs';
 import { NODE } from './peer-packages.mjs';
 
@@ -30,8 +31,9 @@ export class Lab {
     return Math.ceil(amount * this.scale);
   }
 
-  /** An empty database on the contender's server. */
+  /** A database on the contender's server. It is empty, unless the contender `hasHistory`. */
   async database(options = {}) {
+    if (this.contender.hasHistory) return this.#history();
     const database = await this.site.createDatabase(this.contender.server, options);
     this.#databases.push(database);
     return database;
@@ -67,6 +69,18 @@ export class Lab {
       return value;
     };
     return { pid: child.pid, ask };
+  }
+
+  async #history() {
+    const [{ histories }, { server }] = [this.site, this.contender];
+    if (!histories.has(server)) {
+      const database = await this.site.createDatabase(server, {});
+      await this.agent().ask('connect', { url: database.url });
+      histories.set(server, { ...database, ...(await fillHistory(database, this.scaled(ENDED_JOBS))) });
+    }
+    const database = histories.get(server);
+    this.#databases.push({ drop: () => forgetWorkers(database) });
+    return database;
   }
 
   #own(child) {

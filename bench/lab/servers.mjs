@@ -2,7 +2,7 @@
 // A database has a URL, reads the server's own counters, and can be dropped.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
@@ -18,6 +18,11 @@ const pidIn = (folder) => Number(readFileSync(join(folder, 'pid'), 'utf8'));
 
 const startWithScript = async (kind, folder, ...flags) =>
   command(SCRIPT, ['start', kind, folder, `${await freePort()}`, ...flags]);
+
+async function queryMysql(url, statement) {
+  const connection = await mysql.createConnection(url);
+  return (await connection.query(statement).finally(() => connection.end()))[0];
+}
 
 async function startMysql(kind, name, folder, flags) {
   const common = ['--innodb-flush-log-at-trx-commit=1', `--max-connections=${MAX_CONNECTIONS}`];
@@ -37,6 +42,10 @@ async function startMysql(kind, name, folder, flags) {
         // Reading the counter is a statement too.
         countStatements: async () =>
           (await rowsOf("SHOW GLOBAL STATUS LIKE 'Questions'"))[0].Value - ++readings,
+        query: (statement) => queryMysql(new URL(database, url).href, statement),
+        numbers: (from, to) => `seq_${from}_to_${to}`,
+        settle: () => admin.query(`ANALYZE TABLE ${database}.queuety_jobs`),
+        sizeOfJobs: async () => statSync(join(folder, 'data', database, 'queuety_jobs.ibd')).size,
         drop: () => admin.query(`DROP DATABASE ${database}`),
       };
     },
@@ -64,6 +73,7 @@ async function startPostgres(folder) {
     async create(database, { countsStatements }) {
       const url = new URL(database, serverUrl).href;
       await admin(`CREATE DATABASE ${database}`);
+      const query = (statement) => queryPostgres(`${url}?options=-c search_path=queuety`, statement);
       // pg_stat_statements would miss the statements that fail, such as a wait for a lock that times out.
       if (countsStatements) await admin(`ALTER DATABASE ${database} SET log_statement = 'all'`);
       return {
@@ -77,6 +87,12 @@ async function startPostgres(folder) {
         countStatements: () =>
           readFileSync(join(folder, 'log'), 'utf8').match(/ LOG: {2}(statement:|execute )/g).length,
         analyse: () => queryPostgres(url, 'VACUUM ANALYZE'),
+        query,
+        numbers: (from, to) => `generate_series(${from}::bigint, ${to}) AS seq`,
+        // On a real server, autovacuum and the checkpoints would have kept pace with the jobs.
+        settle: () => query('VACUUM ANALYZE').then(() => query('CHECKPOINT')),
+        sizeOfJobs: async () =>
+          Number((await query("SELECT pg_total_relation_size('queuety_jobs') AS size"))[0].size),
         drop: () => admin(`DROP DATABASE ${database} WITH (FORCE)`),
       };
     },

@@ -12,6 +12,8 @@ export class Site {
   isClosed = false;
   processes = new Set();
   #servers = new Map();
+  /** The database with a long history on each kind of server. Filling takes minutes, so all rounds share it. */
+  histories = new Map();
   #folders = [];
   #databases = 0;
   #linkProgram;

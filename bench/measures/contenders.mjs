@@ -14,6 +14,13 @@ export const MARIADB = queuety('mariadb', 'on MariaDB');
 export const MYSQL = queuety('mysql', 'on MySQL');
 export const PGBOUNCER = queuety('pgbouncer', 'behind PgBouncer');
 
+export const withHistory = (contender) => ({
+  ...contender,
+  name: `${contender.name}-history`,
+  label: `${contender.label}, with a history`,
+  hasHistory: true,
+});
+
 export const GRAPHILE = peer('graphile', 'Graphile Worker', 'graphile', 'postgres', { share: 0.1 });
 export const BATCHED_GRAPHILE = peer('graphile-batched', 'Graphile Worker, batched', 'graphile', 'postgres', {
   tuning: { maxPoolSize: 25, localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 },

@@ -28,7 +28,7 @@ async function storeBacklog(lab, database, { count, kinds }) {
 }
 
 /** Returns the numbers of the jobs that started after the warm-up, the time until their results were stored, and their rate. */
-async function drain(lab, { jobs, isLinked = true, kinds, ...settings }) {
+export async function drain(lab, { jobs, isLinked = true, kinds, ...settings }) {
   const { share = 1, tuning, hasNoQueue } = lab.contender;
   const [worker, database, count] = [lab.agent(), await lab.database(), lab.scaled(jobs * share)];
   if (!hasNoQueue) await storeBacklog(lab, database, { count, kinds });
@@ -64,7 +64,8 @@ const busySlots = (name, title, backlog) =>
     },
   });
 
-const MIXED = { jobs: 13_000, concurrency: 100, job: { waitsMs: [5, 45] } };
+export const EMPTY = { jobs: 60_000, concurrency: 100 };
+export const MIXED = { jobs: 13_000, concurrency: 100, job: { waitsMs: [5, 45] } };
 
 export const OVER_THE_LINK = [
   busySlots('slots-10', 'Slots kept busy by jobs of 10 ms, 10 at once', {
@@ -89,7 +90,7 @@ export const OVER_THE_LINK = [
     contenders: [...OURS, BULLMQ_REDIS, BULLMQ_POSTGRES, GRAPHILE, BATCHED_GRAPHILE],
     rounds: 2,
     targets: targets(OURS, { atLeast: 2 }, [BULLMQ_REDIS]),
-    take: async (lab) => (await drain(lab, { jobs: 60_000, concurrency: 100 })).rate,
+    take: async (lab) => (await drain(lab, EMPTY)).rate,
   }),
 ];
 

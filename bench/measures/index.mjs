@@ -2,11 +2,21 @@ import { APP } from './app.mjs';
 import { CPU_BOUND } from './cpu-bound.mjs';
 import { DISPATCH } from './dispatch.mjs';
 import { OVER_THE_LINK, STEPS } from './drains.mjs';
+import { HISTORY } from './history.mjs';
 import { IDLE_STATEMENTS } from './idle-statements.mjs';
 import { LIMITS } from './limits.mjs';
 
 /** A measure is what each contender is put through. It gives one or more figures. */
-export const MEASURES = [APP, IDLE_STATEMENTS, LIMITS, ...OVER_THE_LINK, CPU_BOUND, DISPATCH, STEPS];
+export const MEASURES = [
+  APP,
+  IDLE_STATEMENTS,
+  LIMITS,
+  ...OVER_THE_LINK,
+  CPU_BOUND,
+  DISPATCH,
+  STEPS,
+  ...HISTORY,
+];
 
 export const FIGURES = Object.assign({}, ...MEASURES.map(({ figures }) => figures));
 

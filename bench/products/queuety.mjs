@@ -1,6 +1,8 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
+import { DashboardApi } from '../../dist/esm/dashboard/dashboard-api.js';
 import { Queuety, QueuetyHandler, QueuetyModule, runWorker } from '../../dist/esm/index.js';
+import { ENGINE } from '../../dist/esm/nest/tokens.js';
 
 const TENANTS = 200;
 
@@ -9,6 +11,7 @@ const tenantOf = ({ n }) => `tenant-${n % TENANTS}`;
 /** The handler's config for each kind of job. The kind is also the handler's name. */
 const CONFIGS = {
   plain: {},
+  brief: {},
   concurrencyGroup: { concurrencyGroup: tenantOf, concurrencyLimit: 2 },
   rateLimit: { rateLimit: { max: 1000, window: '1m', key: tenantOf } },
   fairBy: { fairBy: tenantOf },
@@ -25,9 +28,9 @@ function handlerFor(kind, handle) {
   return BenchHandler;
 }
 
-const moduleWith = (database, providers) => ({
+const moduleWith = (database, providers, options) => ({
   module: class BenchModule {},
-  imports: [QueuetyModule.forRoot({ database })],
+  imports: [QueuetyModule.forRoot({ database, ...options })],
   providers,
 });
 
@@ -39,11 +42,22 @@ export async function connect(url, { kinds = ['plain'] }) {
     add: async (payload, handler = kinds[0]) => await queuety.dispatch(handler, payload),
     addMany: (payloads, handler = kinds[0]) =>
       queuety.batch(payloads.map((payload) => ({ handler, payload }))),
-    countWaiting: async () => (await queuety.stats()).pending,
+    countWaiting: (filter) => queuety.count({ status: 'pending', ...filter }),
   };
 }
 
-export async function work(url, handle, { concurrency, drains, kinds = ['plain'] }) {
+/** Each view is read through a new `DashboardApi`, which therefore has no earlier answer to share. */
+export async function operate(url) {
+  const app = await NestFactory.createApplicationContext(moduleWith(url, []));
+  const view = async (path) => {
+    const request = { method: 'GET', url: `/api/${path}`, headers: {} };
+    const { status, body } = await new DashboardApi(app.get(ENGINE)).answer(request);
+    if (status !== 200) throw new Error(`${path}: ${body}`);
+  };
+  return { queuety: app.get(Queuety), view };
+}
+
+export async function work(url, handle, { concurrency, drains, kinds = ['plain'], retention }) {
   let stored = 0;
   await new Promise((resolve, reject) => {
     const useFactory = ({ events$ }) => {
@@ -53,7 +67,7 @@ export async function work(url, handle, { concurrency, drains, kinds = ['plain']
     };
     const handlers = kinds.map((kind) => handlerFor(kind, handle));
     const observer = { provide: 'observer', inject: [Queuety], useFactory };
-    runWorker(moduleWith(url, [...handlers, observer]), { concurrency }).catch(reject);
+    runWorker(moduleWith(url, [...handlers, observer], { retention }), { concurrency }).catch(reject);
   });
   return { hasStoredAll: () => stored >= drains };
 }
