@@ -25,10 +25,10 @@ export async function connect({ url, ...settings }, product) {
 }
 
 /** Stores jobs in batches, and returns their numbers. */
-export async function store({ count, kind }) {
+export async function store({ count, kind, shard }) {
   const numbers = range(count, jobsSent);
   for (let left = count; left > 0; left -= BATCH)
-    await client.addMany(range(Math.min(left, BATCH)).map(nextPayload), kind);
+    await client.addMany(range(Math.min(left, BATCH)).map(nextPayload), kind, shard);
   return numbers;
 }
 

@@ -22,8 +22,8 @@ export class Lab {
   async close() {
     if (this.site.isClosed) return;
     // All at once, so that no worker lives to complain that its link has gone.
-    await Promise.all(this.#processes.map(({ child, exited }) => (child.kill('SIGKILL'), exited)));
-    for (const { drop } of this.#databases) await drop();
+    await Promise.all(this.#processes.splice(0).map(({ child, exited }) => (child.kill('SIGKILL'), exited)));
+    for (const { drop } of this.#databases.splice(0)) await drop();
   }
 
   /** Applies `--scale` to a count of jobs or of milliseconds. */
@@ -39,7 +39,7 @@ export class Lab {
     return database;
   }
 
-  /** Returns an address of the same database that is 1 ms further away. */
+  /** Returns an address of the same database that is 1 ms further away, and the process that stands between. */
   async link(url) {
     const [program, port, address] = [await this.site.linkProgram(), await freePort(), new URL(url)];
     this.site.assertOpen();
@@ -47,7 +47,7 @@ export class Lab {
     this.#own(child);
     await untilListening(child, port);
     address.port = port;
-    return address.href;
+    return { url: address.href, child };
   }
 
   /** Starts a process that loads the contender's product. `ask` runs a task of the agent folder in that process. */

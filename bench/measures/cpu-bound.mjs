@@ -14,7 +14,7 @@ async function run(lab) {
   const [dispatcher, first, second] = [lab.agent(), lab.agent(), lab.agent()];
   const database = await lab.database();
   await dispatcher.ask('connect', { url: database.url });
-  const settings = { url: await lab.link(database.url), concurrency: 10, job: { computesMs: JOB_MS } };
+  const settings = { url: (await lab.link(database.url)).url, concurrency: 10, job: { computesMs: JOB_MS } };
 
   const workers = [];
   const rateAfterAdding = async (worker) => {

@@ -32,7 +32,7 @@ export async function drain(lab, { jobs, isLinked = true, kinds, ...settings }) 
   const { share = 1, tuning, hasNoQueue } = lab.contender;
   const [worker, database, count] = [lab.agent(), await lab.database(), lab.scaled(jobs * share)];
   if (!hasNoQueue) await storeBacklog(lab, database, { count, kinds });
-  const url = isLinked ? await lab.link(database.url) : database.url;
+  const url = isLinked ? (await lab.link(database.url)).url : database.url;
   await worker.ask('startWorker', { url, drains: count, kinds, tuning, ...settings });
   const endedAt = await worker.ask('untilDrained', { count });
   const counted = [...(await collectStarts([worker], range(count)))].slice(Math.floor(count * WARM_UP_SHARE));

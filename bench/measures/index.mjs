@@ -15,6 +15,7 @@ export const MEASURES = [
   CPU_BOUND,
   DISPATCH,
   STEPS,
+  ...SHARDS,
   ...HISTORY,
 ];
 

@@ -35,13 +35,15 @@ const moduleWith = (database, providers, options) => ({
 });
 
 /** The dispatcher has the handlers too, as an API that shares its module with the worker does. */
-export async function connect(url, { kinds = ['plain'] }) {
+export async function connect(url, { kinds = ['plain'], shards }) {
   const handlers = kinds.map((kind) => handlerFor(kind));
-  const queuety = (await NestFactory.createApplicationContext(moduleWith(url, handlers))).get(Queuety);
+  const queuety = (await NestFactory.createApplicationContext(moduleWith(url, handlers, { shards }))).get(
+    Queuety,
+  );
   return {
     add: async (payload, handler = kinds[0]) => await queuety.dispatch(handler, payload),
-    addMany: (payloads, handler = kinds[0]) =>
-      queuety.batch(payloads.map((payload) => ({ handler, payload }))),
+    addMany: (payloads, handler = kinds[0], shard = 'default') =>
+      queuety.shard(shard).batch(payloads.map((payload) => ({ handler, payload }))),
     countWaiting: (filter) => queuety.count({ status: 'pending', ...filter }),
   };
 }
@@ -57,7 +59,7 @@ export async function operate(url) {
   return { queuety: app.get(Queuety), view };
 }
 
-export async function work(url, handle, { concurrency, drains, kinds = ['plain'], retention }) {
+export async function work(url, handle, { concurrency, drains, kinds = ['plain'], retention, shards }) {
   let stored = 0;
   await new Promise((resolve, reject) => {
     const useFactory = ({ events$ }) => {
@@ -67,7 +69,7 @@ export async function work(url, handle, { concurrency, drains, kinds = ['plain']
     };
     const handlers = kinds.map((kind) => handlerFor(kind, handle));
     const observer = { provide: 'observer', inject: [Queuety], useFactory };
-    runWorker(moduleWith(url, [...handlers, observer], { retention }), { concurrency }).catch(reject);
+    runWorker(moduleWith(url, [...handlers, observer], { retention, shards }), { concurrency }).catch(reject);
   });
   return { hasStoredAll: () => stored >= drains };
 }

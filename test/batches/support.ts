@@ -16,11 +16,14 @@ export const waitFor = (queuety, id: number, count: number, handler = 'later'): 
 /** Notes how many jobs each of the app's transactions has cancelled or made ready, where that is any. */
 export function watchCommits(app) {
   const commits = { cancelled: [] as number[], ready: [] as number[] };
-  const subscription = app.get(ENGINE).store.afterCommit$.subscribe(({ events, ready }) => {
-    const cancelled = events.filter(({ type }) => type === 'cancelled').length;
-    if (cancelled > 0) commits.cancelled.push(cancelled);
-    if (ready.length > 0) commits.ready.push(ready.length);
-  });
+  const subscription = app
+    .get(ENGINE)
+    .shard()
+    .store.afterCommit$.subscribe(({ events, ready }) => {
+      const cancelled = events.filter(({ type }) => type === 'cancelled').length;
+      if (cancelled > 0) commits.cancelled.push(cancelled);
+      if (ready.length > 0) commits.ready.push(ready.length);
+    });
   onTestFinished(() => subscription.unsubscribe());
   return commits;
 }

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { ADAPTERS, bootDashboard, fail, jobsOf, mount, requestOf } from '../dashboard/support.js';
+import { shardsBeside } from '../shards/support.js';
 import { eventually, handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
 import { useBrowser } from './browser.js';
@@ -43,6 +44,22 @@ onSqlite('the dashboard in a browser', (database) => {
     await queuety.dispatch('mail').onQueue('emails');
     await see(page, 'No live worker serves the queue "emails"');
     expect(await page.locator('canvas').count()).toBe(2);
+  });
+
+  it('switches to another shard, and acts on that one', async () => {
+    const { server, queuety } = await bootDashboard(database, { shards: await shardsBeside(database, 'eu') });
+    await queuety.dispatch('mail').onQueue('emails');
+    await queuety.shard('eu').dispatch('mail').onQueue('letters');
+    const page = await open(server.url);
+    await see(page, 'emails');
+
+    await page.getByLabel('Shard').selectOption('eu');
+    await press(page, 'Pause letters');
+
+    await eventually(async () =>
+      expect(await queuety.shard('eu').queues()).toMatchObject([{ paused: true }]),
+    );
+    expect(await queuety.queues()).toMatchObject([{ queue: 'emails', paused: false }]);
   });
 
   it('filters and pages jobs, and says why one waits', async () => {

@@ -3,15 +3,18 @@ import { DatabaseSync } from '@photostructure/sqlite';
 import { MysqlServer } from './mysql-server.mjs';
 import { PostgresServer } from './postgres-server.mjs';
 
+export function serverFor(options, folder, id) {
+  return new (options.engine === 'postgres' ? PostgresServer : MysqlServer)(options, folder, id);
+}
+
 /** A primary and its replica, behind one address. */
 class ServerPair {
   isServer = true;
   #isFailingOver = false;
 
   constructor(options, folder) {
-    const Server = options.engine === 'postgres' ? PostgresServer : MysqlServer;
-    this.primary = new Server(options, folder, 1);
-    this.replica = new Server({ ...options, port: 0 }, folder, 2);
+    this.primary = serverFor(options, folder, 1);
+    this.replica = serverFor({ ...options, port: 0 }, folder, 2);
   }
 
   /** Where new connections go. During a failover there is no such place. */

@@ -22,7 +22,9 @@ export class Fleet extends EventEmitter {
     Object.assign(this, { database, folder, trace });
   }
 
-  start() {
+  /** `env` is added to each process's variables. */
+  start(env) {
+    this.env = env;
     for (const [role, size] of Object.entries(SIZES))
       for (let place = 0; place < size; place++) this.#keepers.push(this.#keepFilled(role));
   }
@@ -68,6 +70,7 @@ export class Fleet extends EventEmitter {
       stdio: ['ignore', log, log, 'ipc'],
       execArgv: [],
       env: {
+        ...this.env,
         NO_COLOR: '1',
         CHAOS_FOLDER: this.folder,
         QUEUETY_DATABASE_URL: this.database.urlThrough(proxy),

@@ -7,6 +7,7 @@ import { databaseFor } from './database.mjs';
 import { Fleet } from './fleet.mjs';
 import { historyOf } from './history.mjs';
 import { failOverWithLag } from './lagging-failover.mjs';
+import { Neighbour } from './neighbour.mjs';
 import { readOptions } from './options.mjs';
 import { storm } from './storm.mjs';
 import { createLedger, readLeftovers, readTables } from './tables.mjs';
@@ -22,6 +23,7 @@ const folder = mkdtempSync(join(tmpdir(), 'queuety-chaos-'));
 const trace = openTrace(folder);
 const database = databaseFor(options, folder);
 const fleet = new Fleet(database, folder, trace);
+const neighbour = options.shards && new Neighbour(options, database, folder, trace);
 const workload = new Workload(fleet, options.seed);
 
 const seconds = () => Math.round(process.uptime());
@@ -62,10 +64,14 @@ async function drain() {
 async function run() {
   await database.create();
   await createLedger(database, options.engine);
-  fleet.start();
+  await neighbour?.create();
+  fleet.start(neighbour?.env);
   await chore('schedule');
+  await neighbour?.start();
   await storm({ database, fleet, workload, trace, options, report });
   await until('the processes to boot', () => fleet.isComplete);
+  // Before the lagging failover, which may lose the neighbour's commits too.
+  const neighbourEnd = await neighbour?.finish();
   const failover = database.isServer ? await failOverWithLag({ database, workload, trace }) : undefined;
   await chore('unschedule');
   // A worker that stops hands back what was stuck under its name, which would hide it.
@@ -75,7 +81,11 @@ async function run() {
   await until('the workers to stop', () => hasStopped);
   const tables = await readTables(database);
   const leftovers = [...new Set([...stranded, ...tables.leftovers])];
-  return judge(historyOf(folder, { ...tables, leftovers }, failover, { hasLocks: !options.pooled }));
+  return judge(
+    historyOf(folder, { ...tables, leftovers, neighbour: neighbourEnd }, failover, {
+      hasLocks: !options.pooled,
+    }),
+  );
 }
 
 function cutShort() {
@@ -89,13 +99,13 @@ function cutShort() {
   });
 }
 
-const { engine, hostile, pooled, jobs, faults, seed, keep } = options;
+const { engine, hostile, pooled, shards, jobs, faults, seed, keep } = options;
 console.log(
-  `${engine}${pooled ? ', pooled' : ''}${hostile ? ', hostile settings' : ''}: ${jobs} jobs, ${faults} faults, seed ${seed}`,
+  `${engine}${pooled ? ', pooled' : ''}${hostile ? ', hostile settings' : ''}${shards ? `, shards as ${shards}` : ''}: ${jobs} jobs, ${faults} faults, seed ${seed}`,
 );
 const violations = await Promise.race([run(), cutShort()]).catch((error) => console.error(error));
 await fleet.stop('SIGKILL');
-await database.stop();
+await Promise.all([database.stop(), neighbour?.stop()]);
 const hasPassed = violations === 0;
 console.log(`${hasPassed ? 'Passed' : 'Failed'} after ${seconds()} s.`);
 if (hasPassed && !keep) rmSync(folder, { recursive: true });

@@ -22,12 +22,18 @@ export function readOptions() {
     .option('--seed <number>', 'fixes the workload and the order of faults (default: random)', count)
     .option('--hostile', 'start the server with unusual but legal settings')
     .option('--pooled', 'reach PostgreSQL through PgBouncer in transaction mode')
+    .addOption(
+      new Option('--shards <layout>', 'have the workers serve a second shard too').choices([
+        'schemas',
+        'servers',
+      ]),
+    )
     .option('--port <number>', "the server's port on 127.0.0.1 (default: a free one)", count)
     .option('--keep', 'keep the traces, logs and data also when all is well')
     .parse();
   const given = command.opts();
-  if (given.engine === 'sqlite' && (given.hostile || given.port))
-    command.error('error: --hostile and --port need a server, and SQLite has none.');
+  if (given.engine === 'sqlite' && (given.hostile || given.port || given.shards))
+    command.error('error: --hostile, --port and --shards need a server, and SQLite has none.');
   if (given.pooled && given.engine !== 'postgres') command.error('error: --pooled needs --engine postgres.');
   return { seed: randomInt(1, 1e6), ...(given.short ? SHORT : FULL), ...given };
 }

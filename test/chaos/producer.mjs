@@ -7,15 +7,17 @@ import { DataSource } from 'typeorm';
 import { seeded } from './random.mjs';
 import { CHORES, SCENARIOS } from './scenarios.mjs';
 import { MARKER } from './settings.mjs';
+import { shardsOf } from './shards.mjs';
 import { openTrace } from './trace.mjs';
 
 const trace = openTrace(process.env.CHAOS_FOLDER);
 const url = process.env.QUEUETY_DATABASE_URL;
+const { underTest, options } = shardsOf(process.env);
 const app = await NestFactory.createApplicationContext(
-  { module: class ChaosProducer {}, imports: [QueuetyModule.forRoot({ maxAttempts: 5 })] },
+  { module: class ChaosProducer {}, imports: [QueuetyModule.forRoot({ ...options, maxAttempts: 5 })] },
   { abortOnError: false },
 );
-const queuety = app.get(Queuety);
+const queuety = app.get(Queuety).shard(underTest);
 const [type] = url.split(':');
 const dataSource =
   type !== 'sqlite' &&

@@ -5,6 +5,7 @@ export const STALE_MS = 12_000;
 export const DISCONNECTED_MS = 8000;
 export const SHUTDOWN_MS = 25_000;
 
+export const SLOTS = 32;
 export const RATE = { max: 8, windowMs: 200 };
 export const GROUP_LIMIT = 2;
 export const HEAVY_BUDGET = 10;

@@ -3,10 +3,11 @@ import * as dispatches from './checks/dispatches.mjs';
 import * as limits from './checks/limits.mjs';
 import * as processes from './checks/processes.mjs';
 import * as runs from './checks/runs.mjs';
+import * as shards from './checks/shards.mjs';
 import * as workflows from './checks/workflows.mjs';
 import { groupBy, lossesOf, repeatsOf } from './history.mjs';
 
-const CHECKS = { ...dispatches, ...runs, ...limits, ...batches, ...workflows, ...processes };
+const CHECKS = { ...dispatches, ...runs, ...limits, ...batches, ...workflows, ...shards, ...processes };
 const EXAMPLES = 5;
 
 const line = (label, value) => console.log(`${label.padEnd(48)}${String(value).padStart(8)}`);
@@ -39,6 +40,7 @@ export function judge(history) {
   tally('Jobs', jobs, ({ state }) => (state === 'blocked' ? 'pending behind a buried job' : state));
   tally('Faults', records('fault'), ({ kind }) => kind);
   tally('Records undone by the lagging replica', history.undone, ({ type }) => type);
+  if (history.neighbour) line("The neighbour's jobs", history.neighbour.jobs.length);
   line('Runs', history.runs.length);
   line('Workflows', jobs.filter(({ handler }) => handler === 'workflow').length);
   tally('Attempts lost with a worker', jobs.flatMap(lossesOf), ({ message }) =>

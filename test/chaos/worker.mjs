@@ -2,16 +2,20 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queuety, QueuetyHandler, QueuetyModule, runWorker, Timeout } from 'queuety';
-import { GROUP_LIMIT, HEAVY_BUDGET, RATE, SHUTDOWN_MS, STALE_MS } from './settings.mjs';
+import { GROUP_LIMIT, HEAVY_BUDGET, RATE, SHUTDOWN_MS, SLOTS, STALE_MS } from './settings.mjs';
+import { shardsOf } from './shards.mjs';
 import { openTrace } from './trace.mjs';
 import { workflowHandler } from './workflow.mjs';
 
 const trace = openTrace(process.env.CHAOS_FOLDER);
+const SHARDS = shardsOf(process.env);
 /** Long enough for a fault to fall between a burial and the end of its hook. */
 const HOOK_MS = 100;
 /** A run goes on for this long after its timeout. The next job in its order must wait for that too. */
 const LINGER_MS = 50;
 let runs = 0;
+/** The handlers that are under way. One that has been aborted may have lost its slot. */
+const running = new Set();
 
 const outlasts = ({ payload, attempt }) => payload?.timesOut && attempt === 1;
 
@@ -20,6 +24,28 @@ const shortTimeout = {
   handle: (context, next) =>
     outlasts(context) ? new Timeout({ seconds: 0.2 }).handle(context, next) : next(),
 };
+
+const countRunning = {
+  async handle(context, next) {
+    running.add(context);
+    try {
+      return await next();
+    } finally {
+      running.delete(context);
+    }
+  },
+};
+
+class NeighbourHandler {
+  async handle(_payload, { shard }) {
+    if (shard !== SHARDS.neighbour) trace('surprise', { scenario: 'neighbour', error: `the shard ${shard}` });
+    const run = `${process.pid}:${++runs}`;
+    trace('neighbour-start', { run, running: [...running].filter(({ signal }) => !signal.aborted).length });
+    await sleep(5);
+    return run;
+  }
+}
+QueuetyHandler('neighbour')(NeighbourHandler);
 
 async function perform(payload, context) {
   const { id, attempt, release } = context;
@@ -60,14 +86,15 @@ class ChainCatch {
 }
 
 function traceSettlements(queuety) {
-  queuety.events$.subscribe(({ type, id, attempt }) => {
+  queuety.shard(SHARDS.underTest).events$.subscribe(({ type, id, attempt }) => {
     if (type === 'completed' || type === 'buried') trace('settled', { id, attempt, as: type });
   });
   return { onApplicationBootstrap: () => process.send('ready') };
 }
 
 /** Tells the suite whenever this worker takes or keeps the turn to watch, so that faults can be aimed at the watcher. */
-function reportTurns({ store }) {
+function reportTurns(engine) {
+  const { store } = engine.shard(SHARDS.underTest);
   const open = store.driver.bind(store);
   store.driver = async () => {
     const driver = await open();
@@ -96,7 +123,8 @@ await runWorker(
     module: class ChaosWorker {},
     imports: [
       QueuetyModule.forRoot({
-        middleware: [shortTimeout],
+        ...SHARDS.options,
+        middleware: [countRunning, shortTimeout],
         staleTimeout: STALE_MS / 1000,
         budgets: { queues: { heavy: HEAVY_BUDGET } },
       }),
@@ -109,10 +137,11 @@ await runWorker(
       handler('grouped', { concurrencyGroup: ({ group }) => group, concurrencyLimit: GROUP_LIMIT }),
       handler('ordered', { orderedBy: ({ orderKey }) => orderKey }),
       workflowHandler(trace),
+      NeighbourHandler,
       ChainCatch,
       { provide: 'turns', inject: [Symbol.for('queuety.engine')], useFactory: reportTurns },
       { provide: 'settlements', inject: [Queuety], useFactory: traceSettlements },
     ],
   },
-  { concurrency: 32, shutdownTimeout: SHUTDOWN_MS / 1000 },
+  { concurrency: SLOTS, shutdownTimeout: SHUTDOWN_MS / 1000 },
 );

@@ -57,7 +57,10 @@ onEveryServer('locks', (database) => {
         ? sql`SELECT ${seconds('idle_in_transaction_session_timeout')} AS sending, ${seconds('tcp_user_timeout')} AS reading, 0 AS overridden`
         : sql`SELECT @@wait_timeout AS sending, @@net_write_timeout AS reading, ${overrides} AS overridden`;
 
-    const [limits] = await app.get(ENGINE).store.transact(({ session }) => session.all(statement));
+    const [limits] = await app
+      .get(ENGINE)
+      .shard()
+      .store.transact(({ session }) => session.all(statement));
 
     expect(limits).toEqual({ sending: 5, reading: 5, overridden: 0 });
   });

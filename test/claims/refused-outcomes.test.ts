@@ -25,10 +25,10 @@ it.for(['sqlite', ...serverEngines])('an outcome that %s refuses buries that job
 
 onPostgres('outcomes with differing results', (database) => {
   /** Fails each statement that completes a job, if the condition holds. */
-  async function failCompletions(condition: string) {
+  async function failCompletions(condition: string, code = 'XX000') {
     await database.query(`
       CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$
-      BEGIN IF ${condition} THEN RAISE 'The node refuses.' USING ERRCODE = 'XX000'; END IF; RETURN NEW; END $$;
+      BEGIN IF ${condition} THEN RAISE 'The node refuses.' USING ERRCODE = '${code}'; END IF; RETURN NEW; END $$;
       CREATE TRIGGER fail BEFORE UPDATE ON queuety_jobs FOR EACH ROW WHEN (NEW.finished_at > 0) EXECUTE FUNCTION fail()`);
     const repair = async () => void (await database.query('DROP FUNCTION IF EXISTS fail CASCADE'));
     onTestFinished(repair);
@@ -47,12 +47,27 @@ onPostgres('outcomes with differing results', (database) => {
     expect(await Promise.all(ids.map((id) => queuety.result(id)))).toEqual(range(20));
   });
 
+  it('are stored one by one if the server refuses every statement for several', async () => {
+    const { queuety, events } = await boot(database, { providers });
+    await failCompletions("current_query() ~ 'result = CASE'", '0A000');
+    const ids = await queuety.batch(jobs);
+
+    await queuety.flush({ concurrency: 20 });
+
+    expect(await Promise.all(ids.map((id) => queuety.result(id)))).toEqual(range(20));
+    expect(events.filter(({ type }) => type === 'completed')).toHaveLength(20);
+  });
+
   it("that keep failing are reported with the server's error, and stored once that ends", async () => {
     const { queuety, logs } = await boot(database, { worker: true, providers });
     const repair = await failCompletions('true');
     const ids = await queuety.batch(jobs);
 
-    await eventually(() => expect(logs.join()).toMatch(/will be tried until it works.*The node refuses/));
+    await eventually(() =>
+      expect(logs.join()).toMatch(
+        /will be tried until it works.*their outcomes are stored: \d+.*The node refuses/,
+      ),
+    );
     await repair();
 
     expect(await Promise.all(ids.map((id) => queuety.result(id)))).toEqual(range(20));

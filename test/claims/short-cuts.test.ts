@@ -19,7 +19,12 @@ onEveryServer('the last free connection', (database) => {
   it('goes to a caller that waits for one', async () => {
     const { app, queuety } = await boot(database);
     const { open, opened } = latch();
-    const holders = Array.from({ length: 15 }, () => app.get(ENGINE).store.read(() => opened));
+    const holders = Array.from({ length: 15 }, () =>
+      app
+        .get(ENGINE)
+        .shard()
+        .store.read(() => opened),
+    );
 
     const answers = Promise.all([queuety.find(1), queuety.find(2), queuety.find(3)]).finally(open);
     await expect(answers).resolves.toEqual([null, null, null]);

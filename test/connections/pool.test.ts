@@ -43,7 +43,7 @@ onEveryMysql('the pool', (database) => {
     const flushes = Promise.all(range(3).map(() => queuety.flush({ concurrency: 1 })));
     await eventually(async () => expect(await queuety.stats()).toMatchObject({ processing: 3 }));
     const workerIds = (await database.query('SELECT id FROM queuety_workers')).map(({ id }) => id);
-    const unlocked = await (await app.get(ENGINE).store.driver()).absent(workerIds);
+    const unlocked = await (await app.get(ENGINE).shard().store.driver()).absent(workerIds);
     finish.open();
 
     expect(await flushes).toEqual([1, 1, 1]);

@@ -161,7 +161,7 @@ onPostgres('a worker in another app', (database) => {
     const { queuety } = await boot(database);
     const providers = [handler('mail', (payload) => ran.push(payload))];
     const worker = await boot(database, { worker: true, sleep: '1h', providers });
-    await eventually(() => expect(worker.app.get(ENGINE).store.hearsOthers).toBe(true));
+    await eventually(() => expect(worker.app.get(ENGINE).shard().store.hearsOthers).toBe(true));
     const dataSource = await appDataSource(database);
 
     await dataSource.transaction((manager) => queuety.dispatch('mail', 1).inTransaction(manager));

@@ -7,7 +7,7 @@ import { NO_URL } from './support.js';
 
 /** Opening a pulse sends the first one through the driver. The second comes from the bytes that the thread has kept. */
 export async function expectThreadToPulse(database: string | object) {
-  const { store } = (await boot(NO_URL, { database })).app.get(ENGINE);
+  const { store } = (await boot(NO_URL, { database })).app.get(ENGINE).shard();
   const profile = { handlers: [], queues: null, concurrency: 1, schedules: [] };
   await enrol(
     store,

@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { expect, it, onTestFinished } from 'vitest';
 import { Clock } from '../../libs/queuety/src/core/clock.js';
+import { SharedServers } from '../../libs/queuety/src/db/server/shared-servers.js';
 import { checkDatabase } from '../../libs/queuety/src/store/database-target.js';
 import { deleteRows, insertRows, upsertRows } from '../../libs/queuety/src/db/rows.js';
 import { HANDLERS, HOOKS, KEYS } from '../../libs/queuety/src/store/schema/entities.js';
@@ -13,7 +14,14 @@ import { onEveryEngine } from '../support/engines.js';
 onEveryEngine('a driver', (database) => {
   function open(clock = new Clock()) {
     const target = () => checkDatabase(database.url, 'database');
-    const store = new Store({ target, prefix: 'queuety_', migrate: true, clock, followUp: async () => {} });
+    const store = new Store({
+      target,
+      prefix: 'queuety_',
+      migrate: true,
+      clock,
+      servers: new SharedServers(),
+      followUp: async () => {},
+    });
     onTestFinished(() => store.close());
     return store;
   }

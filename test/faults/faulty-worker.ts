@@ -55,7 +55,7 @@ export function reaches(queuety, id: number, fields: object) {
 
 /** Runs the app's clock at ten times its speed until `work` ends. Its worker's heartbeats keep pace. */
 export async function fastForward<T>({ app }, work: Promise<T>): Promise<T> {
-  const { clock, store } = app.get(ENGINE);
+  const { clock, store } = app.get(ENGINE).shard();
   const timer = setInterval(() => {
     clock.advance(450);
     // A worker looks for revocations with a heartbeat.
@@ -69,7 +69,7 @@ export async function fastForward<T>({ app }, work: Promise<T>): Promise<T> {
  * A worker without a lock looks lost only after some seconds of silence, so its last heartbeat is moved back.
  */
 async function serverHasNoticedDeaths({ app }) {
-  const { store } = app.get(ENGINE);
+  const { store } = app.get(ENGINE).shard();
   const dead = (await store.read(readWorkers)).filter(({ pid }) => !isAlive(pid));
   const lockers = idsOf(dead.filter(({ hasPresence }) => hasPresence));
   const lockless = idsOf(dead.filter(({ hasPresence }) => !hasPresence));

@@ -23,7 +23,10 @@ onEveryServer("an idle worker's heartbeat", (database) => {
         .filter((packet) => /SET heartbeat_at/.test(packet.join()));
 
     advance(2);
-    app.get(ENGINE).store.afterCommit$.next({ events: [], ready: [], shouldPoll: false, revoked: true });
+    app
+      .get(ENGINE)
+      .shard()
+      .store.afterCommit$.next({ events: [], ready: [], shouldPoll: false, revoked: true });
     await eventually(() => expect(heartbeats()[0]).toHaveLength(1));
   });
 });
@@ -32,7 +35,7 @@ onSqlite('an observer that first looks when a killed worker has been silent for 
   /** Gives the seconds from the first poll to the verdict. The observer writes and polls every 2 seconds. */
   async function secondsToVerdict(connectedSeconds: number, { wasCutOff = false } = {}) {
     const { app, advance } = await boot(database);
-    const { store, clock } = app.get(ENGINE);
+    const { store, clock } = app.get(ENGINE).shard();
     const observer = new Observer(clock, 2000);
     const pause = () => (advance(2), observer.noteWrite());
     for (let second = 0; second < connectedSeconds; second += 2) pause();

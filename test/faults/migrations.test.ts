@@ -37,7 +37,7 @@ describe.each(['sqlite', ...serverEngines])('migrations on %s', (engine) => {
       const module = await Test.createTestingModule({
         imports: [QueuetyModule.forRoot({ database: database.url })],
       }).compile();
-      const statements = await module.get(ENGINE).store.pendingMigrations();
+      const statements = await module.get(ENGINE).shard().store.pendingMigrations();
       await module.close();
       await database.query(statements.slice(0, cut).join(';'));
 

@@ -151,7 +151,7 @@ onEveryServer("a worker's connections", (database) => {
     // What a failover leaves behind: old connections refuse writes, and new ones take them.
     const scope = database.type === 'postgres' ? 'SESSION CHARACTERISTICS AS' : 'SESSION';
     const demote = (session) => session.run(raw(`SET ${scope} TRANSACTION READ ONLY`));
-    await Promise.all(Array.from({ length: 8 }, () => app.get(ENGINE).store.read(demote)));
+    await Promise.all(Array.from({ length: 8 }, () => app.get(ENGINE).shard().store.read(demote)));
     open();
 
     await reaches(queuety, id, { status: 'completed', attempts: 1 });

@@ -39,7 +39,8 @@ onEveryEngine('a copy that is restored beside the original, whose worker lives',
     });
 
     const [{ id: workerId }] = await database.query('SELECT id FROM queuety_workers');
-    const absentFrom = async ({ app }) => (await app.get(ENGINE).store.driver()).absent([Number(workerId)]);
+    const absentFrom = async ({ app }) =>
+      (await app.get(ENGINE).shard().store.driver()).absent([Number(workerId)]);
     // A worker without a lock looks lost only after some seconds of silence.
     if (database.isPooled) copy.advance(15);
     else expect(await absentFrom(original)).toEqual([]);

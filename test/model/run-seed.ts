@@ -29,13 +29,14 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
   const random = randomFrom(`seed ${seed}`);
   const time = new Time(randomFrom(`jitter ${seed}`).fraction);
   const history = new History(time);
-  const world = new World(database, planFrom(random), random, history);
-  history.note(JSON.stringify(world.plan));
+  const world = new World(database, planFrom(random), random, history, randomFrom(`shards ${seed}`));
+  history.note(JSON.stringify({ ...world.plan, shards: world.neighbour.layout }));
   try {
     await world.start();
     for (let move = 0; move < MOVES && !history.isAborted; move++) await makeMove(world);
     await windDown(world);
     await checkHistory(world);
+    await world.finish(world.neighbour.check());
     await cleanUp(world);
   } catch (error: any) {
     if (!history.isAborted) history.abort(error.stack);
@@ -52,6 +53,7 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
 async function makeMove(world: World) {
   const { random, plan } = world;
   world.jump(random.pick([0, 0, 0, 0, 0, 40, 40, LONG_TICK_MS]));
+  await world.finish(world.neighbour.dispatch());
   const pickDispatch = () => DISPATCHES[random.pick(plan.dispatches)];
   const kind = random.fraction();
   if (kind < 0.1) disrupt(world);
@@ -106,7 +108,10 @@ async function comeToRest(world: World) {
     await world.finish(world.look());
     const unexplained = unexplainedJobs(history);
     if (history.isAborted) throw new Error('The seed cannot go on.');
-    if (unexplained.length === 0 && world.workers.every(({ state }) => state !== 'stopping')) return;
+    const isBusy =
+      world.workers.some(({ state }) => state === 'stopping') ||
+      (await world.finish(world.neighbour.isBusy()));
+    if (unexplained.length === 0 && !isBusy) return;
     if (idleTicks > MOST_IDLE_TICKS || history.runs.length > MOST_RUNS) {
       const states = unexplained.map((job) => `${nameOf(job)} (${job.record?.waitingFor ?? statusOf(job)})`);
       history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);

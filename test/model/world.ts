@@ -4,6 +4,7 @@ import { Process } from './harness/process.js';
 import type { Random } from './harness/random.js';
 import type { Time } from './harness/time.js';
 import type { History } from './history.js';
+import { Neighbour } from './neighbour.js';
 import type { Plan } from './plan.js';
 import { BUDGETS } from './workload/catalog.js';
 import { Generator } from './workload/generator.js';
@@ -16,6 +17,7 @@ export const LONG_TICK_MS = 2000;
 export class World {
   readonly generator: Generator;
   readonly time: Time;
+  readonly neighbour: Neighbour;
   readonly dispatcher: Process;
   /** All that have ever started. */
   readonly workers: Process[] = [];
@@ -30,9 +32,11 @@ export class World {
     readonly plan: Plan,
     readonly random: Random,
     readonly history: History,
+    shardRandom: Random,
   ) {
     this.time = history.time;
     this.generator = new Generator(random, history, plan.odds);
+    this.neighbour = new Neighbour(this, shardRandom);
     this.dispatcher = new Process('the dispatcher', history);
   }
 
@@ -58,7 +62,7 @@ export class World {
       this.history.note(`${worker.name} starts`);
       const options = { ...this.plan.worker, shutdownTimeout: 1 };
       await this.boot(worker, true, !this.plan.usesWork && options);
-      const running = this.plan.usesWork ? worker.queuety.work(options) : undefined;
+      const running = this.plan.usesWork ? worker.injected.work(options) : undefined;
       this.slots.set(worker, { running, changes: [{ order: 0, concurrency: options.concurrency }] });
     }
     await this.time.settle();
@@ -107,12 +111,12 @@ export class World {
       ? handlersFor(this, process)
       : { providers: [], middleware: [] };
     const options = {
-      database: this.database.url,
+      ...this.neighbour.options,
       poolSize: 3,
       backoff: [0.05, 1],
       budgets: BUDGETS,
       maxExecutionTime: '1h',
     };
-    return process.boot({ ...options, worker, middleware }, providers);
+    return process.boot({ ...options, worker, middleware }, providers, this.neighbour.shardUnderTest);
   }
 }

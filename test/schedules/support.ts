@@ -12,7 +12,7 @@ export function scheduled(name: string, schedules: ScheduleOptions[], handle?, c
 /** An app whose clock can be set to any instant. */
 export async function bootWithClock(database, options = {}) {
   const booted = await boot(database, options);
-  const { clock, store } = booted.app.get(ENGINE);
+  const { clock, store } = booted.app.get(ENGINE).shard();
   const setClock = async (instant: string | Date) =>
     clock.advance(new Date(instant).getTime() - (await store.now()));
   return { ...booted, setClock };

@@ -61,7 +61,7 @@ onEveryEngine("a job's result", (database) => {
     const { app, queuety } = await boot(database);
     const worker = await boot(database, { providers: [Echo] });
     const ids = await queuety.batch(range(1200).map((payload) => ({ handler: 'echo', payload })));
-    const { store } = app.get(ENGINE);
+    const { store } = app.get(ENGINE).shard();
     const read = store.read.bind(store);
     const statements = [];
     const spy = vi.spyOn(store, 'read').mockImplementation((work: any) =>
@@ -75,7 +75,7 @@ onEveryEngine("a job's result", (database) => {
     await worker.queuety.flush({ concurrency: 100 });
     expect(await results).toEqual(range(1200));
     expect(new Set(statements)).toEqual(new Set([1]));
-    await eventually(() => expect(app.get(ENGINE).waiters.lookout.isPolling).toBe(false));
+    await eventually(() => expect(app.get(ENGINE).shard().waiters.lookout.isPolling).toBe(false));
   });
 
   it('is watched from another app until the last status', async () => {

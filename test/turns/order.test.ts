@@ -181,7 +181,7 @@ onEveryEngine('ordered jobs', (database) => {
     const { queuety, app } = await boot(database, { providers: [Step] });
     const [first] = await queuety.batch(ordered(1, 2));
     await database.query(`DELETE FROM queuety_jobs WHERE id = ${first}`);
-    await new AbandonedOrders().free(app.get(ENGINE).store);
+    await new AbandonedOrders().free(app.get(ENGINE).shard().store);
     await queuety.flush();
 
     expect(ran).toEqual([2]);

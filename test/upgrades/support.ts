@@ -62,7 +62,7 @@ export async function unopenedStore({ url }) {
     imports: [current.QueuetyModule.forRoot({ database: url })],
   }).compile();
   onTestFinished(() => module.close());
-  return module.get(ENGINE).store;
+  return module.get(ENGINE).shard().store;
 }
 
 /** Boots the current code on a fixture, a minute after its worker was killed. All work now gives `'after'`. */

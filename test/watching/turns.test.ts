@@ -7,7 +7,7 @@ import { onEveryServer } from '../support/engines.js';
 /** An app with a worker. `calls` counts its polls, claims and chores, but not its heartbeats or its checks on the watcher. */
 async function bootWorker(database, options) {
   const app = await boot(database, { worker: true, ...options });
-  const { store } = app.app.get(ENGINE);
+  const { store } = app.app.get(ENGINE).shard();
   const spies = [vi.spyOn(store, 'read'), vi.spyOn(await store.driver(), 'inOneTrip')];
   return { ...app, calls: () => spies.reduce((sum, { mock }) => sum + mock.calls.length, 0) };
 }
@@ -73,7 +73,7 @@ onEveryServer('idle workers', (database) => {
       workers.push(await bootWorker(database, { providers: [handler('quick')] }));
     const [watcher] = await untilQuiet(1, workers, queuety);
 
-    const driver = await watcher.app.get(ENGINE).store.driver();
+    const driver = await watcher.app.get(ENGINE).shard().store.driver();
     vi.mocked(driver.inOneTrip).mockRejectedValue(new Error('Every claim fails.'));
     const id = await queuety.dispatch('quick');
 

@@ -57,6 +57,7 @@ export { QueuetyModule, type QueuetyOptionsFactory } from './nest/queuety.module
 export { runWorker, type RunWorkerOptions } from './nest/run-worker.js';
 export { queuetyTables, type QueuetyTablesOptions, withoutQueuetyTables } from './nest/schema-tools.js';
 export { QueuetySchedule } from './schedules/queuety-schedule.decorator.js';
+export type { ShardOptions } from './nest/shard-options.js';
 export type { ScheduleOptions } from './schedules/schedule-options.js';
 export type { ScheduleRecord } from './schedules/schedules.js';
 export type { QueueSummary } from './admin/queue-summaries.js';

@@ -1,9 +1,10 @@
 import { nameOf, type Run } from '../history.js';
+import type { NeighbourRun } from '../neighbour.js';
 import { costOf, demandsOf, FAILURES, THROTTLE_SECONDS } from '../workload/catalog.js';
 import type { World } from '../world.js';
 import { NEWS_MS, wasReported } from './jobs.js';
 
-const isRunningAtStartOf = (run: Run) => (other: Run) =>
+const isRunningAtStartOf = (run: NeighbourRun) => (other: NeighbourRun) =>
   other.start.order <= run.start.order && (other.end?.order ?? Infinity) > run.start.order;
 
 const namesOf = (runs: Run[]) => runs.map(({ job }) => nameOf(job)).join(', ');
@@ -63,19 +64,22 @@ export function checkThrottles({ history }: World) {
   }
 }
 
-/** A worker keeps to its own `concurrency` and `maxCostUnits`. An idle worker takes one job of any cost. */
-export function checkWorkerCapacity({ history, plan, slots }: World) {
+/** A worker keeps to its own `concurrency` and `maxCostUnits`, over all shards. An idle worker takes one job of any cost. */
+export function checkWorkerCapacity({ history, plan, slots, neighbour }: World) {
   const { maxCostUnits = Infinity } = plan.worker;
-  for (const run of history.runs) {
-    const runs = history.runs
-      .filter(isRunningAtStartOf(run))
-      .filter(({ process }) => process === run.process);
-    const cost = runs.reduce((sum, { spec }) => sum + costOf(spec), 0);
+  const all = [
+    ...history.runs.map((run) => ({ ...run, name: nameOf(run.job), cost: costOf(run.spec) })),
+    ...neighbour.runs.map((run) => ({ ...run, name: "a neighbour's job", cost: 1 })),
+  ];
+  for (const run of all) {
+    const runs = all.filter(isRunningAtStartOf(run)).filter(({ process }) => process === run.process);
+    const cost = runs.reduce((sum, each) => sum + each.cost, 0);
     const { concurrency } = slots.get(run.process)!.changes.findLast(({ order }) => order < run.start.order)!;
     const sizes = typeof concurrency === 'number' ? { '*': concurrency } : concurrency;
-    const poolOf = ({ queue }: Run) => (queue in sizes ? queue : '*');
+    const poolOf = ({ queue }: NeighbourRun) => (queue in sizes ? queue : '*');
     const inPool = runs.filter((other) => poolOf(other) === poolOf(run));
     const fits = inPool.length <= sizes[poolOf(run)] && (cost <= maxCostUnits || runs.length === 1);
-    history.expect(fits, `${run.process.name} ran ${namesOf(runs)} at once, which is more than it may.`);
+    const names = runs.map(({ name }) => name).join(', ');
+    history.expect(fits, `${run.process.name} ran ${names} at once, which is more than it may.`);
   }
 }

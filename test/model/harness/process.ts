@@ -19,7 +19,10 @@ export const never = () => new Promise<never>(() => {});
  * the app the simulated clock, and wraps its database driver to count the calls and to cut them off at a crash.
  */
 export class Process {
+  /** For the shard that is under test. */
   queuety!: Queuety;
+  /** The one that Nest injects, which follows the running job's shard. */
+  injected!: Queuety;
   state: 'running' | 'stopping' | 'stopped' | 'crashed' = 'running';
   endedAt: Moment | undefined;
   wasStopping = false;
@@ -41,7 +44,7 @@ export class Process {
     return this.state === 'crashed';
   }
 
-  async boot(options: QueuetyOptions, providers: any[]) {
+  async boot(options: QueuetyOptions, providers: any[], shard: string) {
     const { history } = this;
     const hookIn = {
       provide: 'simulation',
@@ -49,12 +52,13 @@ export class Process {
       useFactory: (engine) => this.hookInto(engine),
     };
     // Nest has one logger for all apps, so a line may be any process's.
-    const note = (message) => history.noteLog(String(message));
+    const note = (message) => history.noteLog(String(message).replace(/^\[\w+\] /, ''));
     this.app = await NestFactory.createApplicationContext(
       { module: class App {}, imports: [QueuetyModule.forRoot(options)], providers: [hookIn, ...providers] },
       { abortOnError: false, logger: { log() {}, warn: note, error: note } },
     );
-    this.queuety = this.app.get(Queuety);
+    this.injected = this.app.get(Queuety);
+    this.queuety = this.injected.shard(shard);
     this.queuety.events$.subscribe((event) => this.isDead || history.noteEvent(this, event));
     return this;
   }
@@ -114,7 +118,13 @@ export class Process {
     const { time } = this.history;
     engine.clock.now = () => time.now;
     Object.defineProperty(engine.clock, 'offsetMs', { get: () => time.epochMs });
-    const driver = await engine.store.driver();
+    for (const shard of engine.shards) await this.hookIntoShard(shard);
+    this.onCrash.add(() => unbindApp(engine));
+  }
+
+  private async hookIntoShard(shard) {
+    const { time } = this.history;
+    const driver = await shard.store.driver();
     // The time in a statement is the database's plus the clock's offset. This leaves only the offset.
     time.replace(driver.dialect, 'now', '0');
 
@@ -129,16 +139,16 @@ export class Process {
     };
     // SQLite's driver builds its other calls on `session`, and those must be able to end after a crash.
     const outer = Object.create(driver);
-    for (const method of ['session', 'absent', 'transaction', 'inOneTrip'])
+    for (const method of ['session', 'absent', 'transaction', 'inOneTrip', 'together'])
       outer[method] = driver[method].bind(driver);
     // Work in the app's transaction may wait for a read on another connection, which a crash leaves unanswered.
-    const borrow = engine.store.borrow.bind(engine.store);
-    engine.store.borrow = (work, runIn) =>
+    const borrow = shard.store.borrow.bind(shard.store);
+    shard.store.borrow = (work, runIn) =>
       borrow(work, (_outer, run) =>
         this.use(() => Promise.race([runIn(driver, run), this.crashed.opened]), 'writes'),
       );
     for (const method of ['session', 'absent']) wrap(outer, method);
-    for (const method of ['transaction', 'inOneTrip']) wrap(outer, method, 'writes');
+    for (const method of ['transaction', 'inOneTrip', 'together']) wrap(outer, method, 'writes');
     if (driver.plainSession) {
       outer.plainSession = driver.plainSession.bind(driver);
       wrap(outer, 'plainSession');
@@ -169,12 +179,12 @@ export class Process {
       const { writer, run } = await this.use<any>(() => driver.relay(statement, closingAtCrash));
       return { writer, run: () => this.use(run) };
     };
-    engine.store.opening = Promise.resolve(outer);
+    shard.store.opening = Promise.resolve(outer);
     // A connection that is still being made is closed only by a timer.
     const close = () => time.holdBrieflyFor(driver.close());
     outer.close = () => (this.isDead ? never() : (this.onCrash.delete(close), close()));
     this.onCrash.add(close);
-    // Takes away the app's signal listeners and its binding, which would outlive it in this process.
-    this.onCrash.add(() => (engine.events$.complete(), unbindApp(engine)));
+    // Takes away the app's signal listeners, which would outlive it in this process.
+    this.onCrash.add(() => shard.events$.complete());
   }
 }

@@ -4,6 +4,7 @@ import { handler } from '../../support/app.js';
 import { never, type Process } from '../harness/process.js';
 import { inTransaction } from '../harness/transaction.js';
 import { nameOf, type Run } from '../history.js';
+import { NEIGHBOUR_HANDLER } from '../neighbour.js';
 import type { World } from '../world.js';
 import { HANDLERS, THROTTLE_SECONDS } from './catalog.js';
 import { type Call, itemOf, type Work } from './spec.js';
@@ -23,6 +24,11 @@ export function handlersFor(world: World, process: Process) {
   const recorder = {
     async handle(context: JobContext<any>, next: () => Promise<unknown>) {
       if (process.isDead) return never();
+      if (context.name === NEIGHBOUR_HANDLER) return next();
+      history.expect(
+        context.shard === world.neighbour.shardUnderTest,
+        `A job ran in the shard ${context.shard}.`,
+      );
       const job = history.meet(context.id, context.payload.tag);
       const spec = history.specs.get(context.payload.tag)!;
       const start = history.note(
@@ -63,7 +69,7 @@ export function handlersFor(world: World, process: Process) {
     provide: ChainStopped,
     useValue: Object.assign(new ChainStopped(), { handle: (job) => countCall('catch', job.payload.tag) }),
   };
-  return { providers: [...providers, catcher], middleware: [recorder] };
+  return { providers: [...providers, catcher, world.neighbour.handlerFor(process)], middleware: [recorder] };
 }
 
 /** One run of a job's script. It checks the promises that only a handler can see. */

@@ -61,6 +61,9 @@ export async function read<Name extends ViewName>(name: Name, params: Params) {
   return reading;
 }
 
+export const readShards = async (): Promise<string[]> =>
+  (await call<{ data: string[] }>('shards', {}, {})).data;
+
 export async function write<Name extends ActionName>(
   name: Name,
   { data = '', ...params }: Params,

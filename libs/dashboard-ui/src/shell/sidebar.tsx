@@ -4,6 +4,7 @@ import { capitalized, shortCount, sumOf } from '../data/format.js';
 import { goTo, linkTo, type PageProps } from '../data/route.js';
 import { setLive } from '../data/use-view.js';
 import { liveOf } from '../data/workers.js';
+import { ShardSelector } from './shard-selector.js';
 
 /** Each with the key that follows `g` to go there. */
 const SECTIONS = [
@@ -107,6 +108,7 @@ export function Sidebar({ current, overview, workers }: { current: string } & Om
         <Icon name="logo" />
         <span class="wordy">Queuety</span>
       </a>
+      <ShardSelector />
       <JobFinder />
       <nav aria-label="Sections">
         {SECTIONS.map(([page, key]) => (

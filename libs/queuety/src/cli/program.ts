@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { checkName } from '../core/checks.js';
 import { checkPrefix } from '../nest/queuety-options.js';
+import { namesIn } from '../nest/worker-flags.js';
 import { checkDatabase, URL_FORMS } from '../store/database-target.js';
 import { addBatchCommands } from './commands/batches.js';
 import { addBulkCommands } from './commands/bulk.js';
@@ -18,7 +19,7 @@ import { addSendCommand } from './commands/send.js';
 import { addStatusCommand } from './commands/status.js';
 import { addSteeringCommands } from './commands/steering.js';
 import { addWorkCommands } from './commands/work.js';
-import { parser, withoutSecrets } from './common/failures.js';
+import { asUsage, parser, withoutSecrets } from './common/failures.js';
 import { note } from './common/terminal.js';
 
 const FOOTER = `
@@ -60,6 +61,11 @@ export function createProgram(): Command {
       '--schema <name>',
       "the tables' schema on PostgreSQL (default: the module's, the URL's, or the one that has them)",
       parser(checkName, '--schema'),
+    )
+    .option(
+      '--shard <name>',
+      "one of the module's shards, or several for work, flush and migrate (default: default, or all for those three)",
+      (text, earlier?: string[]) => asUsage(() => namesIn('--shard')(text, earlier)),
     )
     .option('--json', 'print one line of JSON, and nothing else, on stdout')
     .version(ownVersion())

@@ -15,7 +15,8 @@ export interface AttemptTiming {
 
 type JobEvent<Type extends string, Details = unknown> = { type: Type } & JobIdentity & Details;
 
-export type QueuetyEvent =
+/** An event has a `shard` if the app has the `shards` option. */
+export type QueuetyEvent = { shard?: string } & (
   | JobEvent<'dispatched'>
   | { type: 'dispatch-failed'; handler: string; error: JobError }
   | JobEvent<'started', { attempt: number }>
@@ -26,7 +27,8 @@ export type QueuetyEvent =
   | JobEvent<'suspended', { waitingFor: 'time' | 'event' | 'job' }>
   | JobEvent<'buried', { attempt: number; error: JobError; timing?: AttemptTiming }>
   | JobEvent<'cancelled'>
-  | JobEvent<'recovered', { attempt: number }>;
+  | JobEvent<'recovered', { attempt: number }>
+);
 
 export function identityOf({ id, handler, queue }: JobIdentity): JobIdentity {
   return { id, handler, queue };

@@ -5,6 +5,8 @@ export interface JobContext<Payload = unknown> extends Steps {
   readonly id: number;
   readonly name: string;
   readonly queue: string;
+  /** The job's shard, which is `'default'` unless the app has others. */
+  readonly shard: string;
   readonly payload: Payload;
   /** What `metadata.capture` or `withMetadata` gave the dispatch, or `undefined`. */
   readonly metadata: unknown;

@@ -2,7 +2,7 @@ import { endsWithin } from '../core/alarm.js';
 import { required } from '../core/checks.js';
 import { parseExactJson } from '../core/exact-json.js';
 import { summarize } from '../core/job-error.js';
-import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { retryBuriedJobs } from '../store/operator/retry-jobs.js';
 import { stopBatch, stopJob, stopJobs } from '../store/operator/stop-jobs.js';
 import { type Params, searchOf } from './parameters.js';
@@ -10,7 +10,7 @@ import { type Params, searchOf } from './parameters.js';
 /** Proxies give up on a request long before a million jobs are changed. */
 const LONGEST_WAIT_MS = 5000;
 
-async function changeMany({ log }: Engine, change: (onProgress: (count: number) => void) => Promise<number>) {
+async function changeMany({ log }: Shard, change: (onProgress: (count: number) => void) => Promise<number>) {
   let count = 0;
   const changing = change((soFar) => (count = soFar));
   if (await endsWithin(LONGEST_WAIT_MS, changing)) return { count: await changing, isDone: true };
@@ -21,9 +21,9 @@ async function changeMany({ log }: Engine, change: (onProgress: (count: number) 
 }
 
 /** The cursor comes with a count, so nothing is stopped that nobody has counted. */
-const stopAll = (as: 'cancelled' | 'deleted') => (engine: Engine, params: Params) => {
+const stopAll = (as: 'cancelled' | 'deleted') => (shard: Shard, params: Params) => {
   const search = { ...searchOf(params), before: required(params.cursor, 'cursor') };
-  return changeMany(engine, (onProgress) => stopJobs(engine.store, search, as, onProgress));
+  return changeMany(shard, (onProgress) => stopJobs(shard.store, search, as, onProgress));
 };
 
 /** What `POST api/<name>` does. */
@@ -41,8 +41,8 @@ export const ACTIONS = {
     dispatcher.send(required(id, 'id'), event, data?.trim() ? parseExactJson(data, 'The data') : undefined, {
       manager: null,
     }),
-  'retry-buried': (engine, params) =>
-    changeMany(engine, (onProgress) => retryBuriedJobs(engine.store, searchOf(params), onProgress)),
+  'retry-buried': (shard, params) =>
+    changeMany(shard, (onProgress) => retryBuriedJobs(shard.store, searchOf(params), onProgress)),
   'cancel-all': stopAll('cancelled'),
   'delete-all': stopAll('deleted'),
   pause: ({ admin }, { queue }) => admin.setPaused(required(queue, 'queue'), true),
@@ -55,4 +55,4 @@ export const ACTIONS = {
   'run-schedule': ({ schedules }, { schedule }) => schedules.run(required(schedule, 'schedule')),
   'set-limit': ({ limits }, { target, max }) =>
     limits.set(parseExactJson(required(target, 'target'), 'target'), max ?? null),
-} satisfies Record<string, (engine: Engine, params: Params) => Promise<unknown>>;
+} satisfies Record<string, (shard: Shard, params: Params) => Promise<unknown>>;

@@ -1,5 +1,5 @@
 import { groupBy } from '../core/collections.js';
-import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { type Activity, readActivity } from '../store/reports/activity.js';
 import { MINUTE_MS } from '../store/reports/metric-rows.js';
 import type { Params } from './parameters.js';
@@ -16,7 +16,7 @@ function totalOf(rows: readonly Activity[]) {
 }
 
 /** Attempts over time, and for each handler, the busiest first. The last step is still filling. */
-export async function viewActivity({ store }: Engine, { window = '1h', queue }: Params) {
+export async function viewActivity({ store }: Shard, { window = '1h', queue }: Params) {
   const stepMs = STEP_MINUTES[window] * MINUTE_MS;
   const from = (Math.floor((await store.now()) / stepMs) - STEPS + 1) * stepMs;
   const [minutes, handlers] = await Promise.all([

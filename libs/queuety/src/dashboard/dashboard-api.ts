@@ -1,7 +1,9 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { unescape } from 'node:querystring';
 import { summarize } from '../core/job-error.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
 import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { ACTIONS } from './actions.js';
 import { DATA_HEADER, type Params, readParams } from './parameters.js';
 import { json, NOT_FOUND, refusal, type Reply } from './replies.js';
@@ -15,7 +17,7 @@ export interface HttpRequest {
   headers: IncomingHttpHeaders;
 }
 
-type Endpoint = (engine: Engine, params: Params) => Promise<unknown>;
+type Endpoint = (shard: Shard, params: Params) => Promise<unknown>;
 
 /** A form or a link cannot set a header. */
 const WRITE_HEADER = 'x-queuety-dashboard';
@@ -62,27 +64,32 @@ export class DashboardApi {
     if (action && !request.headers[WRITE_HEADER])
       return refusal(403, `An action needs the header ${WRITE_HEADER}.`);
     try {
-      if (view) return json(200, await this.read(name, view, readParams(query)));
-      if (action) return json(200, await this.act(action, { ...readParams(query), data: dataOf(request) }));
+      // This answer needs no database, so a viewer can leave a shard that is down.
+      if (request.method === 'GET' && name === 'shards')
+        return json(200, { data: this.engine.shards.map((each) => each.name) });
+      const shard = this.engine.shard((this.engine.isSharded && query.get('shard')) || DEFAULT_SHARD);
+      if (view) return json(200, await this.read(shard, name, view, readParams(query)));
+      if (action)
+        return json(200, await this.act(shard, action, { ...readParams(query), data: dataOf(request) }));
       return NOT_FOUND;
     } catch (error) {
       return this.failure(error as Error);
     }
   }
 
-  private async read(name: string, view: Endpoint, params: Params): Promise<object> {
-    const load = (): Promise<unknown> => view(this.engine, params);
+  private async read(shard: Shard, name: string, view: Endpoint, params: Params): Promise<object> {
+    const load = (): Promise<unknown> => view(shard, params);
     // An operator confirms an action by a count, which must be of this moment.
     const reading =
       name === 'count'
         ? { data: await load(), ageMs: 0 }
-        : await this.readings.read(name + JSON.stringify(params), load);
-    return { ...reading, now: await this.engine.store.now() };
+        : await this.readings.read(JSON.stringify([shard.name, name, params]), load);
+    return { ...reading, now: await shard.store.now() };
   }
 
-  private async act(action: Endpoint, params: Params): Promise<object> {
+  private async act(shard: Shard, action: Endpoint, params: Params): Promise<object> {
     try {
-      return { data: (await action(this.engine, params)) ?? null };
+      return { data: (await action(shard, params)) ?? null };
     } finally {
       // A refusal, too, means that what the viewer saw was out of date.
       this.readings.forget();

@@ -3,7 +3,7 @@ import { distinct, groupBy, idsOf } from '../core/collections.js';
 import { JobNotFoundException } from '../core/exceptions.js';
 import { ROWS_PER_PAGE } from '../core/paging.js';
 import type { Session } from '../db/driver.js';
-import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { isSuspended, parseAwaits } from '../store/jobs/suspensions.js';
 import { readBatchRecords } from '../store/reports/batch-records.js';
 import { readBuriedStretch } from '../store/reports/buried-jobs.js';
@@ -21,8 +21,8 @@ import { previewValue, showValue } from './show-value.js';
 const MOST_LINKS = 20;
 const MOST_HANDLERS_NAMED = 3;
 
-async function readRows(session: Session, engine: Engine, ids: readonly number[]) {
-  const summaries = await readJobSummaries(session, ids, engine.registry.names);
+async function readRows(session: Session, shard: Shard, ids: readonly number[]) {
+  const summaries = await readJobSummaries(session, ids, shard.registry.names);
   const live = summaries.some(({ status }) => status === 'processing')
     ? idsOf(await readLiveWorkers(session))
     : [];
@@ -34,26 +34,26 @@ async function readRows(session: Session, engine: Engine, ids: readonly number[]
 }
 
 /** With `lastId`, a scan has stopped short of a full page, and goes on from the cursor down to that id. */
-export async function viewJobs(engine: Engine, params: Params) {
-  const { ids, next, lastId = null } = await findJobs(engine.store, searchOf(params), ROWS_PER_PAGE);
+export async function viewJobs(shard: Shard, params: Params) {
+  const { ids, next, lastId = null } = await findJobs(shard.store, searchOf(params), ROWS_PER_PAGE);
   return {
-    jobs: await engine.store.read((session) => readRows(session, engine, ids)),
+    jobs: await shard.store.read((session) => readRows(session, shard, ids)),
     nextCursor: next,
     lastId,
   };
 }
 
 /** An action that is given `cursor` and `asOf` takes no job that has come, started or ended since the count. */
-export async function viewCount({ store }: Engine, params: Params) {
+export async function viewCount({ store }: Shard, params: Params) {
   const [newest = 0] = (await findJobs(store, {}, 1)).ids;
   const [cursor, asOf] = [newest + 1, await store.now()];
   return { ...(await countJobs(store, searchOf({ ...params, cursor }))), cursor, asOf };
 }
 
-export async function viewJob(engine: Engine, params: Params) {
+export async function viewJob(shard: Shard, params: Params) {
   const id = required(params.id, 'id');
-  const record = await engine.admin.find(id);
-  return engine.store.read(async (session) => {
+  const record = await shard.admin.find(id);
+  return shard.store.read(async (session) => {
     const ties = await readJobTies(session, id);
     if (!record || !ties) throw new JobNotFoundException(id);
     const { payload, metadata, progress, result, ...job } = record;
@@ -63,7 +63,7 @@ export async function viewJob(engine: Engine, params: Params) {
       return {
         id: jobGroup,
         total: ties.jobGroupTotal!,
-        links: (await readRows(session, engine, ids)).toReversed(),
+        links: (await readRows(session, shard, ids)).toReversed(),
       };
     };
     return {
@@ -88,8 +88,8 @@ export async function viewJob(engine: Engine, params: Params) {
   });
 }
 
-export async function viewBuried(engine: Engine, { queue, cursor }: Params) {
-  const { jobs, next } = await engine.store.read((session) => readBuriedStretch(session, { queue }, cursor));
+export async function viewBuried(shard: Shard, { queue, cursor }: Params) {
+  const { jobs, next } = await shard.store.read((session) => readBuriedStretch(session, { queue }, cursor));
   const groups = [...groupBy(jobs, (job) => job.errorGroup)].toSorted(([, a], [, b]) => b.length - a.length);
   return {
     groups: groups.map(([errorGroup, members]) => {

@@ -1,6 +1,6 @@
 import { pageOf } from '../core/paging.js';
 import { describeTarget } from '../limits/limit-target.js';
-import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { countHeldJobs, readWaitingKeys } from '../store/reports/held-jobs.js';
 import { type LimitUsage, readLimitUsage, withUnsortedJobs } from '../store/reports/limit-usage.js';
 import type { Params } from './parameters.js';
@@ -8,7 +8,7 @@ import type { Params } from './parameters.js';
 const shareUsed = ({ used, max }: LimitUsage): number => (max ? used / max : 0);
 
 /** Those that hold the most jobs come first. */
-export function viewLimits({ store }: Engine, params: Params) {
+export function viewLimits({ store }: Shard, params: Params) {
   return store.read(async (session) => {
     const { counts, isPartial } = await countHeldJobs(session);
     const limits = (await readLimitUsage(session))
@@ -27,7 +27,7 @@ export function viewLimits({ store }: Engine, params: Params) {
 }
 
 /** The limits whose numbers can be changed. Those that have been come first. */
-export async function viewNumbers({ limits }: Engine, params: Params) {
+export async function viewNumbers({ limits }: Shard, params: Params) {
   const records = (await limits.list()).map((record) => ({ ...record, name: describeTarget(record.target) }));
   return pageOf(
     records.toSorted((a, b) => Number(b.isOverridden) - Number(a.isOverridden)),
@@ -36,7 +36,7 @@ export async function viewNumbers({ limits }: Engine, params: Params) {
   );
 }
 
-export async function viewKeys({ store }: Engine, params: Params) {
+export async function viewKeys({ store }: Shard, params: Params) {
   const { keys, isPartial } = await store.read(readWaitingKeys);
   return {
     ...pageOf(

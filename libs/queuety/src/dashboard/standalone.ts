@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { QueuetyException } from '../core/exceptions.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
 import type { Engine } from '../nest/engine.js';
 import { DashboardApi, type HttpRequest, splitUrl } from './dashboard-api.js';
 import { json, NOT_FOUND, PAGE, refusal, type Reply, text } from './replies.js';
@@ -18,10 +19,10 @@ const WRONG_TOKEN =
 const isSame = (a: string, b: string): boolean =>
   timingSafeEqual(hash('sha256', a, 'buffer'), hash('sha256', b, 'buffer'));
 
-/** Serves the dashboard to this machine alone. Port 0 takes a free one. */
+/** Serves the dashboard to this machine alone. Port 0 takes a free one. The returned address opens `shard`. */
 export async function serveDashboard(
   engine: Engine,
-  { port }: { port: number },
+  { port, shard = DEFAULT_SHARD }: { port: number; shard?: string },
 ): Promise<{ url: string; close(): Promise<void> }> {
   const api = new DashboardApi(engine);
   // It stays in the address, because a cookie would also go to every other port of this host.
@@ -50,7 +51,7 @@ export async function serveDashboard(
     );
   });
   return {
-    url: `http://${ADDRESS}:${(server.address() as AddressInfo).port}/?token=${token}`,
+    url: `http://${ADDRESS}:${(server.address() as AddressInfo).port}/?${new URLSearchParams({ token, ...(shard !== DEFAULT_SHARD && { shard }) })}`,
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
       server.closeAllConnections();

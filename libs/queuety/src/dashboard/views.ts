@@ -1,7 +1,7 @@
 import { readOverview, readWorkerSummaries } from '../admin/overview.js';
 import { foldCase } from '../core/fold-case.js';
 import { pageOf, ROWS_PER_PAGE, sortOf } from '../core/paging.js';
-import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { BATCH_ORDERS, readBatchPage } from '../store/reports/batch-records.js';
 import { readJobSummaries } from '../store/reports/job-summaries.js';
 import { OVERDUE_MS } from '../store/reports/neglect.js';
@@ -11,13 +11,13 @@ import { viewBuried, viewCount, viewJob, viewJobs } from './job-views.js';
 import { viewKeys, viewLimits, viewNumbers } from './limit-views.js';
 import type { Params } from './parameters.js';
 
-async function viewOverview({ store }: Engine) {
+async function viewOverview({ store }: Shard) {
   // Workers are a view of their own, which is cheap and so stays fresh.
   const { queues, warnings } = await readOverview(store);
   return { queues, warnings };
 }
 
-async function viewSchedules({ schedules, store }: Engine, params: Params) {
+async function viewSchedules({ schedules, store }: Shard, params: Params) {
   const page = pageOf(await schedules.list(), params, ({ name, handler }) => `${name} ${handler}`);
   const jobs = await store.read((session) =>
     readJobSummaries(
@@ -38,7 +38,7 @@ async function viewSchedules({ schedules, store }: Engine, params: Params) {
   return { ...page, rows };
 }
 
-function viewBatches({ store }: Engine, { search, sort = '-id', offset = 0 }: Params) {
+function viewBatches({ store }: Shard, { search, sort = '-id', offset = 0 }: Params) {
   const { key, isDescending } = sortOf(sort);
   return store.read(async (session) => {
     const known = search === undefined ? [] : [...(await readPublishedHandlers(session)).keys()];
@@ -73,4 +73,4 @@ export const VIEWS = {
   keys: viewKeys,
   schedules: viewSchedules,
   batches: viewBatches,
-} satisfies Record<string, (engine: Engine, params: Params) => Promise<unknown>>;
+} satisfies Record<string, (shard: Shard, params: Params) => Promise<unknown>>;

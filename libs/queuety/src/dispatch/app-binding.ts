@@ -15,7 +15,7 @@ export interface App {
 
 interface Binding {
   open: App[];
-  running: AsyncLocalStorage<{ app: App; origin: Origin | undefined }>;
+  running: AsyncLocalStorage<{ app: App; shard: string; origin: Origin | undefined }>;
   /** The async context in which this package was loaded, before any provider, request or job could set a store. */
   cleanContext: AsyncResource;
   keepsOrigins: boolean;
@@ -48,16 +48,22 @@ export function openApps(): readonly App[] {
   return binding.open;
 }
 
-/** Runs `work` for this app, and keeps the rest of the caller's async context. */
-export function runInApp<T>(app: App, work: () => T): T {
-  return binding.running.run({ app, origin: currentOrigin() }, work);
+/** Runs `work` for this app and shard, and keeps the rest of the caller's async context. */
+export function runInApp<T>(app: App, shard: string, work: () => T): T {
+  return binding.running.run({ app, shard, origin: currentOrigin() }, work);
 }
 
-/** Runs `work` for this app. It sees none of the caller's AsyncLocalStorage stores, and leaves none behind. */
-export function runIsolated<T>(app: App, work: () => T, origin?: Origin): T {
+/** Runs `work` for this app and shard. It sees none of the caller's AsyncLocalStorage stores, and leaves none behind. */
+export function runIsolated<T>(app: App, shard: string, work: () => T, origin?: Origin): T {
   // Before Node 24, `enterWith` writes on the current resource. So each call gets a copy of the clean one.
   const copy = binding.cleanContext.runInAsyncScope(newResource);
-  return copy.runInAsyncScope(() => binding.running.run({ app, origin }, work));
+  return copy.runInAsyncScope(() => binding.running.run({ app, shard, origin }, work));
+}
+
+/** The shard of the job that is running, if that job is this app's. */
+export function currentShard(app: App): string | undefined {
+  const running = binding.running.getStore();
+  return running?.app === app ? running.shard : undefined;
 }
 
 export function currentOrigin(): Origin | undefined {

@@ -19,6 +19,7 @@ const refuseToWait = (name: string) => (): never => {
 };
 
 function contextOf(
+  shard: string,
   name: string,
   queue: string,
   payload: unknown,
@@ -29,6 +30,7 @@ function contextOf(
     id: 0,
     name,
     queue,
+    shard,
     payload,
     metadata,
     attempt: 1,
@@ -50,6 +52,7 @@ function contextOf(
 /** Calls `handle` here and now: no row, no worker, no middleware. */
 export async function dispatchSync(
   dispatcher: Dispatcher,
+  shard: string,
   target: unknown,
   payload: unknown,
 ): Promise<unknown> {
@@ -65,7 +68,7 @@ export async function dispatchSync(
     const data = (schema ? await parse(schema, dataOf(target), name) : dataOf(target)) as object;
     // The parsed values go on a copy, or a later dispatch of the instance would have them parsed again.
     const job = schema ? assignData(Object.create(target) as Job, Object.entries(data)) : target;
-    const context = contextOf(name, queue, data, metadata, drafts.maxPayloadBytes);
+    const context = contextOf(shard, name, queue, data, metadata, drafts.maxPayloadBytes);
     const injected = await take(registry.injector.ofProperties(type), new JobScope(context));
     // Not enumerable, so that the instance can still be logged, compared or dispatched.
     for (const [key, value] of Object.entries(injected)) {
@@ -88,7 +91,14 @@ export async function dispatchSync(
   }
   const { config, pipes } = definition;
   const parsed = config.schema ? await parse(config.schema, payload, name) : payload;
-  const context = contextOf(name, config.queue ?? DEFAULT_QUEUE, parsed, metadata, drafts.maxPayloadBytes);
+  const context = contextOf(
+    shard,
+    name,
+    config.queue ?? DEFAULT_QUEUE,
+    parsed,
+    metadata,
+    drafts.maxPayloadBytes,
+  );
   const scope = new JobScope(context);
   const handler = await definition.instantiate({ ...context, options: {} }, scope);
   return callHandle(handler, context, pipes ? await pipes(parsed, scope) : parsed);

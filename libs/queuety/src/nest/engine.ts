@@ -4,63 +4,56 @@ import { isDeepStrictEqual } from 'node:util';
 import { Logger } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { Semaphore } from 'async-mutex';
-import { Subject, type Subscription } from 'rxjs';
+import { merge, type Observable, type Subscription } from 'rxjs';
 import { DataSource } from 'typeorm';
-import { JobAdmin } from '../admin/job-admin.js';
-import { LimitAdmin } from '../admin/limit-admin.js';
 import { endsWithin } from '../core/alarm.js';
 import { Clock } from '../core/clock.js';
+import { indexBy } from '../core/collections.js';
 import { describeSlots, slotsOf } from '../core/concurrency.js';
-import type { Announcement, QueuetyEvent } from '../core/events.js';
+import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
-import type { Log } from '../core/log.js';
-import type { Origin } from '../core/origin.js';
 import { printable } from '../core/printable.js';
 import type { Settings } from '../core/settings.js';
-import type { Tracing } from '../core/tracing.js';
-import { type App, bindApp, runIsolated, unbindApp } from '../dispatch/app-binding.js';
-import { Dispatcher } from '../dispatch/dispatcher.js';
-import { PendingChain } from '../dispatch/pending-chain.js';
-import { PendingJob } from '../dispatch/pending-job.js';
+import { DEFAULT_SHARD, unknownShard } from '../core/shards.js';
+import { SharedServers } from '../db/server/shared-servers.js';
+import { bindApp, currentShard, unbindApp } from '../dispatch/app-binding.js';
+import type { PendingChain } from '../dispatch/pending-chain.js';
+import type { PendingJob } from '../dispatch/pending-job.js';
 import { Injector } from '../handlers/injector.js';
+import type { Job } from '../handlers/job.js';
 import { Registry } from '../handlers/registry.js';
-import { Schedules } from '../schedules/schedules.js';
-import { StepWriter } from '../steps/step-writer.js';
-import { defaultDatabase } from '../store/database-target.js';
+import { type DatabaseTarget, defaultDatabase } from '../store/database-target.js';
 import { followUpArrivals } from '../store/lifecycle/arrivals.js';
 import { Store } from '../store/store.js';
-import { JobLog } from '../telemetry/job-log.js';
-import { logAbout } from '../telemetry/log-about.js';
-import { Metrics } from '../telemetry/metrics.js';
 import { startOpenTelemetry } from '../telemetry/open-telemetry.js';
 import { Drains } from '../waiting/drains.js';
-import { Waiters } from '../waiting/waiters.js';
-import type { Runtime } from '../worker/common/runtime.js';
 import { refuseIsolatedHandlers } from '../worker/run/isolated-jobs.js';
 import { Worker, type WorkerSetup } from '../worker/worker.js';
 import type { Configuration } from './queuety-options.js';
+import { Shard, type ShardHost } from './shard.js';
+import { ShardConnections } from './shard-connections.js';
+import { namedSchemaOf, type ShardPlace } from './shard-options.js';
 import { OPTIONS } from './tokens.js';
 
 const LAST_WRITE_MS = 2000;
 /** Dispatches that lead to further ones may never stop coming. A closing app follows them for this long. */
 const LAST_DISPATCHES_MS = 1000;
 
-/** The parts of one app's Queuety, wired together. */
-export class Engine implements Runtime, App {
+/** One app's Queuety: its handlers, its shards and its workers. */
+export class Engine implements ShardHost {
   readonly log = new Logger('Queuety');
   readonly clock = new Clock();
-  readonly events$ = new Subject<QueuetyEvent>();
   readonly settings: Settings;
-  readonly store: Store;
   readonly registry: Registry;
-  readonly dispatcher: Dispatcher;
-  readonly stepWriter: StepWriter;
-  readonly waiters: Waiters;
-  readonly admin: JobAdmin;
-  readonly limits: LimitAdmin;
-  readonly schedules: Schedules;
-  readonly metrics: Metrics;
-  private readonly jobLog = new JobLog(this.log, (job) => this.logAbout(job));
+  readonly drains: Drains | undefined;
+  readonly isSharded: boolean;
+  /** The default shard is first. */
+  readonly shards: readonly Shard[];
+  /** The events of all shards. They end when the engine has closed. */
+  readonly events$: Observable<QueuetyEvent>;
+  private readonly shardsByName: ReadonlyMap<string, Shard>;
+  private readonly connections: ShardConnections;
+  private readonly servers = new SharedServers();
   /** Each with its drain, once that has begun. */
   private readonly workers = new Map<Worker, Promise<void> | undefined>();
   // Each worker keeps one connection, so more at once would leave the pool none to work with.
@@ -68,77 +61,47 @@ export class Engine implements Runtime, App {
   private opening: Promise<void> | undefined;
   private closing: Promise<void> | undefined;
   private metering: Subscription | undefined;
-  private dispatchCount = 0;
   private isDraining = false;
 
   constructor(
     readonly configuration: Configuration,
     modules: ModulesContainer,
   ) {
-    const { settings, database, tablePrefix: prefix, migrate, poolSize, schema } = configuration;
-    const target = () => database ?? defaultDatabase(this.appDataSource());
-    const providers = () => this.registry.injector.providers.map(({ instance }) => instance as unknown);
-    this.settings = settings;
-    this.store = new Store({
-      target,
-      prefix,
-      migrate,
-      clock: this.clock,
-      poolSize,
-      schema,
-      providers,
-      followUp: followUpArrivals,
-    });
+    this.settings = configuration.settings;
     this.registry = new Registry(new Injector(modules));
-    this.dispatcher = new Dispatcher(this.store, this.registry, settings, this.log);
-    this.stepWriter = new StepWriter(this.store);
-    this.waiters = new Waiters(
-      {
-        store: this.store,
-        localHandlers: () => this.registry.names,
-        enter: (work) => this.enter(work),
-      },
-      settings.isTestKit ? new Drains(() => this.flush({ concurrency: 1 })) : undefined,
+    this.drains = this.settings.isTestKit ? new Drains(() => this.flush({ concurrency: 1 })) : undefined;
+    this.isSharded = configuration.shards.size > 1;
+    this.shards = [...configuration.shards].map(
+      ([name, place]) => new Shard(name, this.storeAt(name, place), this),
     );
-    this.admin = new JobAdmin(this.store, this.registry, settings);
-    this.limits = new LimitAdmin(this.store, this.registry, settings);
-    this.schedules = new Schedules(this.store, this.registry, this.dispatcher, settings);
-    this.metrics = new Metrics(this.store);
-    this.store.afterCommit$.subscribe(({ events }) => events.forEach((event) => this.emit(event)));
+    this.shardsByName = indexBy(this.shards, ({ name }) => name);
+    this.connections = new ShardConnections(this.shards);
+    this.events$ = merge(...this.shards.map(({ events$ }) => events$));
     bindApp(this);
   }
 
-  get tracing(): Tracing | undefined {
-    return this.dispatcher.drafts.tracing;
+  /** Without a name, the shard of the job that is running, or else the default shard. */
+  shard(name = currentShard(this) ?? DEFAULT_SHARD): Shard {
+    const shard = this.shardsByName.get(name);
+    if (!shard) throw unknownShard(name, [...this.shardsByName.keys()]);
+    return shard;
   }
 
-  logAbout({ id, handler, options }: { id: number; handler: string; options: string | null }): Log {
-    return logAbout(this.log, this.settings.metadata, (work) => this.enter(work, { id, handler }), options);
+  /** Without names, all shards. */
+  shardsNamed(names: readonly string[] | undefined): readonly Shard[] {
+    return names?.map((name) => this.shard(name)) ?? this.shards;
   }
 
-  emit(event: Announcement): void {
-    if (event.type === 'dispatched') this.dispatchCount++;
-    this.jobLog.record(event);
-    this.metrics.record(event);
-    if (!this.events$.observed) return;
-    const { options: _options, ...published } = event;
-    this.events$.next(published as QueuetyEvent);
+  async dispatchesStored(): Promise<void> {
+    await Promise.all(this.shards.map(({ dispatcher }) => dispatcher.idle()));
   }
 
-  dispatchesStored(): Promise<void> {
-    return this.dispatcher.idle();
+  dispatch<Result>(job: Job): PendingJob<Result> {
+    return this.shard().dispatch(job);
   }
 
-  enter<T>(work: () => T, origin?: Origin): T {
-    return runIsolated(this, work, origin);
-  }
-
-  dispatch<Result>(target: unknown, payload?: unknown): PendingJob<Result> {
-    return new PendingJob(this.dispatcher, this.waiters, target, payload);
-  }
-
-  chain<Arguments extends unknown[]>(linksFor: (args: unknown[]) => unknown): PendingChain<Arguments> {
-    return new PendingChain(this.dispatcher, linksFor);
+  chain(linksFor: (args: unknown[]) => unknown): PendingChain<unknown[]> {
+    return this.shard().chain(linksFor);
   }
 
   /** Finds the handlers and connects. Whatever is wrong with either stops the boot, and leaves nothing open. */
@@ -151,15 +114,19 @@ export class Engine implements Runtime, App {
 
   startWorker(setup: WorkerSetup): Worker {
     if (this.isDraining) throw new QueuetyException('The app is closing, so no more jobs are started.');
+    const shards = this.shardsNamed(setup.shards);
     if (!setup.flush) {
+      const where = this.isSharded
+        ? ` in ${setup.shards ? printable(setup.shards.join(', ')) : 'every shard'}`
+        : '';
       const queues = setup.queues ? printable(setup.queues.join(', ')) : 'every queue';
       const { length } = this.registry.names;
       this.log.log(
-        `Working ${queues}, ${describeSlots(slotsOf(setup.concurrency, setup.queues))} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}`,
+        `Working ${queues}${where}, ${describeSlots(slotsOf(setup.concurrency, setup.queues))} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}`,
       );
     }
     // Its log lines and queries do not belong to the request that called `flush`.
-    const worker = this.enter(() => new Worker(this, setup).start());
+    const worker = shards[0]!.enter(() => new Worker(shards, setup, this.log).start());
     const forget = (): boolean => this.workers.delete(worker);
     this.workers.set(worker, undefined);
     worker.done.then(forget, forget);
@@ -179,7 +146,7 @@ export class Engine implements Runtime, App {
 
   async drain(): Promise<void> {
     this.isDraining = true;
-    this.waiters.endWatches();
+    for (const { waiters } of this.shards) waiters.endWatches();
     await Promise.all([...this.workers.keys()].map((worker) => this.stopWorker(worker)));
   }
 
@@ -190,38 +157,71 @@ export class Engine implements Runtime, App {
   private async shutDown(): Promise<void> {
     await this.drain();
     await this.storeLastDispatches();
-    this.waiters.close();
+    this.connections.stop();
+    for (const { waiters } of this.shards) waiters.close();
     unbindApp(this);
-    await endsWithin(LAST_WRITE_MS, this.metrics.write());
+    await endsWithin(LAST_WRITE_MS, Promise.all(this.shards.map(({ metrics }) => metrics.write())));
     this.metering?.unsubscribe();
-    await this.store.close();
-    this.jobLog.flush();
-    this.events$.complete();
+    await Promise.all(this.shards.map(({ store }) => store.close()));
+    for (const { jobLog, events$ } of this.shards) {
+      jobLog.flush();
+      events$.complete();
+    }
   }
 
   /** A hook that nobody awaits may make its dispatches one after another. */
   private async storeLastDispatches(): Promise<void> {
     const deadline = performance.now() + LAST_DISPATCHES_MS;
+    const count = (): number => this.shards.reduce((sum, { dispatchCount }) => sum + dispatchCount, 0);
     let before: number;
     do {
-      before = this.dispatchCount;
+      before = count();
       await setImmediate();
-      await this.dispatcher.idle();
-    } while (this.dispatchCount > before && performance.now() < deadline);
+      await this.dispatchesStored();
+    } while (count() > before && performance.now() < deadline);
   }
 
   private async boot(): Promise<void> {
     this.refuseRivalOptions();
     await this.registry.explore();
-    if (this.configuration.worker) refuseIsolatedHandlers(this.registry, this.configuration.worker);
-    const telemetry = await startOpenTelemetry(this.events$, this.store);
-    this.dispatcher.drafts.tracing = telemetry?.tracing;
+    const { worker } = this.configuration;
+    if (worker) refuseIsolatedHandlers(this.registry, worker);
+    this.shardsNamed(worker?.shards);
+    const stores = this.shards.map(({ name, store }) => ({
+      store,
+      labels: this.isSharded ? { shard: name } : {},
+    }));
+    const telemetry = await startOpenTelemetry(this.events$, stores);
+    for (const { dispatcher } of this.shards) dispatcher.drafts.tracing = telemetry?.tracing;
     this.metering = telemetry?.metering;
-    this.registry.enforce(() => this.schedules.declared());
+    this.registry.enforce(() => this.shard(DEFAULT_SHARD).schedules.declared());
     for (const entry of this.settings.middleware)
       if (typeof entry === 'function') this.registry.injector.ofClass(entry);
-    await this.dispatcher.prepare();
-    this.log.log(`Keeping jobs in ${printable((await this.store.driver()).description)}`);
+    await this.connections.open();
+  }
+
+  private storeAt(name: string, place: ShardPlace): Store {
+    const { database, tablePrefix: prefix, migrate, poolSize, schema, shards } = this.configuration;
+    const target = (): DatabaseTarget => {
+      const found = place.database ?? database ?? defaultDatabase(this.appDataSource());
+      if (found.engine !== 'sqlite' || place.schema === undefined) return found;
+      throw new InvalidInputException(
+        `The shard "${printable(name)}" has a schema, but SQLite has none. Give it a database, such as sqlite:other.sqlite.`,
+      );
+    };
+    return new Store({
+      target,
+      prefix,
+      migrate,
+      clock: this.clock,
+      servers: this.servers,
+      poolSize,
+      schema,
+      shardSchema: place.schema,
+      takenSchemas: [...shards.values()].flatMap((other) => namedSchemaOf(other) ?? []),
+      providers: () => this.registry.injector.providers.map(({ instance }) => instance as unknown),
+      followUp: followUpArrivals,
+    });
   }
 
   /** An app has one engine, so all but one set of options would be dropped without a word. */

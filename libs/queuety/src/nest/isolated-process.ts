@@ -43,7 +43,8 @@ export async function serveWorker(
   await new Promise<void>((close) => {
     process.on('message', (envelope) => {
       const message = unwrap<ToChild>(envelope);
-      if (message?.type === 'run') (run = new ChildRun(message.job, engine, report)).start();
+      if (message?.type === 'run')
+        (run = new ChildRun(message.job, engine.shard(message.job.shard), report)).start();
       else if (message?.type === 'drain' && run) run.isDraining = true;
       else if (message?.type === 'abort') run?.abort(message.reason);
       else if (message?.type === 'progress-stored') run?.noteProgressStored(message.serial);

@@ -14,6 +14,7 @@ import { checkDuration, checkPositiveDuration, type Duration } from '../core/dur
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { MetadataOptions } from '../core/metadata.js';
 import type { Settings } from '../core/settings.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
 import type { AnyPayload } from '../limits/rate-limit.js';
 import { checkMiddleware } from '../middleware/pipeline.js';
 import { checkDatabase, type DatabaseOption, type DatabaseTarget } from '../store/database-target.js';
@@ -23,6 +24,7 @@ import {
   checkAppWorker,
   type CheckedWorkerOptions,
 } from '../worker/common/worker-options.js';
+import { checkShards, type ShardOptions, type ShardPlace } from './shard-options.js';
 
 export interface QueuetyOptions {
   /** A URL (`mysql://`, `mariadb://`, `postgres://`, `sqlite:PATH`), TypeORM options or a DataSource. The default is the app's. */
@@ -56,6 +58,8 @@ export interface QueuetyOptions {
   tablePrefix?: string;
   /** PostgreSQL's schema for the tables. By default, existing tables are used where they are, and new ones go in the DataSource's schema or in `queuety`. */
   schema?: string;
+  /** Further queues, each in a schema or a database of its own. `queuety.shard(name)` reaches them. */
+  shards?: Record<string, ShardOptions>;
 }
 
 export interface Configuration {
@@ -66,6 +70,8 @@ export interface Configuration {
   migrate: boolean;
   tablePrefix: string;
   schema: string | undefined;
+  /** By name, the default shard first. */
+  shards: ReadonlyMap<string, ShardPlace>;
 }
 
 const checkWorker: Check<CheckedWorkerOptions | undefined> = (value, label) => {
@@ -100,6 +106,7 @@ const checkOptions = shapeOf({
   migrate: checkBoolean,
   tablePrefix: checkPrefix,
   schema: checkName,
+  shards: checkShards,
 });
 
 function variable<T>(name: string, check: Check<T>): T | undefined {
@@ -124,10 +131,16 @@ export interface Overrides {
 }
 
 export function configure(given: QueuetyOptions | undefined, overrides?: Overrides): Configuration {
-  const options = checkOptions(
-    { ...checkObject(given ?? {}, 'QueuetyModule'), ...overrides?.options },
-    'QueuetyModule',
-  );
+  const merged: Record<string, unknown> = {
+    ...checkObject(given ?? {}, 'QueuetyModule'),
+    ...overrides?.options,
+  };
+  // The test kit has replaced the database by one in memory, and each shard gets another.
+  if (overrides?.isTestKit && merged.shards) {
+    const names = Object.keys(checkObject(merged.shards, 'QueuetyModule.shards'));
+    merged.shards = Object.fromEntries(names.map((name) => [name, { database: merged.database }]));
+  }
+  const options = checkOptions(merged, 'QueuetyModule');
   return {
     database: options.database ?? variable('QUEUETY_DATABASE_URL', checkDatabase),
     poolSize: options.poolSize,
@@ -135,6 +148,7 @@ export function configure(given: QueuetyOptions | undefined, overrides?: Overrid
     migrate: options.migrate ?? true,
     tablePrefix: options.tablePrefix ?? DEFAULT_PREFIX,
     schema: options.schema,
+    shards: new Map([[DEFAULT_SHARD, {}], ...(options.shards ?? [])]),
     settings: {
       maxAttempts: options.maxAttempts,
       backoff: options.backoff ?? variable('QUEUETY_RETRY_BACKOFF', checkBackoffText) ?? 'exponential',

@@ -10,6 +10,9 @@ export class QueuetyHealthIndicator {
   constructor(@Inject(ENGINE) private readonly engine: Engine) {}
 
   async check<Key extends string>(key: Key, options: HealthOptions = {}): Promise<Record<Key, Health>> {
-    return { [key]: await checkHealth(this.engine.store, options) } as Record<Key, Health>;
+    return { [key]: await checkHealth((shard) => this.engine.shard(shard).store, options) } as Record<
+      Key,
+      Health
+    >;
   }
 }

@@ -3,7 +3,7 @@ import { Observable } from 'rxjs';
 import type { ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
-import { shapeOf } from '../core/checks.js';
+import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import type { QueuetyEvent } from '../core/events.js';
 import type { HandlerRef, ResultOf, Runnable } from '../core/job-item.js';
@@ -16,6 +16,7 @@ import type {
   JobUpdate,
   QueueStats,
 } from '../core/job-record.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
 import type { StepRecord } from '../core/steps.js';
 import { runInApp } from '../dispatch/app-binding.js';
 import { dispatchSync } from '../dispatch/dispatch-sync.js';
@@ -36,12 +37,14 @@ import type { ResultOptions } from '../waiting/waiters.js';
 import {
   type AppWorkerOptions,
   checkAppWorker,
+  type CheckedWorkerOptions,
   WORKER_OPTIONS,
   type WorkerOptions,
 } from '../worker/common/worker-options.js';
 import { refuseIsolatedHandlers } from '../worker/run/isolated-jobs.js';
 import { type RunningWorker, startInApp } from './app-worker.js';
 import type { Engine } from './engine.js';
+import type { Shard } from './shard.js';
 import { ENGINE } from './tokens.js';
 
 /** What the schema in its `config()` takes, or else its first parameter. That may be left out where it takes none. */
@@ -53,34 +56,53 @@ type PayloadArguments<H extends Runnable> = H extends {
     ? [payload?: Parameters<H['handle']> extends [] ? unknown : Parameters<H['handle']>[0]]
     : [payload: Parameters<H['handle']>[0]];
 
-const checkFlushOptions = shapeOf({ queues: WORKER_OPTIONS.queues, concurrency: WORKER_OPTIONS.concurrency });
+const { queues, shards, concurrency } = WORKER_OPTIONS;
+const checkFlushOptions = shapeOf({ queues, shards, concurrency });
 
 /** Dispatches jobs, and looks at and steers the queue. */
 @Injectable()
 export class Queuety {
   /** What happens to jobs in this process. */
   readonly events$: Observable<QueuetyEvent>;
+  /** Missing on the instance that Nest injects. */
+  private named: Shard | undefined;
 
   /** @internal */
   constructor(@Inject(ENGINE) private readonly engine: Engine) {
     // An event is emitted in the context of some job or request, which no subscriber may read or change.
     this.events$ = new Observable((subscriber) =>
-      engine.events$.subscribe({
+      (this.named ?? engine).events$.subscribe({
         next: (event) =>
-          engine.enter(
-            () => subscriber.next(event),
-            'id' in event ? { id: event.id, handler: event.handler } : undefined,
-          ),
-        complete: () => engine.enter(() => subscriber.complete()),
+          engine
+            .shard(event.shard ?? DEFAULT_SHARD)
+            .enter(
+              () => subscriber.next(event),
+              'id' in event ? { id: event.id, handler: event.handler } : undefined,
+            ),
+        complete: () => engine.shard(DEFAULT_SHARD).enter(() => subscriber.complete()),
       }),
     );
+  }
+
+  private get own(): Shard {
+    return this.named ?? this.engine.shard();
+  }
+
+  /**
+   * Returns a `Queuety` for one of the module's `shards`, or for `'default'`. The injected `Queuety` uses the shard of
+   * the job that is running, and the default shard outside a job.
+   */
+  shard(name: string): Queuety {
+    const queuety = new Queuety(this.engine);
+    queuety.named = this.engine.shard(checkName(name, "A shard's name"));
+    return queuety;
   }
 
   dispatch<J extends Job>(job: J): PendingJob<ResultOf<J>>;
   dispatch(name: string, payload?: unknown): PendingJob;
   dispatch<H extends Runnable>(handler: Class<H>, ...payload: PayloadArguments<H>): PendingJob<ResultOf<H>>;
   dispatch(target: unknown, payload?: unknown): PendingJob {
-    return this.engine.dispatch(target, payload);
+    return this.own.dispatch(target, payload);
   }
 
   /** Calls `handle` here and now, with no row, worker or middleware. Errors reach the caller. */
@@ -88,31 +110,31 @@ export class Queuety {
   dispatchSync(name: string, payload?: unknown): Promise<unknown>;
   dispatchSync<H extends Runnable>(handler: Class<H>, ...payload: PayloadArguments<H>): Promise<ResultOf<H>>;
   dispatchSync(target: unknown, payload?: unknown): Promise<unknown> {
-    const { engine } = this;
-    return runInApp(engine, () => dispatchSync(engine.dispatcher, target, payload));
+    const { name, dispatcher } = this.own;
+    return runInApp(this.engine, name, () => dispatchSync(dispatcher, name, target, payload));
   }
 
   /** Stores all of the jobs or none, and gives their ids in order. */
   batch(items: readonly JobItem[], options?: { manager?: AppTransaction | null }): Promise<number[]> {
-    return this.engine.dispatcher.batch(items, options);
+    return this.own.dispatcher.batch(items, options);
   }
 
   chain(links: readonly JobItem[]): PendingChain {
-    return this.engine.chain(() => links);
+    return this.own.chain(() => links);
   }
 
   createBatch(jobs: readonly JobItem[]): PendingBatch {
-    return new PendingBatch(this.engine.dispatcher, jobs);
+    return new PendingBatch(this.own.dispatcher, jobs);
   }
 
   /** Waits for a job, from any process, and gives what its handler has returned. */
   result<Result = unknown>(id: number, options?: ResultOptions): Promise<Result> {
-    return this.engine.waiters.result(id, options) as Promise<Result>;
+    return this.own.waiters.result(id, options) as Promise<Result>;
   }
 
   /** Gives the job's state at once and at every change that it sees, and completes when the job has ended. */
   watch(id: number): Observable<JobUpdate> {
-    return this.engine.waiters.watch(id);
+    return this.own.waiters.watch(id);
   }
 
   /** Gives a job an event for its `waitFor`. It is kept until a wait takes it. */
@@ -122,21 +144,21 @@ export class Queuety {
     data?: unknown,
     options?: { manager?: AppTransaction | null },
   ): Promise<void> {
-    return this.engine.dispatcher.send(id, event, data, options);
+    return this.own.dispatcher.send(id, event, data, options);
   }
 
   /** In the order of their calls. A step that is still running is not among them. */
   steps(id: number): Promise<StepRecord[]> {
-    return this.engine.admin.steps(id);
+    return this.own.admin.steps(id);
   }
 
   findBatch(id: number): Promise<BatchRecord | null> {
-    return this.engine.admin.findBatch(id);
+    return this.own.admin.findBatch(id);
   }
 
   /** Cancels the jobs that have not started. */
   cancelBatch(id: number): Promise<void> {
-    return this.engine.admin.cancelBatch(id);
+    return this.own.admin.cancelBatch(id);
   }
 
   /** Does what `@QueuetyHandler(name)` does, for a class without the decorator. */
@@ -146,132 +168,137 @@ export class Queuety {
 
   /** Stores a schedule, or replaces the one with this name. */
   schedule(name: string, options: ScheduleOptions & { handler: HandlerRef }): Promise<void> {
-    return this.engine.schedules.save(name, options);
+    return this.own.schedules.save(name, options);
   }
 
   unschedule(name: string): Promise<void> {
-    return this.engine.schedules.delete(name);
+    return this.own.schedules.delete(name);
   }
 
   /** Also for a decorator's schedule. The pause outlasts deploys. */
   pauseSchedule(name: string): Promise<void> {
-    return this.engine.schedules.setPaused(name, true);
+    return this.own.schedules.setPaused(name, true);
   }
 
   /** The ticks that were missed make no job. */
   resumeSchedule(name: string): Promise<void> {
-    return this.engine.schedules.setPaused(name, false);
+    return this.own.schedules.setPaused(name, false);
   }
 
   /** Dispatches the schedule's job now, and gives its id. The ticks stay as they are. */
   runSchedule(name: string): Promise<number> {
-    return this.engine.schedules.run(name);
+    return this.own.schedules.run(name);
   }
 
   /** Soonest first. */
   schedules(): Promise<ScheduleRecord[]> {
-    return this.engine.schedules.list();
+    return this.own.schedules.list();
   }
 
   /** The limits that workers declare, that jobs use now, or that have been overridden. */
   limits(): Promise<LimitRecord[]> {
-    return this.engine.limits.list();
+    return this.own.limits.list();
   }
 
   /** Beats the code's own number on all workers, until it is set to `null`. 0 holds every job. */
   async setLimit(target: LimitTarget, max: number | null): Promise<void> {
-    await this.engine.limits.set(target, max);
+    await this.own.limits.set(target, max);
   }
 
   rateLimiter(): RateLimiter {
-    return new RateLimiter(this.engine.store);
+    return new RateLimiter(this.own.store);
   }
 
   /** Starts a worker in this process, which runs until it is closed or the app is. */
   work(options: AppWorkerOptions = {}): RunningWorker {
     const checked = checkAppWorker(options, 'work');
     refuseIsolatedHandlers(this.engine.registry, checked);
-    return startInApp(this.engine, checked);
+    return startInApp(this.engine, this.withShards(checked));
   }
 
   /** Works in this process until nothing is due or running, and gives the number of attempts made. */
-  async flush(options: Pick<WorkerOptions, 'queues' | 'concurrency'> = {}): Promise<number> {
-    return this.engine.flush(checkFlushOptions(options, 'flush'));
+  async flush(options: Pick<WorkerOptions, 'queues' | 'shards' | 'concurrency'> = {}): Promise<number> {
+    return this.engine.flush(this.withShards(checkFlushOptions(options, 'flush')));
   }
 
   find(id: number): Promise<JobRecord | null> {
-    return this.engine.admin.find(id);
+    return this.own.admin.find(id);
   }
 
   /** Newest first. */
   list(options?: ListOptions): Promise<JobPage> {
-    return this.engine.admin.list(options);
+    return this.own.admin.list(options);
   }
 
   count(filter?: JobFilter): Promise<number> {
-    return this.engine.admin.count(filter);
+    return this.own.admin.count(filter);
   }
 
   /** Every queue that has jobs or is paused, by name. */
   queues(): Promise<QueueSummary[]> {
-    return this.engine.admin.queues();
+    return this.own.admin.queues();
   }
 
   stats(queue?: string): Promise<QueueStats> {
-    return this.engine.admin.stats(queue);
+    return this.own.admin.stats(queue);
   }
 
   /** For each handler, over the last `window`. The default is an hour. */
   metrics(window?: Duration): Promise<HandlerMetrics[]> {
-    return this.engine.metrics.read(window);
+    return this.own.metrics.read(window);
   }
 
   /** Gives a buried job one more run, and the buried children that it waits for. */
   retry(id: number): Promise<void> {
-    return this.engine.admin.retry(id);
+    return this.own.admin.retry(id);
   }
 
   retryBuried(filter?: JobFilter): Promise<number> {
-    return this.engine.admin.retryBuried(filter);
+    return this.own.admin.retryBuried(filter);
   }
 
   bury(id: number): Promise<void> {
-    return this.engine.admin.stop(id, 'buried');
+    return this.own.admin.stop(id, 'buried');
   }
 
   /** Also aborts the signal of a running job, and cancels its descendants and the jobs that wait on it. */
   cancel(id: number): Promise<void> {
-    return this.engine.admin.stop(id, 'cancelled');
+    return this.own.admin.stop(id, 'cancelled');
   }
 
   /** Cancels the pending and processing jobs that match, and gives their number. It refuses an empty filter. */
   cancelAll(filter: JobFilter): Promise<number> {
-    return this.engine.admin.cancelAll(filter);
+    return this.own.admin.cancelAll(filter);
   }
 
   /** Changes a pending job. No attempt is used, and no hook fires. */
   reschedule(id: number, options: RescheduleOptions): Promise<void> {
-    return this.engine.admin.reschedule(id, options);
+    return this.own.admin.reschedule(id, options);
   }
 
   delete(id: number): Promise<void> {
-    return this.engine.admin.stop(id, 'deleted');
+    return this.own.admin.stop(id, 'deleted');
   }
 
   purge(options?: PurgeOptions): Promise<number> {
-    return this.engine.admin.purge(options);
+    return this.own.admin.purge(options);
   }
 
   /** Takes back the jobs of lost workers now, and gives their number. */
   recover(): Promise<number> {
-    return this.engine.admin.recover();
+    return this.own.admin.recover();
   }
 
   pause(queue: string): Promise<void> {
-    return this.engine.admin.setPaused(queue, true);
+    return this.own.admin.setPaused(queue, true);
   }
 
   resume(queue: string): Promise<void> {
-    return this.engine.admin.setPaused(queue, false);
+    return this.own.admin.setPaused(queue, false);
+  }
+
+  /** The worker of a named shard serves only that shard, unless its options name others. */
+  private withShards(options: CheckedWorkerOptions): CheckedWorkerOptions {
+    return this.named ? { shards: [this.named.name], ...options } : options;
   }
 }

@@ -8,7 +8,7 @@ import {
   type WorkerOptions,
 } from '../worker/common/worker-options.js';
 import { type AppModule, hostApp, type LoggerOption, type Setup } from './host-app.js';
-import { addWorkerFlags, workerFlagsOf } from './worker-flags.js';
+import { addWorkerFlags, namesIn, workerFlagsOf } from './worker-flags.js';
 import { workInProcess } from './worker-process.js';
 
 export interface RunWorkerOptions extends WorkerOptions {
@@ -26,6 +26,11 @@ const WRONG_USAGE = 2;
 function readOptions(options: RunWorkerOptions): CheckedWorkerOptions | undefined {
   try {
     const command = addWorkerFlags(new Command('worker').description('Runs Queuety jobs.').exitOverride());
+    command.option(
+      '--shard <names>',
+      'shards to serve, with commas between (default: all)',
+      namesIn('--shard'),
+    );
     return { ...checkOptions(options, 'runWorker'), ...workerFlagsOf(command.parse()) };
   } catch (error) {
     if (error instanceof InvalidInputException) process.stderr.write(`error: ${error.message}\n`);

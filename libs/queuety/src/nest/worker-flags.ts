@@ -8,8 +8,10 @@ const parser =
   (text: string): T =>
     check(text, flag);
 
-export function addQueueFlags(command: Command): Command {
-  const addQueues = (text: string, earlier: string[] = []): string[] =>
+/** Parses a flag that takes names with commas between, and that may be repeated. */
+export const namesIn =
+  (flag: string) =>
+  (text: string, earlier: string[] = []): string[] =>
     WORKER_OPTIONS.queues(
       [
         ...earlier,
@@ -18,8 +20,10 @@ export function addQueueFlags(command: Command): Command {
           .map((name) => name.trim())
           .filter(Boolean),
       ],
-      '--queue',
+      flag,
     );
+
+export function addQueueFlags(command: Command): Command {
   const slots: string[] = [];
   const addSlots = (text: string): Concurrency => {
     // A later number replaces an earlier number, so that a script's flag can be overridden. Named queues are collected.
@@ -31,7 +35,7 @@ export function addQueueFlags(command: Command): Command {
     .option(
       '--queue <names>',
       'queues to work, in strict order, with commas between (default: all, in turns)',
-      addQueues,
+      namesIn('--queue'),
     )
     .option(
       '--concurrency <count>',
@@ -71,6 +75,6 @@ export function addWorkerFlags(command: Command): Command {
 /** The worker options among a parsed command's flags. Those not given are left out. */
 export function workerFlagsOf(command: Command): CheckedWorkerOptions {
   const { queue, ...flags } = command.opts<Record<string, unknown>>();
-  const given = Object.entries({ ...flags, queues: queue });
+  const given = Object.entries({ ...flags, queues: queue, shards: command.optsWithGlobals().shard });
   return Object.fromEntries(given.filter(([name, value]) => name in WORKER_OPTIONS && value !== undefined));
 }

@@ -84,7 +84,10 @@ export async function workInProcess(
     onDrained = drainOnUncaughtError(stop);
     const watchdog = new Watchdog();
     // After a failure, the workers' own recovery finds the same jobs some seconds later.
-    const stopRecovering = onDeadWorkers((ids) => void recoverDeadWorkers(engine.store, ids).catch(() => {}));
+    const stopRecovering = onDeadWorkers((ids) => {
+      for (const { store } of engine.shardsNamed(options.shards))
+        void recoverDeadWorkers(store, ids).catch(() => {});
+    });
     try {
       reportReady();
       worker = isStopping ? undefined : engine.startWorker({ ...options, watchdog });

@@ -57,6 +57,8 @@ export class Schedules {
     private readonly registry: Registry,
     private readonly dispatcher: Dispatcher,
     private readonly settings: Settings,
+    /** Decorators' schedules fire on the default shard alone. */
+    private readonly hasDecorators: boolean,
   ) {}
 
   get fingerprints(): string[] {
@@ -65,6 +67,7 @@ export class Schedules {
 
   /** The schedules of this process's decorators. Throws for a bad one, naming its handler. */
   declared(): ScheduleSpec[] {
+    if (!this.hasDecorators) return [];
     if (this.known?.names !== this.registry.names) {
       const declared = this.registry.all.flatMap(({ name: handler, type }) => {
         const specs = schedulesOn(type).map((options, at) => {

@@ -17,6 +17,7 @@ import {
   type ServerOptions,
   type TypeOrmOptions,
 } from '../db/server/server-options.js';
+import type { SharedServers } from '../db/server/shared-servers.js';
 import { sqliteDialect } from '../db/sqlite/sqlite-dialect.js';
 import { SqliteDriver } from '../db/sqlite/sqlite-driver.js';
 import { TABLES } from './schema/entities.js';
@@ -32,9 +33,16 @@ export type DatabaseTarget = { engine: 'sqlite'; file: string; dataSource?: unkn
 export interface DriverSetup {
   prefix: string;
   clock: Clock;
+  /** The app's connections, which its shards share. */
+  servers: SharedServers;
   /** These beat what the target gives. */
   poolSize?: number;
+  /** Counts on PostgreSQL only. */
   schema?: string;
+  /** A shard's own schema, which beats `schema`. On MySQL it is another database of the same server. */
+  shardSchema?: string;
+  /** The schemas of the app's other shards. */
+  takenSchemas?: readonly string[];
   /** The instances of the app's providers, among which may be a DataSource on the same SQLite file. */
   providers?: () => unknown[];
 }
@@ -55,14 +63,16 @@ const POSTGRES_SCHEME = /^(?:jdbc:)?(?:postgres(?:ql)?|pgsql|postgis)(?:\+\w+)?:
 
 export function openDriver(
   target: DatabaseTarget,
-  { prefix, clock, poolSize, schema, providers }: DriverSetup,
+  { prefix, clock, servers, poolSize, schema, shardSchema, takenSchemas, providers }: DriverSetup,
 ): Promise<Driver> {
   if (target.engine === 'sqlite')
     return SqliteDriver.open(target.file, prefix, clock, [target.dataSource, ...(providers?.() ?? [])]);
   const { pool } = target.options;
   const options = { ...target.options, pool: { ...pool, size: poolSize ?? pool.size } };
-  if (target.engine === 'mysql') return MysqlDriver.open(options, prefix, clock, TABLES);
-  return PostgresDriver.open({ ...options, schema: schema ?? options.schema }, prefix, clock);
+  if (target.engine === 'mysql')
+    return MysqlDriver.open({ ...options, schema: shardSchema }, prefix, clock, servers, TABLES);
+  const wishes = { schema: shardSchema ?? schema ?? options.schema, takenSchemas };
+  return PostgresDriver.open({ ...options, ...wishes }, prefix, clock, servers);
 }
 
 export function checkDatabase(value: unknown, label: string): DatabaseTarget {

@@ -14,6 +14,8 @@ export interface HealthOptions {
   maxWait?: Duration;
   /** The queues that the two above look at. The default is all. */
   queues?: readonly string[];
+  /** The shard to check. The default is the default shard. */
+  shard?: string;
   /** How long the database gets to answer. The default is 3 seconds. */
   timeout?: Duration;
 }
@@ -24,12 +26,16 @@ const checkOptions = shapeOf({
   requireWorker: checkBoolean,
   maxWait: checkPositiveDuration,
   queues: listOf(checkName),
+  shard: checkName,
   timeout: checkPositiveDuration,
 });
 
-export async function checkHealth(store: Store, options: HealthOptions): Promise<Health> {
-  const { timeout = 3000, ...expectations } = checkOptions(options, 'The health check');
-  const examining = examine(store, expectations).catch((error: unknown): Health => ({
+export async function checkHealth(
+  storeOf: (shard?: string) => Store,
+  options: HealthOptions,
+): Promise<Health> {
+  const { timeout = 3000, shard, ...expectations } = checkOptions(options, 'The health check');
+  const examining = examine(storeOf(shard), expectations).catch((error: unknown): Health => ({
     status: 'down',
     message: summarize(error),
   }));

@@ -12,8 +12,18 @@ const SECONDS = {
 
 const OPEN_STATUSES = ['pending', 'processing', 'buried'] as const;
 
+/** A shard's store, and the attributes that tell its gauges from those of other shards. */
+export interface MeteredStore {
+  store: Store;
+  labels: { shard?: string };
+}
+
 /** Feeds the meter until the subscription ends. */
-export function meterJobs(meter: Otel.Meter, events$: Observable<QueuetyEvent>, store: Store): Subscription {
+export function meterJobs(
+  meter: Otel.Meter,
+  events$: Observable<QueuetyEvent>,
+  stores: readonly MeteredStore[],
+): Subscription {
   const events = meter.createCounter('queuety.job.events', {
     description: 'What happened to jobs in this process',
   });
@@ -27,17 +37,21 @@ export function meterJobs(meter: Otel.Meter, events$: Observable<QueuetyEvent>, 
   });
   const subscription = events$.subscribe((event) => {
     if (event.type === 'progress') return;
-    const labels = { handler: event.handler, queue: 'queue' in event ? event.queue : '' };
+    const labels = {
+      handler: event.handler,
+      queue: 'queue' in event ? event.queue : '',
+      ...(event.shard && { shard: event.shard }),
+    };
     events.add(1, { ...labels, event: event.type });
     if (!('timing' in event) || !event.timing) return;
     runTime.record(event.timing.runMs / 1000, labels);
     waitTime.record(event.timing.waitMs / 1000, labels);
   });
-  subscription.add(observeQueues(meter, store));
+  for (const store of stores) subscription.add(observeQueues(meter, store));
   return subscription;
 }
 
-function observeQueues(meter: Otel.Meter, store: Store): () => void {
+function observeQueues(meter: Otel.Meter, { store, labels }: MeteredStore): () => void {
   const jobs = meter.createObservableGauge('queuety.queue.jobs', { description: 'Stored jobs, by status' });
   const ready = meter.createObservableGauge('queuety.queue.ready', {
     description: 'Jobs that would start now if a slot were free',
@@ -54,9 +68,10 @@ function observeQueues(meter: Otel.Meter, store: Store): () => void {
     for (const { queue } of summaries) seen.add(queue);
     for (const queue of seen) {
       const summary = byQueue.get(queue);
-      for (const status of OPEN_STATUSES) result.observe(jobs, summary?.[status] ?? 0, { queue, status });
-      result.observe(ready, summary?.ready ?? 0, { queue });
-      result.observe(wait, (summary?.oldestWaitMs ?? 0) / 1000, { queue });
+      for (const status of OPEN_STATUSES)
+        result.observe(jobs, summary?.[status] ?? 0, { ...labels, queue, status });
+      result.observe(ready, summary?.ready ?? 0, { ...labels, queue });
+      result.observe(wait, (summary?.oldestWaitMs ?? 0) / 1000, { ...labels, queue });
     }
   };
   meter.addBatchObservableCallback(observe, [jobs, ready, wait]);

@@ -1,13 +1,16 @@
 import { AssertionError } from 'node:assert';
 import { inspect } from 'node:util';
 import { Inject, Injectable } from '@nestjs/common';
-import { distinct } from '../core/collections.js';
+import { checkName } from '../core/checks.js';
+import { distinct, indexBy } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
 import type { Class } from '../core/job-middleware.js';
 import type { BatchRecord, JobRecord } from '../core/job-record.js';
 import { printable } from '../core/printable.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
 import type { AnyPayload } from '../limits/rate-limit.js';
 import type { Engine } from '../nest/engine.js';
+import type { Shard } from '../nest/shard.js';
 import { ENGINE } from '../nest/tokens.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
 import { readJobGroupMembers } from '../store/reports/job-group-members.js';
@@ -42,8 +45,19 @@ async function filter<T>(items: readonly T[], predicate: (item: T) => unknown): 
 /** Looks at what a test has dispatched, and runs it. A job counts as pushed also after it has run. */
 @Injectable()
 export class QueuetyTester {
+  private shards: readonly Shard[];
+
   /** @internal */
-  constructor(@Inject(ENGINE) private readonly engine: Engine) {}
+  constructor(@Inject(ENGINE) private readonly engine: Engine) {
+    this.shards = engine.shards;
+  }
+
+  /** Returns a tester that looks at and runs the jobs of one shard. The injected tester takes in all shards. */
+  shard(name: string): QueuetyTester {
+    const tester = new QueuetyTester(this.engine);
+    tester.shards = [this.engine.shard(checkName(name, "A shard's name"))];
+    return tester;
+  }
 
   async assertPushed<Payload = AnyPayload>(job: JobRef, predicate?: JobPredicate<Payload>): Promise<void> {
     const { name, all, matches } = await this.search(job, predicate);
@@ -59,9 +73,7 @@ export class QueuetyTester {
 
   /** Some chain has exactly these links, in this order. */
   async assertChained(links: readonly JobRef[]): Promise<void> {
-    const chains = [...(await this.jobGroups('chain')).values()].map((jobs) =>
-      jobs.map(({ handler }) => handler),
-    );
+    const chains = (await this.jobGroups('chain')).map(({ jobs }) => jobs.map(({ handler }) => handler));
     const names = links.map((link) => this.nameOf(link));
     if (
       chains.some((chain) => chain.length === names.length && chain.every((name, at) => name === names[at]))
@@ -73,8 +85,8 @@ export class QueuetyTester {
 
   async assertBatched(predicate?: (batch: BatchWithJobs) => unknown): Promise<void> {
     const batches: BatchWithJobs[] = [];
-    for (const [id, jobs] of await this.jobGroups('batch'))
-      batches.push({ ...(await this.engine.admin.findBatch(id))!, jobs });
+    for (const { shard, id, jobs } of await this.jobGroups('batch'))
+      batches.push({ ...(await shard.admin.findBatch(id))!, jobs });
     if ((await filter(batches, (batch) => !predicate || predicate(batch))).length > 0) return;
     const found = batches.map(
       ({ id, total, completed, jobs }) =>
@@ -87,7 +99,7 @@ export class QueuetyTester {
   async assertScheduled(handler: JobRef, predicate?: (schedule: ScheduleRecord) => unknown): Promise<void> {
     await this.settle();
     const name = this.nameOf(handler);
-    const schedules = await this.engine.schedules.list();
+    const schedules = (await Promise.all(this.shards.map((shard) => shard.schedules.list()))).flat();
     const matches = await filter(
       schedules,
       (each) => each.handler === name && (!predicate || predicate(each)),
@@ -103,8 +115,8 @@ export class QueuetyTester {
   /** Runs jobs one at a time until none is due, and gives the number of attempts made. */
   async drain(): Promise<number> {
     await this.settle();
-    const attempts = await this.engine.flush({ concurrency: 1 });
-    await this.engine.waiters.drains!.idle();
+    const attempts = await this.engine.flush({ concurrency: 1, shards: this.shards.map(({ name }) => name) });
+    await this.engine.drains!.idle();
     return attempts;
   }
 
@@ -119,19 +131,18 @@ export class QueuetyTester {
   private async settle(): Promise<void> {
     await this.engine.open();
     await this.engine.dispatchesStored();
-    await this.engine.schedules.declare();
+    await this.engine.shard(DEFAULT_SHARD).schedules.declare();
   }
 
   private nameOf(job: JobRef): string {
-    return this.engine.dispatcher.drafts.nameOf(job);
+    return this.engine.shard().dispatcher.drafts.nameOf(job);
   }
 
-  private async pushed(): Promise<JobRecord[]> {
-    await this.settle();
+  private async pushed(shard: Shard): Promise<JobRecord[]> {
     const jobs: JobRecord[] = [];
     let cursor: string | null = null;
     do {
-      const page = await this.engine.admin.list({ cursor, limit: 1000 });
+      const page = await shard.admin.list({ cursor, limit: 1000 });
       jobs.push(...page.items);
       cursor = page.nextCursor;
     } while (cursor);
@@ -139,7 +150,10 @@ export class QueuetyTester {
   }
 
   private async search<Payload>(job: JobRef, predicate?: JobPredicate<Payload>) {
-    const all = (await this.pushed()) as JobRecord<Payload>[];
+    await this.settle();
+    const all = (
+      await Promise.all(this.shards.map((shard) => this.pushed(shard)))
+    ).flat() as JobRecord<Payload>[];
     const name = this.nameOf(job);
     return {
       name,
@@ -151,11 +165,19 @@ export class QueuetyTester {
     };
   }
 
-  private async jobGroups(kind: 'chain' | 'batch'): Promise<Map<number, JobRecord[]>> {
-    const jobs = new Map((await this.pushed()).map((job) => [job.id, job]));
-    const members = await this.engine.store.read((session) => readJobGroupMembers(session, kind));
-    return new Map(
-      [...members].map(([jobGroupId, ids]) => [jobGroupId, ids.flatMap((id) => jobs.get(id) ?? [])]),
-    );
+  private async jobGroups(
+    kind: 'chain' | 'batch',
+  ): Promise<{ shard: Shard; id: number; jobs: JobRecord[] }[]> {
+    await this.settle();
+    const groupsOf = async (shard: Shard) => {
+      const jobs = indexBy(await this.pushed(shard), ({ id }) => id);
+      const members = await shard.store.read((session) => readJobGroupMembers(session, kind));
+      return [...members].map(([id, ids]) => ({
+        shard,
+        id,
+        jobs: ids.flatMap((each) => jobs.get(each) ?? []),
+      }));
+    };
+    return (await Promise.all(this.shards.map(groupsOf))).flat();
   }
 }

@@ -9,6 +9,8 @@ import type { Parts } from './loop/parts.js';
 /** Ready jobs that cannot be claimed in this many rounds are some other worker's. */
 const FRUITLESS_ROUNDS = 3;
 const PAUSE_MS = 5;
+/** A shard that is idle keeps looking for as long as another shard's jobs may dispatch to it. */
+const LONGEST_PAUSE_MS = 100;
 
 /** For a flush, or a worker that claims once. It is gone before the chores would come round, so it does those that its own work depends on. */
 export class UntilIdle {
@@ -23,7 +25,7 @@ export class UntilIdle {
 
   /** How long to wait before the next try at jobs that could not be claimed. */
   get pauseMs(): number {
-    return this.fruitlessRounds * PAUSE_MS;
+    return Math.min(this.fruitlessRounds * PAUSE_MS, LONGEST_PAUSE_MS);
   }
 
   async beforeRound(hasEnrolled: boolean): Promise<void> {
@@ -49,6 +51,8 @@ export class UntilIdle {
     if (hasProgressed && started === 0) await this.finishCascades();
     const isFruitless = this.wasDrained && this.loop.isDrained && !hasProgressed;
     this.fruitlessRounds = isFruitless ? this.fruitlessRounds + 1 : 0;
+    const { claimOrder } = this.parts;
+    if (claimOrder.isInLine(this.loop) || claimOrder.isHeldBy(this.loop)) return false;
     return isFruitless && (sawNothing || this.fruitlessRounds >= FRUITLESS_ROUNDS);
   }
 

@@ -2,34 +2,34 @@ import type { Command } from 'commander';
 import { checkId } from '../../core/checks.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { BatchRecord } from '../../core/job-record.js';
-import type { Engine } from '../../nest/engine.js';
+import type { Shard } from '../../nest/shard.js';
 import { parser } from '../common/failures.js';
 import { addCommand, addId, addLimit } from '../common/flags.js';
 import { moment, table } from '../common/format.js';
-import { type Answer, withEngine } from '../common/invocation.js';
+import { type Answer, withShard } from '../common/invocation.js';
 
 export function addBatchCommands(program: Command): void {
   const list = addCommand(program, 'batches', 'Show the progress of batches, newest first', ['', '7 --json']);
   addLimit(list)
     .argument('[id]', 'only this batch', parser(checkId, 'A batch id'))
     .action((id: number | undefined, { limit }: { limit?: number }) =>
-      withEngine(list, async (engine) => {
-        if (id !== undefined) return showBatch(engine, id);
-        const batches = await engine.admin.listBatches(limit);
+      withShard(list, async (shard) => {
+        if (id !== undefined) return showBatch(shard, id);
+        const batches = await shard.admin.listBatches(limit);
         return { json: batches, text: () => describe(batches) };
       }),
     );
 
   const cancel = addCommand(program, 'cancel-batch', "Cancel a batch's jobs that have not started", ['7']);
   addId(cancel, 'batch').action((id: number) =>
-    withEngine(cancel, async (engine) => {
-      await engine.admin.cancelBatch(id);
-      return showBatch(engine, id);
+    withShard(cancel, async (shard) => {
+      await shard.admin.cancelBatch(id);
+      return showBatch(shard, id);
     }),
   );
 }
 
-async function showBatch({ admin }: Engine, id: number): Promise<Answer> {
+async function showBatch({ admin }: Shard, id: number): Promise<Answer> {
   const batch = await admin.findBatch(id);
   if (!batch) throw new InvalidInputException(`There is no batch ${id}.`);
   return { json: batch, text: () => describe([batch]) };

@@ -3,7 +3,7 @@ import type { BulkOptions, JobAdmin, PurgeOptions } from '../../admin/job-admin.
 import { parser } from '../common/failures.js';
 import { addCommand, addFilter, addStatus, checkDurationText } from '../common/flags.js';
 import { counted } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 import { withProgress } from '../common/terminal.js';
 
@@ -27,7 +27,7 @@ export function addBulkCommands(program: Command): void {
 
   const recover = addCommand(program, 'recover', 'Take back the jobs of lost workers now', ['']);
   recover.action(() =>
-    withEngine(recover, async ({ admin }) => {
+    withShard(recover, async ({ admin }) => {
       const count = await admin.recover();
       return { json: { count }, text: () => `Recovered ${counted(count, 'job')}.` };
     }),
@@ -59,14 +59,14 @@ function addChange(
     .action(({ dryRun = false, ...filter }: PurgeOptions & { dryRun?: boolean }) => {
       const sentence = (count: number): string =>
         `${dryRun ? `Would ${verb}` : done} ${counted(count, 'job')}.`;
-      return withEngine(command, async (engine) => {
+      return withShard(command, async (shard) => {
         const count = await withProgress((report) =>
-          change(engine.admin, filter, {
+          change(shard.admin, filter, {
             isDryRun: dryRun,
             onProgress: (soFar) => report(`${sentence(soFar)}..`),
           }),
         );
-        if (count === 0) await warnOfUnknownNames(engine, filter);
+        if (count === 0) await warnOfUnknownNames(shard, filter);
         return { json: { count }, text: () => sentence(count) };
       });
     });

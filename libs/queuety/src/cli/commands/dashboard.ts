@@ -4,7 +4,7 @@ import { printable } from '../../core/printable.js';
 import { serveDashboard } from '../../dashboard/standalone.js';
 import { parser } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
-import { databaseOf, say, withEngine } from '../common/invocation.js';
+import { databaseOf, say, shardsOf, withEngine } from '../common/invocation.js';
 
 const DEFAULT_PORT = 7838;
 
@@ -18,8 +18,9 @@ export function addDashboardCommand(program: Command): void {
     .option('--port <port>', 'the port, or 0 for a free one', parser(checkPort, '--port'), DEFAULT_PORT)
     .action(({ port }: { port: number }, command: Command) =>
       withEngine(command, async (engine) => {
-        const database = printable(await databaseOf(engine));
-        const { url, close } = await serveDashboard(engine, { port });
+        const shard = shardsOf(command, engine)[0]!;
+        const database = printable(await databaseOf(shard));
+        const { url, close } = await serveDashboard(engine, { port, shard: shard.name });
         const signalled = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
         await say(command, {
           json: { url },

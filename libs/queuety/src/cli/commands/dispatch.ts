@@ -5,7 +5,7 @@ import { describeThrown } from '../../core/job-error.js';
 import type { JobDescription } from '../../core/job-item.js';
 import { printable } from '../../core/printable.js';
 import type { JobDraft } from '../../dispatch/job-draft.js';
-import type { Engine } from '../../nest/engine.js';
+import type { Shard } from '../../nest/shard.js';
 import { parser } from '../common/failures.js';
 import { addCommand, checkDurationText, checkJsonFlag, checkPriorityText } from '../common/flags.js';
 import { counted, numeral } from '../common/format.js';
@@ -53,20 +53,20 @@ async function dispatch(handler: string, flags: Flags, command: Command): Promis
   const job = { handler, ...settings, unique: uniqueKey ?? unique };
   const lines = file === undefined ? undefined : await JsonLines.open(file);
   try {
-    await withApp(command, async (engine) => {
-      await warnOfUnknownNames(engine, { handler });
-      return lines ? storeLines(engine, job, lines) : storeOne(engine, { ...job, payload: payload?.value });
+    await withApp(command, async (shard) => {
+      await warnOfUnknownNames(shard, { handler });
+      return lines ? storeLines(shard, job, lines) : storeOne(shard, { ...job, payload: payload?.value });
     });
   } finally {
     await lines?.close();
   }
 }
 
-async function storeOne(engine: Engine, job: JobDescription): Promise<Answer> {
-  const { dispatcher } = engine;
-  const database = printable(await databaseOf(engine));
+async function storeOne(shard: Shard, job: JobDescription): Promise<Answer> {
+  const { dispatcher } = shard;
+  const database = printable(await databaseOf(shard));
   const stored = new Set<number>();
-  engine.events$.subscribe((event) => event.type === 'dispatched' && stored.add(event.id));
+  shard.events$.subscribe((event) => event.type === 'dispatched' && stored.add(event.id));
   const id = await dispatcher.storeOne(dispatcher.drafts.ofItem(job, 'job'), undefined);
   const duplicate = !stored.has(id);
   return {
@@ -78,12 +78,12 @@ async function storeOne(engine: Engine, job: JobDescription): Promise<Answer> {
   };
 }
 
-async function storeLines(engine: Engine, job: JobDescription, lines: JsonLines): Promise<Answer> {
-  const database = printable(await databaseOf(engine));
+async function storeLines(shard: Shard, job: JobDescription, lines: JsonLines): Promise<Answer> {
+  const database = printable(await databaseOf(shard));
   const draftOf = async ({ label, value }: Line): Promise<JobDraft> => {
     try {
-      const draft = engine.dispatcher.drafts.ofItem({ ...job, payload: value }, 'job');
-      await engine.dispatcher.drafts.validate(draft);
+      const draft = shard.dispatcher.drafts.ofItem({ ...job, payload: value }, 'job');
+      await shard.dispatcher.drafts.validate(draft);
       return draft;
     } catch (error) {
       throw new InvalidInputException(`${label}: ${describeThrown(error).message}`);
@@ -91,7 +91,7 @@ async function storeLines(engine: Engine, job: JobDescription, lines: JsonLines)
   };
   async function* drafts(onProgress: (count: number) => void): AsyncGenerator<JobDraft[]> {
     let count = 0;
-    for await (const block of lines.read(engine.settings.maxPayloadBytes)) {
+    for await (const block of lines.read(shard.settings.maxPayloadBytes)) {
       const checked: JobDraft[] = [];
       for (const line of block) checked.push(await draftOf(line));
       if (checked.length > 0) yield checked;
@@ -110,7 +110,7 @@ async function storeLines(engine: Engine, job: JobDescription, lines: JsonLines)
         `${describeThrown(error).message}\nNothing was stored. Each line must be one payload, as JSON.`,
       );
     }
-    const count = await engine.dispatcher.stream(
+    const count = await shard.dispatcher.stream(
       drafts((done) => report(`Storing: ${numeral(done)} of ${counted(total, 'line')}`)),
     );
     const duplicates = total - count;

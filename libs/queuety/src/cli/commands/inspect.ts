@@ -6,7 +6,7 @@ import { Priority } from '../../core/priority.js';
 import type { StepRecord } from '../../core/steps.js';
 import { addCommand, addId } from '../common/flags.js';
 import { grid, headline, moment, table } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 
 const REASONS: Record<WaitingFor, string> = {
   time: 'its time to come',
@@ -29,7 +29,7 @@ export function addInspectCommand(program: Command): void {
     ['42', '42 --json'],
   );
   addId(command, 'job').action((id: number) =>
-    withEngine(command, async ({ admin }) => {
+    withShard(command, async ({ admin }) => {
       const job = await admin.find(id);
       if (!job) throw new JobNotFoundException(id);
       const steps = await admin.steps(id);

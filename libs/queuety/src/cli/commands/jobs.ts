@@ -6,7 +6,7 @@ import { clip } from '../../core/printable.js';
 import { parser } from '../common/failures.js';
 import { addCommand, addFilter, addLimit, addStatus } from '../common/flags.js';
 import { headline, moment, table } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 
 export function addJobCommands(program: Command): void {
@@ -19,12 +19,12 @@ export function addJobCommands(program: Command): void {
   )
     .option('--cursor <cursor>', 'go on where the last page ended', parser(checkId, '--cursor'))
     .action((options: ListOptions) =>
-      withEngine(list, async (engine) => {
-        let page = await engine.admin.list(options);
+      withShard(list, async (shard) => {
+        let page = await shard.admin.list(options);
         // A search reads in pieces.
         while (page.items.length === 0 && page.nextCursor)
-          page = await engine.admin.list({ ...options, cursor: page.nextCursor });
-        if (page.items.length === 0) await warnOfUnknownNames(engine, options);
+          page = await shard.admin.list({ ...options, cursor: page.nextCursor });
+        if (page.items.length === 0) await warnOfUnknownNames(shard, options);
         return { json: page, text: () => describePage(page) };
       }),
     );
@@ -34,9 +34,9 @@ export function addJobCommands(program: Command): void {
     '--search 4711',
   ]);
   addFilter(addStatus(counting, 'only jobs with this status', JOB_STATUSES)).action((filter: JobFilter) =>
-    withEngine(counting, async (engine) => {
-      const count = await engine.admin.count(filter);
-      if (count === 0) await warnOfUnknownNames(engine, filter);
+    withShard(counting, async (shard) => {
+      const count = await shard.admin.count(filter);
+      if (count === 0) await warnOfUnknownNames(shard, filter);
       return { json: { count }, text: () => String(count) };
     }),
   );

@@ -5,14 +5,14 @@ import { describeTarget } from '../../limits/limit-target.js';
 import { parser } from '../common/failures.js';
 import { addCommand, checkDurationText } from '../common/flags.js';
 import { table } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 
 const describe = ({ target }: LimitRecord): string => describeTarget(target);
 
 export function addLimitCommands(program: Command): void {
   const list = addCommand(program, 'limits', 'List the rates, groups and budgets, with their numbers', ['']);
   list.action(() =>
-    withEngine(list, async ({ limits }) => {
+    withShard(list, async ({ limits }) => {
       const records = await limits.list();
       const columns = {
         limit: describe,
@@ -44,7 +44,7 @@ export function addLimitCommands(program: Command): void {
     .option('--kind <kind>', 'of a group that has both, its concurrency or its budget')
     .option('--queue <name>', "this queue's budget");
   set.action((max: string, { rate, window, weighted, group, kind, queue }: Record<string, unknown>) =>
-    withEngine(set, async ({ limits }) => {
+    withShard(set, async ({ limits }) => {
       const target = { rate, window, weighted, group, kind, queue };
       const record = await limits.set(target, /^\s*(none|null)\s*$/i.test(max) ? null : max);
       const origin = record.isOverridden ? `in place of ${record.codedMax ?? 'none'}` : 'as in the code';

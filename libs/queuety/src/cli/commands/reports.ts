@@ -7,7 +7,7 @@ import type { HandlerMetrics } from '../../telemetry/metrics.js';
 import { parser } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
 import { moment, table } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 
 const checkWindow: Check<number> = (text, label) => {
   const windowMs = checkPositiveDuration(text, label);
@@ -24,16 +24,16 @@ export function addReportCommands(program: Command): void {
       parser(checkWindow, '--window'),
     )
     .action(({ window }: { window?: number }, command: Command) =>
-      withEngine(command, async (engine) => {
-        const metrics = await engine.metrics.read(window);
+      withShard(command, async (shard) => {
+        const metrics = await shard.metrics.read(window);
         return { json: metrics, text: () => describeMetrics(metrics) };
       }),
     );
 
   addCommand(program, 'schedules', 'List the schedules, the next to run first', ['', '--json']).action(
     (_flags, command: Command) =>
-      withEngine(command, async (engine) => {
-        const schedules = await engine.schedules.list();
+      withShard(command, async (shard) => {
+        const schedules = await shard.schedules.list();
         return { json: schedules, text: () => describeSchedules(schedules) };
       }),
   );

@@ -4,7 +4,7 @@ import type { Schedules } from '../../schedules/schedules.js';
 import { parser } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
 import { quoted } from '../common/format.js';
-import { type Answer, withEngine } from '../common/invocation.js';
+import { type Answer, withShard } from '../common/invocation.js';
 
 export function addScheduleCommands(program: Command): void {
   const add = (
@@ -15,7 +15,7 @@ export function addScheduleCommands(program: Command): void {
     const command = addCommand(program, name, summary, ['send_report']);
     command
       .argument('<name>', "the schedule's name", parser(checkName, 'The name of a schedule'))
-      .action((schedule: string) => withEngine(command, ({ schedules }) => act(schedules, schedule)));
+      .action((schedule: string) => withShard(command, ({ schedules }) => act(schedules, schedule)));
   };
   const setPaused = (paused: boolean) => async (schedules: Schedules, name: string) => {
     await schedules.setPaused(name, paused);

@@ -7,7 +7,7 @@ import { printable } from '../../core/printable.js';
 import { parser } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
 import { moment, table } from '../common/format.js';
-import { databaseOf, withEngine } from '../common/invocation.js';
+import { databaseOf, withShard } from '../common/invocation.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 
 const STATUSES = ['pending', 'processing', 'completed', 'buried', 'cancelled'] as const;
@@ -23,13 +23,13 @@ export function addStatusCommand(program: Command): void {
   ])
     .option('--queue <name>', 'count only this queue', parser(checkName, '--queue'))
     .action(({ queue }: { queue?: string }, command: Command) =>
-      withEngine(command, async (engine) => {
-        const overview = await readOverview(engine.store);
+      withShard(command, async (shard) => {
+        const overview = await readOverview(shard.store);
         const queues = overview.queues.filter((each) => each.queue === (queue ?? each.queue));
-        if (queues.length === 0) await warnOfUnknownNames(engine, { queue });
+        if (queues.length === 0) await warnOfUnknownNames(shard, { queue });
         const totals = byStatus((status) => queues.reduce((sum, each) => sum + each[status], 0));
         const ready = queues.reduce((sum, each) => sum + each.ready, 0);
-        const database = await databaseOf(engine);
+        const database = await databaseOf(shard);
         const workers = overview.workers.filter(({ isSilent }) => !isSilent);
         const silentWorkers = overview.workers.filter(({ isSilent }) => isSilent);
         const warnings = overview.warnings.map(({ text }) => text);
@@ -47,7 +47,7 @@ export function addStatusCommand(program: Command): void {
     ['', '--json'],
   );
   list.action(() =>
-    withEngine(list, async ({ admin }) => {
+    withShard(list, async ({ admin }) => {
       const queues = await admin.queues();
       return { json: queues, text: () => describeQueues(queues) };
     }),

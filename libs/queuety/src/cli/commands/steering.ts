@@ -5,7 +5,7 @@ import { readPaused } from '../../store/limits/controls.js';
 import { parser } from '../common/failures.js';
 import { addCommand, addId, checkDurationText, checkPriorityText } from '../common/flags.js';
 import { quoted } from '../common/format.js';
-import { withEngine } from '../common/invocation.js';
+import { withShard } from '../common/invocation.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 import { note } from '../common/terminal.js';
 
@@ -28,7 +28,7 @@ export function addSteeringCommands(program: Command): void {
   for (const { name, outcome, summary } of JOB_COMMANDS) {
     const command = addId(addCommand(program, name, summary, ['42']), 'job');
     command.action((id: number) =>
-      withEngine(command, async ({ admin }) => {
+      withShard(command, async ({ admin }) => {
         await steer(admin, id, outcome);
         return { json: { id, status: outcome }, text: () => `Job ${id} is now ${outcome}.` };
       }),
@@ -49,9 +49,9 @@ function addRescheduleCommand(program: Command): void {
     .option('--priority <level>', 'low, normal, high or urgent', parser(checkPriorityText, '--priority'))
     .option('--queue <name>', 'the new queue', parser(checkName, '--queue'))
     .action((id: number, options: RescheduleOptions) =>
-      withEngine(command, async (engine) => {
-        await warnOfUnknownNames(engine, options);
-        await engine.admin.reschedule(id, options);
+      withShard(command, async (shard) => {
+        await warnOfUnknownNames(shard, options);
+        await shard.admin.reschedule(id, options);
         return { json: { id }, text: () => `Job ${id} is rescheduled.` };
       }),
     );
@@ -63,11 +63,11 @@ function addPauseCommand(program: Command, name: 'pause' | 'resume', summary: st
   command
     .argument('<queue>', "the queue's name", parser(checkName, "A queue's name"))
     .action((queue: string) =>
-      withEngine(command, async (engine) => {
-        const before = [...(await engine.store.read(readPaused))];
+      withShard(command, async (shard) => {
+        const before = [...(await shard.store.read(readPaused))];
         // Before the pause, which would make a misspelt name a known one.
-        if (paused) await warnOfUnknownNames(engine, { queue });
-        await engine.admin.setPaused(queue, paused);
+        if (paused) await warnOfUnknownNames(shard, { queue });
+        await shard.admin.setPaused(queue, paused);
         if (!paused && !before.includes(queue))
           note(`warning: The queue ${quoted(queue)} was not paused.${didYouMean(queue, before)}`);
         return {

@@ -1,11 +1,13 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { endsWithin } from '../../core/alarm.js';
+import { DEFAULT_SHARD } from '../../core/shards.js';
 import type { Engine } from '../../nest/engine.js';
 import type { QueuetyOptions } from '../../nest/queuety-options.js';
+import type { Shard } from '../../nest/shard.js';
 import { checkDatabase, FALLBACK_FILE, FALLBACK_URL } from '../../store/database-target.js';
 import { bareEngine, bootApp, type Source } from './boot.js';
-import { parser, UsageError } from './failures.js';
+import { asUsage, parser, UsageError } from './failures.js';
 import { toJson } from './format.js';
 import { note, print, reserveStdout } from './terminal.js';
 
@@ -14,6 +16,7 @@ export interface GlobalFlags {
   module?: string;
   tablePrefix?: string;
   schema?: string;
+  shard?: string[];
   json?: boolean;
 }
 
@@ -27,6 +30,11 @@ const CLOSING_MS = 10_000;
 
 export function sourceOf(command: Command, overrides: QueuetyOptions = {}): Source {
   const { module, tablePrefix, schema, ...flags } = command.optsWithGlobals<GlobalFlags>();
+  if (module === undefined && flags.shard?.some((name) => name !== DEFAULT_SHARD)) {
+    throw new UsageError(
+      "--shard needs --module, because the app's module names the shards. Or name the shard's queue with --database and --schema.",
+    );
+  }
   const database = flags.database ?? (module === undefined ? databaseAtHand() : undefined);
   const given = Object.entries({ database, tablePrefix, schema }).filter(([, value]) => value !== undefined);
   return { module, options: { ...Object.fromEntries(given), ...overrides } };
@@ -49,7 +57,25 @@ export function say(command: Command, { json, text }: Answer): Promise<void> {
   return print(command.optsWithGlobals<GlobalFlags>().json ? toJson(json) : text());
 }
 
-/** Runs a command that needs only the database. Unless `migrate` is set, it creates no file and no table. */
+/** The shards that `--shard` names, or else all of them. */
+export const shardsOf = (command: Command, engine: Engine): readonly Shard[] =>
+  asUsage(() => engine.shardsNamed(command.optsWithGlobals<GlobalFlags>().shard));
+
+/** The shard of a command that works on one. */
+export function shardOf(command: Command, engine: Engine): Shard {
+  const [first, ...others] = shardsOf(command, engine);
+  if (others.length === 0) return first!;
+  if (command.optsWithGlobals<GlobalFlags>().shard)
+    throw new UsageError(`${command.name()} works on one shard at a time.`);
+  note('No shard was named, so this is the default shard. Name another with --shard.');
+  return first!;
+}
+
+/** Runs a command that needs only one shard's database. It creates no file and no table. */
+export const withShard = (command: Command, work: (shard: Shard) => Promise<Answer | void>): Promise<void> =>
+  withEngine(command, (engine) => work(shardOf(command, engine)));
+
+/** Runs a command that needs only the databases. Unless `migrate` is set, it creates no file and no table. */
 export async function withEngine(
   command: Command,
   work: (engine: Engine) => Promise<Answer | void>,
@@ -67,12 +93,12 @@ export async function withEngine(
 }
 
 /** Runs a command that needs the handlers' config, in the booted app. */
-export async function withApp(command: Command, work: (engine: Engine) => Promise<Answer>): Promise<void> {
+export async function withApp(command: Command, work: (shard: Shard) => Promise<Answer>): Promise<void> {
   const source = sourceOf(command);
   reserveStdout();
   const { app, engine } = await bootApp(source);
   try {
-    await say(command, await work(engine));
+    await say(command, await work(shardOf(command, engine)));
   } finally {
     // The work is done by now. Reporting a failure would have a script do it again.
     await endsWithin(
@@ -82,6 +108,6 @@ export async function withApp(command: Command, work: (engine: Engine) => Promis
   }
 }
 
-export async function databaseOf(engine: Engine): Promise<string> {
-  return (await engine.store.driver()).description;
+export async function databaseOf(shard: Shard): Promise<string> {
+  return (await shard.store.driver()).description;
 }

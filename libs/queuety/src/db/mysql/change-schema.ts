@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DatabaseException, hasFault } from '../../core/exceptions.js';
 
@@ -5,7 +6,6 @@ import { DatabaseException, hasFault } from '../../core/exceptions.js';
 // that table waits behind it. So it waits for a second at most, and then leaves the table alone for a while. The
 // named lock makes processes that boot together take turns, pauses included.
 
-const LOCK = "CONCAT('queuety:schema:', LEFT(SHA2(DATABASE(), 256), 32))";
 const YEAR_SECONDS = 365 * 86_400;
 /** The server drops a frozen or cut-off process after this time, which frees the lock. */
 const IDLE_SECONDS = 30;
@@ -23,15 +23,20 @@ const DONE_ALREADY: Record<string, RegExp> = {
 
 type Send = (statement: string) => Promise<void>;
 
-export async function changeSchema(send: Send, plan: () => Promise<string[]>): Promise<void> {
+export async function changeSchema(
+  database: string,
+  send: Send,
+  plan: () => Promise<string[]>,
+): Promise<void> {
+  const lock = `'queuety:schema:${hash('sha256', database).slice(0, 32)}'`;
   // Only MariaDB reads such a comment. Its time limit for statements would also end the wait for the lock.
   await send(`SET SESSION wait_timeout = ${IDLE_SECONDS} /*M!, max_statement_time = 0 */`);
   // A Galera cluster may refuse named locks. There the user has to migrate from one process.
-  await send(`DO GET_LOCK(${LOCK}, ${YEAR_SECONDS})`).catch(() => undefined);
+  await send(`DO GET_LOCK(${lock}, ${YEAR_SECONDS})`).catch(() => undefined);
   const statements = await plan();
   await send('SET SESSION lock_wait_timeout = 1');
   for (const statement of statements) await sendUntilDone(send, statement);
-  await send(`DO RELEASE_LOCK(${LOCK})`).catch(() => undefined);
+  await send(`DO RELEASE_LOCK(${lock})`).catch(() => undefined);
   await send(
     'SET SESSION lock_wait_timeout = DEFAULT, wait_timeout = DEFAULT /*M!, max_statement_time = DEFAULT */',
   );

@@ -70,6 +70,20 @@ export const mysqlDialect: Dialect = {
   migration: (statements) => statements,
 };
 
+export const quoteName = (name: string): string => `\`${name.replaceAll('`', '``')}\``;
+
+/** For tables in another database than the connection's own. */
+export function mysqlDialectIn(database: string): Dialect {
+  const quoted = quoteName(database);
+  return {
+    ...mysqlDialect,
+    tableName: (name) => `${quoted}.${mysqlDialect.tableName(name)}`,
+    findTable: (name) =>
+      sql`SELECT 1 AS found FROM information_schema.tables WHERE table_schema = ${database} AND table_name = ${name}`,
+    migration: (statements) => [`CREATE DATABASE IF NOT EXISTS ${quoted}`, `USE ${quoted}`, ...statements],
+  };
+}
+
 const PLAIN_ASCII = /^[ -&(-[\]-~]*$/;
 
 /** Means the same under every character set and SQL mode, because nothing in it needs escaping. */

@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/clock.js';
 import { hasFault } from '../../core/exceptions.js';
 import type {
+  Dialect,
   Driver,
   Presence,
   Relay,
@@ -11,61 +12,65 @@ import type {
   WatchTurns,
   Work,
 } from '../driver.js';
-import { Pool, poolLimits } from '../server/pool.js';
-import { Presences } from '../server/presences.js';
+import type { Pool } from '../server/pool.js';
+import type { SessionLocks } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
+import type { Share, SharedServers } from '../server/shared-servers.js';
 import { raw, type Spelling, spellingOf, type Sql, sql } from '../sql.js';
 import type { Table } from '../table.js';
 import { changeSchema } from './change-schema.js';
 import { LockedTurns } from './locked-turns.js';
-import { MysqlConnector } from './mysql-connector.js';
-import { mysqlDialect, mysqlLiteral } from './mysql-dialect.js';
+import { mysqlDialect, mysqlDialectIn, mysqlLiteral, quoteName } from './mysql-dialect.js';
 import { findUnlocked, lockNamesOf, namedLocks } from './mysql-locks.js';
+import { type MysqlServer, openMysqlServer } from './mysql-server.js';
 import { MysqlSession } from './mysql-session.js';
 import type { OwnConnection } from './own-connection.js';
-import type { ServerFacts } from './server-facts.js';
 
 const RESET_IDLE_LIMIT = 'SET SESSION wait_timeout = DEFAULT, net_write_timeout = DEFAULT';
 
 export class MysqlDriver implements Driver {
-  readonly dialect = mysqlDialect;
+  readonly dialect: Dialect;
   readonly description: string;
   private readonly maxPacketBytes: number;
+  /** The name of the tables' database, the same however a client spells it. */
+  private readonly database: string;
+  /** Whether that is the connections' own database. */
+  private readonly isAtHome: boolean;
   private readonly lockName: (workerId: number) => string;
-  private readonly presences: Presences<OwnConnection>;
+  private readonly locks: SessionLocks<OwnConnection>;
+  private readonly pool: Pool<OwnConnection>;
 
   private constructor(
-    private readonly connector: MysqlConnector,
-    private readonly pool: Pool<OwnConnection>,
-    private readonly server: ServerFacts,
+    private readonly share: Share<MysqlServer>,
+    schema: string | undefined,
     private readonly prefix: string,
     private readonly clock: Clock,
   ) {
-    this.description = server.description;
+    const { server } = share;
+    const fold = (name: string): string => (server.foldsNames ? name.toLowerCase() : name);
+    this.database = fold(schema ?? server.database);
+    this.isAtHome = this.database === fold(server.database);
+    this.dialect = this.isAtHome ? mysqlDialect : mysqlDialectIn(this.database);
+    this.description = this.isAtHome ? server.description : `${server.description}, schema ${schema}`;
+    this.pool = server.pool;
     this.maxPacketBytes = server.maxPacketBytes;
-    this.lockName = lockNamesOf(server.databaseId, prefix);
-    this.presences = new Presences(
-      pool,
-      namedLocks((connection, work) => this.workOn(connection, work), this.lockName),
-    );
+    this.lockName = lockNamesOf(this.database, prefix);
+    this.locks = namedLocks((connection, work) => this.workOn(connection, work), this.lockName);
   }
 
   static async open(
     options: ServerOptions,
     prefix: string,
     clock: Clock,
+    servers: SharedServers,
     tables: readonly Pick<Table<unknown>, 'toEntity'>[],
   ): Promise<MysqlDriver> {
-    const entities = tables.map((table) => table.toEntity(mysqlDialect, prefix));
-    const connector = await MysqlConnector.open(options, entities);
-    try {
-      const server = await connector.meetServer();
-      const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
-      return new MysqlDriver(connector, pool, server, prefix, clock);
-    } catch (error) {
-      await connector.close();
-      throw error;
-    }
+    const open = () =>
+      openMysqlServer(
+        options,
+        tables.map((table) => table.toEntity(mysqlDialect, prefix)),
+      );
+    return new MysqlDriver(await servers.join('mysql', options, open), options.schema, prefix, clock);
   }
 
   get maxTextBytes(): number {
@@ -74,15 +79,15 @@ export class MysqlDriver implements Driver {
   }
 
   changeSchema(plan: Work<string[]>): Promise<void> {
-    return this.pool.use((connection) =>
-      changeSchema(
-        (statement) => connection.sendSlow(statement),
-        () => this.workOn(connection, plan),
-      ).catch((error: unknown) => {
+    return this.pool.use(async (connection) => {
+      const send = (statement: string): Promise<void> => connection.sendSlow(statement);
+      await changeSchema(this.database, send, () => this.workOn(connection, plan)).catch((error: unknown) => {
         connection.destroy();
         throw error;
-      }),
-    );
+      });
+      // The migration has left the connection in the tables' database.
+      if (!this.isAtHome) await send(`USE ${quoteName(this.share.server.database)}`);
+    });
   }
 
   session<T>(work: Work<T>): Promise<T> {
@@ -119,7 +124,7 @@ export class MysqlDriver implements Driver {
   }
 
   watchTurns(byLease: TurnsByLease): WatchTurns {
-    const tables = [this.server.databaseId, this.prefix.toLowerCase()];
+    const tables = [this.database, this.prefix.toLowerCase()];
     return new LockedTurns(
       this.pool,
       tables,
@@ -128,11 +133,11 @@ export class MysqlDriver implements Driver {
   }
 
   presence(workerId: number): Presence {
-    return this.presences.of(workerId);
+    return this.share.server.presences.of(workerId, this.locks);
   }
 
   relay(statement: Sql, newSocket: () => RelaySocket): Promise<Relay> {
-    return this.connector.relay(statement.spell(this.linkBasics().spelling), newSocket);
+    return this.share.server.connector.relay(statement.spell(this.linkBasics().spelling), newSocket);
   }
 
   absent(workerIds: number[]): Promise<number[]> {
@@ -144,7 +149,7 @@ export class MysqlDriver implements Driver {
   }
 
   close(): Promise<void> {
-    return this.pool.close();
+    return this.share.leave();
   }
 
   private rollingBack<T>(work: Work<T>): Promise<T> {
@@ -172,7 +177,7 @@ export class MysqlDriver implements Driver {
       maxPacketBytes,
       statementsPerPacket: 200,
       send: (statements) => connection.send(statements),
-      find: (entity) => connection.find(entity),
+      find: this.isAtHome ? (entity) => connection.find(entity) : undefined,
     }).perform(work);
   }
 }

@@ -12,8 +12,8 @@ type LockName = (workerId: number) => string;
  * Named locks are server-wide, and a restored dump has the worker ids of its original. So a name also says which tables
  * the worker is in, or the original's live worker would keep the copy's jobs. MySQL allows 64 characters.
  */
-export function lockNamesOf(databaseId: string, prefix: string): LockName {
-  const tables = digest(databaseId, prefix.toLowerCase());
+export function lockNamesOf(database: string, prefix: string): LockName {
+  const tables = digest(database, prefix.toLowerCase());
   return (workerId) => `queuety:worker:${tables}:${workerId}`;
 }
 
@@ -51,7 +51,7 @@ export function namedLocks(
     unlock: (connection, workerId, isLast) =>
       workOn(connection, async (session) => {
         if (workerId !== undefined) session.defer(sql`DO RELEASE_LOCK(${lockName(workerId)})`);
-        if (isLast) session.defer(sql`SET SESSION wait_timeout = DEFAULT`);
+        if (isLast.ofAll) session.defer(sql`SET SESSION wait_timeout = DEFAULT`);
       }),
   };
 }

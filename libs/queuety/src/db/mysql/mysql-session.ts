@@ -1,31 +1,36 @@
 import { chunks } from '../../core/collections.js';
 import { RowRefusedException } from '../../core/exceptions.js';
+import type { Dialect } from '../driver.js';
 import { insertStatement, type Values } from '../rows.js';
 import { PipelinedSession } from '../server/pipelined-session.js';
 import { NOW, type Spelling, type Sql, sql, withNow } from '../sql.js';
 import type { Table } from '../table.js';
 import type { MysqlReply } from './mysql-connection.js';
-import { mysqlDialect } from './mysql-dialect.js';
 
 export interface Link {
   spelling: Spelling;
   maxPacketBytes: number;
   statementsPerPacket: number;
   send(statements: string[]): Promise<MysqlReply[]>;
-  find(entity: string): Promise<object[]>;
+  /** Missing where the connection's DataSource has no entities for these tables. */
+  find?(entity: string): Promise<object[]>;
 }
 
 const PACKET_BYTES = 1_000_000;
 
 export class MysqlSession extends PipelinedSession<string, MysqlReply> {
-  readonly dialect = mysqlDialect;
+  readonly dialect: Dialect;
 
   constructor(private readonly link: Link) {
     super();
+    this.dialect = link.spelling.dialect;
   }
 
-  findAll<Row extends object>({ name }: Table<Row>): Promise<Row[]> {
-    return this.link.find(name) as Promise<Row[]>;
+  findAll<Row extends object>(table: Table<Row>): Promise<Row[]> {
+    return (
+      (this.link.find?.(table.name) as Promise<Row[]> | undefined) ??
+      this.all(sql`SELECT ${table.columns} FROM ${table}`)
+    );
   }
 
   /** The ids of one INSERT are evenly spaced. */

@@ -3,8 +3,10 @@ import type { OwnConnection } from './own-connection.js';
 
 export interface ServerFacts {
   description: string;
-  /** The database's name in hex, the same however a client spells it. */
-  databaseId: string;
+  /** The connection's own database. */
+  database: string;
+  /** Whether the server takes names of databases in any letter case. */
+  foldsNames: boolean;
   maxPacketBytes: number;
   maxAccountConnections: number;
 }
@@ -37,13 +39,19 @@ export async function readServerFacts(connection: OwnConnection, where: string):
     );
   }
 
-  const { packet, connections, id } = await ask<{ packet: number; connections: number; id: string }>(
+  const { packet, connections, name, folds } = await ask<{
+    packet: number;
+    connections: number;
+    name: string;
+    folds: number;
+  }>(
     'SELECT @@max_allowed_packet AS packet, @@max_user_connections AS connections, ' +
-      'HEX(IF(@@lower_case_table_names, LOWER(DATABASE()), DATABASE())) AS id',
+      'HEX(DATABASE()) AS name, @@lower_case_table_names AS folds',
   );
   return {
     description,
-    databaseId: id,
+    database: Buffer.from(name, 'hex').toString(),
+    foldsNames: folds > 0,
     maxPacketBytes: packet,
     maxAccountConnections: connections > 0 ? connections : Infinity,
   };

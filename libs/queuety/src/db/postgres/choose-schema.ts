@@ -14,7 +14,7 @@ export interface SchemaChoice {
   raceGuard?: string;
 }
 
-export interface SchemaWishes extends Pick<ServerOptions, 'schema' | 'appSchema'> {
+export interface SchemaWishes extends Pick<ServerOptions, 'schema' | 'appSchema' | 'takenSchemas'> {
   prefix: string;
 }
 
@@ -47,7 +47,7 @@ const SELECT_NEW_HOME = `
 export async function chooseSchema(
   connection: PostgresConnection,
   where: string,
-  { schema: named, appSchema, prefix }: SchemaWishes,
+  { schema: named, appSchema, takenSchemas = [], prefix }: SchemaWishes,
 ): Promise<SchemaChoice> {
   const ask = async <Row>(text: string, ...values: string[]): Promise<Row[]> =>
     (await connection.send([{ text, values }]))[0]!.rows as Row[];
@@ -61,7 +61,8 @@ export async function chooseSchema(
     throw new InvalidInputException(`schema must be a name of up to ${LONGEST_NAME_BYTES} bytes.`);
   if (named) return choose(named);
 
-  const queues = await ask<{ schema: string; isUsable: number }>(`${selectQueues(prefix)} ORDER BY 1`);
+  const found = await ask<{ schema: string; isUsable: number }>(`${selectQueues(prefix)} ORDER BY 1`);
+  const queues = found.filter(({ schema }) => !takenSchemas.includes(schema));
   const all = queues.map(({ schema }) => schema);
   const usable = queues.filter(({ isUsable }) => isUsable).map(({ schema }) => schema);
   if (appSchema && all.includes(appSchema)) return { schema: appSchema, hasSchema: true };
@@ -84,7 +85,8 @@ export async function chooseSchema(
   if (usable.length > 1)
     refuse(
       usable,
-      ". Say which queue to use with Queuety's schema option, or with --schema on the command line.",
+      ". Say which queue to use with Queuety's schema option, or with --schema on the command line. " +
+        'If the others are shards, you can name them in the shards option instead.',
     );
   if (usable.length === 1) return { schema: usable[0]!, hasSchema: true };
   if (!ownSchema && all.length > 0) {
@@ -96,7 +98,7 @@ export async function chooseSchema(
   }
 
   const schema = ownSchema ?? (await ask<{ schema: string }>(SELECT_NEW_HOME))[0]!.schema;
-  return { ...(await choose(schema)), raceGuard: raceGuard(prefix, [schema, ...all]) };
+  return { ...(await choose(schema)), raceGuard: raceGuard(prefix, [schema, ...all, ...takenSchemas]) };
 }
 
 /** Two first boots may choose different schemas, as when only one of their roles may create a schema. */

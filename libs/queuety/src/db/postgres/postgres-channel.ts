@@ -33,10 +33,8 @@ export class PostgresChannel implements Channel, HandOvers {
   /** For a direct connection that stays out of the pool until `detach`. */
   async attach(connection: PostgresConnection): Promise<void> {
     if (connection === this.connection) return;
-    connection.client.removeAllListeners('notification').on('notification', ({ channel, payload = '' }) => {
-      if (channel === this.jobChannel) this.onMessage(payload);
-      else for (const subscriber of this.subscribers) subscriber(payload);
-    });
+    // Each shard that shares the connection has a listener.
+    connection.client.setMaxListeners(0).off('notification', this.hear).on('notification', this.hear);
     await connection.send([{ text: `LISTEN ${quoteName(this.handOverChannel)}`, values: [] }]);
     this.connection = connection;
     this.listensForJobs = false;
@@ -45,7 +43,12 @@ export class PostgresChannel implements Channel, HandOvers {
   async detach(): Promise<void> {
     const { connection } = this;
     this.connection = undefined;
-    if (connection?.isOpen) await connection.send([{ text: 'UNLISTEN *', values: [] }]);
+    connection?.client.off('notification', this.hear);
+    const channels = [this.jobChannel, this.handOverChannel];
+    if (connection?.isOpen)
+      await connection.send(
+        channels.map((channel) => ({ text: `UNLISTEN ${quoteName(channel)}`, values: [] })),
+      );
   }
 
   send(message: string): Promise<void> {
@@ -73,6 +76,11 @@ export class PostgresChannel implements Channel, HandOvers {
       throw error;
     });
   }
+
+  private readonly hear = ({ channel, payload = '' }: { channel: string; payload?: string }): void => {
+    if (channel === this.jobChannel) this.onMessage(payload);
+    if (channel === this.handOverChannel) for (const subscriber of this.subscribers) subscriber(payload);
+  };
 
   private async notify(channel: string, message: string): Promise<void> {
     await this.pool.use((connection) =>

@@ -15,17 +15,19 @@ import type {
   WatchTurns,
   Work,
 } from '../driver.js';
-import { Pool, poolLimits } from '../server/pool.js';
-import { Presences } from '../server/presences.js';
+import type { Pool } from '../server/pool.js';
+import type { SessionLocks } from '../server/presences.js';
 import type { ServerOptions } from '../server/server-options.js';
+import type { Share, SharedServers } from '../server/shared-servers.js';
 import { raw, spellingOf, type Sql, sql } from '../sql.js';
+import { chooseSchema, type SchemaChoice } from './choose-schema.js';
 import type { Statement } from './pipeline.js';
 import { PostgresChannel } from './postgres-channel.js';
-import { type PostgresConnection, PostgresConnector } from './postgres-connector.js';
+import type { PostgresConnection } from './postgres-connector.js';
 import { postgresDialect } from './postgres-dialect.js';
 import { advisoryLocks, findUnlocked, FIRST_KEY, lockKeysOf } from './postgres-locks.js';
+import { openPostgresServer, type PostgresServer } from './postgres-server.js';
 import { PostgresSession } from './postgres-session.js';
-import { readServerFacts, type ServerFacts } from './server-facts.js';
 import { localSettings } from './settings.js';
 
 const MIGRATION_PAUSE_MS = 1000;
@@ -40,37 +42,43 @@ export class PostgresDriver implements Driver {
   readonly maxTextBytes = 2 ** 28;
   readonly channel: PostgresChannel;
   private readonly lockKey: (workerId: number) => number;
-  private readonly presences: Presences<PostgresConnection>;
+  private readonly locks: SessionLocks<PostgresConnection>;
+  private readonly pool: Pool<PostgresConnection>;
 
   private constructor(
-    private readonly connector: PostgresConnector,
-    private readonly pool: Pool<PostgresConnection>,
-    server: ServerFacts,
+    private readonly share: Share<PostgresServer>,
+    choice: SchemaChoice,
     private readonly prefix: string,
     private readonly clock: Clock,
   ) {
-    this.dialect = postgresDialect(server);
-    this.description = server.description;
-    this.channel = new PostgresChannel(pool, `queuety_${digest(server.schema, prefix)}`);
+    this.pool = share.server.pool;
+    this.dialect = postgresDialect(choice);
+    this.description = `${share.server.description}, schema ${choice.schema}`;
+    this.channel = new PostgresChannel(this.pool, `queuety_${digest(choice.schema, prefix)}`);
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
-    this.lockKey = lockKeysOf(server.schema, prefix);
-    this.presences = new Presences(pool, {
+    this.lockKey = lockKeysOf(choice.schema, prefix);
+    this.locks = {
       ...advisoryLocks(workOn, this.lockKey, this.channel),
       workPlainlyOn: (connection, work) => this.workOn(connection, work, []),
-    });
+    };
   }
 
-  static async open(options: ServerOptions, prefix: string, clock: Clock): Promise<PostgresDriver> {
-    const connector = await PostgresConnector.open(options);
+  static async open(
+    options: ServerOptions,
+    prefix: string,
+    clock: Clock,
+    servers: SharedServers,
+  ): Promise<PostgresDriver> {
+    const share = await servers.join('postgres', options, () => openPostgresServer(options));
+    const { pool, connector } = share.server;
     try {
-      const connection = await connector.connect();
-      const server = await readServerFacts(connection, connector.where, { ...options, prefix });
-      const pool = new Pool(connector, poolLimits(options.pool, server.maxAccountConnections));
-      pool.adopt(connection);
-      return new PostgresDriver(connector, pool, server, prefix, clock);
+      const choice = await pool.use((connection) =>
+        chooseSchema(connection, connector.where, { ...options, prefix }),
+      );
+      return new PostgresDriver(share, choice, prefix, clock);
     } catch (error) {
-      await connector.close();
+      await share.leave();
       throw error;
     }
   }
@@ -134,11 +142,11 @@ export class PostgresDriver implements Driver {
   }
 
   presence(workerId: number): Presence {
-    return this.presences.of(workerId);
+    return this.share.server.presences.of(workerId, this.locks);
   }
 
   async relay(statement: Sql, newSocket: () => RelaySocket): Promise<Relay> {
-    const connection = await this.connector.connect(newSocket);
+    const connection = await this.share.server.connector.connect(newSocket);
     return {
       writer: connection.socket,
       run: () => this.workOn(connection, (session) => session.run(statement), []),
@@ -154,7 +162,7 @@ export class PostgresDriver implements Driver {
   }
 
   close(): Promise<void> {
-    return this.pool.close();
+    return this.share.leave();
   }
 
   private begin<T>(

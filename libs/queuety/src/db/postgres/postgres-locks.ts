@@ -49,7 +49,7 @@ export function advisoryLocks(
     unlock: (connection, workerId, isLast) =>
       workOn(connection, async (session) => {
         if (workerId !== undefined) session.defer(sql`SELECT pg_advisory_unlock(${keyOf(workerId)})`);
-        if (isLast) await channel.detach();
+        if (isLast.ofShard) await channel.detach();
       }),
   };
 }

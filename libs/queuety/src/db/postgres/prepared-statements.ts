@@ -2,7 +2,8 @@ import { performance } from 'node:perf_hooks';
 
 /** A plan that was made for an empty table must not be kept while the table fills. */
 const LIFE_MS = 5000;
-const MOST_STATEMENTS = 100;
+/** Shards that share a connection each have statements of their own. */
+const MOST_STATEMENTS = 400;
 const LONGEST_TEXT = 8000;
 /** The server refuses a prepared statement once a migration has added a column to its answer. */
 const ALL_COLUMNS = /(?:SELECT |\.)\*/;

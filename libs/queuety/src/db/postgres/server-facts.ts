@@ -1,9 +1,8 @@
 import { InvalidInputException } from '../../core/exceptions.js';
 import { printable } from '../../core/printable.js';
-import { chooseSchema, type SchemaChoice, type SchemaWishes } from './choose-schema.js';
 import type { PostgresConnection } from './postgres-connector.js';
 
-export interface ServerFacts extends SchemaChoice {
+export interface ServerFacts {
   description: string;
   maxAccountConnections: number;
 }
@@ -12,11 +11,7 @@ export interface ServerFacts extends SchemaChoice {
 const LOOKALIKES = /CockroachDB|-YB-|Redshift|Greenplum|Materialize|RisingWave|CrateDB|QuestDB|Doltgres/i;
 
 /** Refuses a server on which two workers could claim one job, or that could not store every payload. */
-export async function readServerFacts(
-  connection: PostgresConnection,
-  where: string,
-  wishes: SchemaWishes,
-): Promise<ServerFacts> {
+export async function readServerFacts(connection: PostgresConnection, where: string): Promise<ServerFacts> {
   const ask = async <Row>(text: string): Promise<Row> =>
     (await connection.send([{ text, values: [] }]))[0]!.rows[0] as Row;
 
@@ -37,10 +32,8 @@ export async function readServerFacts(
       `The database at ${where} has the encoding ${encoding}, which cannot hold every payload. Queuety needs UTF8.`,
     );
   }
-  const choice = await chooseSchema(connection, where, wishes);
   return {
-    ...choice,
-    description: `PostgreSQL ${release} at ${where}, schema ${choice.schema}`,
+    description: `PostgreSQL ${release} at ${where}`,
     maxAccountConnections: connections > 0 ? connections : Infinity,
   };
 }

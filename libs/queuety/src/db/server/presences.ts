@@ -11,44 +11,53 @@ export interface SessionLocks<C> {
   workPlainlyOn?: SessionLocks<C>['workOn'];
   /** Returns false where there are no such locks, or while a stalled connection of ours still holds this one. */
   lock(connection: C, workerId: number): Promise<boolean>;
-  /** `workerId` is missing if the worker had no lock. After the last worker, the connection does ordinary work again. */
-  unlock(connection: C, workerId: number | undefined, isLast: boolean): Promise<unknown>;
+  /** `workerId` is missing if the worker had no lock. */
+  unlock(connection: C, workerId: number | undefined, isLast: IsLast): Promise<unknown>;
+}
+
+export interface IsLast {
+  /** No other worker of the same shard remains. */
+  ofShard: boolean;
+  /** No other worker remains at all, so the connection does ordinary work again. */
+  ofAll: boolean;
 }
 
 /**
  * A lock for each worker: the server frees it the moment that the process dies and its socket closes. The workers of
- * one app hold theirs on one connection, so that any number of them fit a small pool.
+ * one app hold theirs on one connection to each database, so that any number of them fit a small pool.
  */
 export class Presences<C extends Connection> {
   private readonly turns = new Mutex();
-  private readonly workers = new Set<number>();
+  /** Each with the locks of its shard. */
+  private readonly workers = new Map<number, SessionLocks<C>>();
   private readonly locked = new Set<number>();
   private connection: C | undefined;
   private hasFailed = false;
 
-  constructor(
-    private readonly pool: Pool<C>,
-    private readonly locks: SessionLocks<C>,
-  ) {}
+  constructor(private readonly pool: Pool<C>) {}
 
-  of(workerId: number): Presence {
-    this.workers.add(workerId);
+  of(workerId: number, locks: SessionLocks<C>): Presence {
+    this.workers.set(workerId, locks);
     return {
-      use: (work) => this.turns.runExclusive(() => this.use(workerId, work)),
+      use: (work) => this.turns.runExclusive(() => this.use(workerId, locks, work)),
       isLockless: () => this.connection?.keepsLocks === false,
-      release: () => this.turns.runExclusive(() => this.release(workerId)),
+      release: () => this.turns.runExclusive(() => this.release(workerId, locks)),
     };
   }
 
-  private async use<T>(workerId: number, work: (session: Session, held: boolean) => Promise<T>): Promise<T> {
+  private async use<T>(
+    workerId: number,
+    locks: SessionLocks<C>,
+    work: (session: Session, held: boolean) => Promise<T>,
+  ): Promise<T> {
     const connection = this.connection ?? (await this.pool.acquire());
     try {
       // At the server's cap the worker goes on without a lock, and tries again at its next use.
       if (!this.connection && (await this.pool.reserve(connection))) this.connection = connection;
-      if (this.connection && !this.locked.has(workerId) && (await this.locks.lock(connection, workerId)))
+      if (this.connection && !this.locked.has(workerId) && (await locks.lock(connection, workerId)))
         this.locked.add(workerId);
       // The settings limit the wait for a locked row. Without them, each retry would leave one more session waiting.
-      const workOn = (!this.hasFailed && this.locks.workPlainlyOn) || this.locks.workOn;
+      const workOn = (!this.hasFailed && locks.workPlainlyOn) || locks.workOn;
       const result = await workOn(connection, (session) => work(session, this.locked.has(workerId)));
       this.hasFailed = false;
       return result;
@@ -61,13 +70,14 @@ export class Presences<C extends Connection> {
     }
   }
 
-  private async release(workerId: number): Promise<void> {
+  private async release(workerId: number, locks: SessionLocks<C>): Promise<void> {
     const { connection } = this;
     this.workers.delete(workerId);
     if (!connection) return;
     const lockedId = this.locked.delete(workerId) ? workerId : undefined;
     if (this.workers.size === 0) this.connection = undefined;
-    await this.locks.unlock(connection, lockedId, !this.connection).catch(() => this.drop(connection));
+    const isLast = { ofShard: ![...this.workers.values()].includes(locks), ofAll: !this.connection };
+    await locks.unlock(connection, lockedId, isLast).catch(() => this.drop(connection));
     if (!this.connection) this.pool.release(connection);
   }
 

@@ -36,8 +36,10 @@ export interface ServerOptions {
   driver: DriverOptions;
   tls: TlsSettings;
   pool: Partial<PoolLimits>;
-  /** The schema that was named for the queue, on an engine whose databases have schemas. */
+  /** The schema that was named for the queue. On MySQL it is another database of the server. */
   schema?: string;
+  /** The schemas of the app's other shards. A queue whose schema was not named is not looked for in those. */
+  takenSchemas?: readonly string[];
   /** The schema of the app's own tables. */
   appSchema?: string;
 }

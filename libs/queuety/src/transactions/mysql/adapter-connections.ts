@@ -71,7 +71,6 @@ export class AdapterConnections {
         maxPacketBytes,
         statementsPerPacket: 200,
         send,
-        find: () => Promise.reject(new TypeError("The caller's client does not have Queuety's entities.")),
       },
       this.own,
     );

@@ -54,7 +54,6 @@ export class TypeOrmConnections {
         ).catch((error: unknown) => {
           throw fromMysqlError(error, "The transaction's database");
         }),
-      find: () => Promise.reject(new TypeError("The caller's DataSource does not have Queuety's entities.")),
     }).perform(work);
   }
 

@@ -55,7 +55,10 @@ export class AttemptContext implements JobContext {
   #handle: HandleRun | undefined;
   #mayRunAgain = false;
 
-  constructor(run: Run) {
+  constructor(
+    run: Run,
+    readonly shard: string,
+  ) {
     this.#run = run;
     ({
       id: this.id,

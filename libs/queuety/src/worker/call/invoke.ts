@@ -12,12 +12,13 @@ import { PayloadKeeper } from './payload-keeper.js';
 /** The app in whose process a job's code runs. */
 export interface Invoker extends StepHost {
   injector: Injector;
+  shard: string;
 }
 
 /** Runs all of a job's own code. From the outside in: its span, `metadata.run`, middleware, pipes and `handle`. */
 export function invoke(app: Invoker, run: Run): Promise<unknown> {
   const { tracing, settings } = app;
-  const context = new AttemptContext(run);
+  const context = new AttemptContext(run, app.shard);
   const bare = (): Promise<unknown> =>
     (run.job.firstPayload ? keepingPayload : throughMiddleware)(app, run, context);
   const work = settings.metadata.run

@@ -5,7 +5,7 @@ import type { Log } from '../../core/log.js';
 
 const REMINDER_MS = 60_000;
 
-/** Keeps a run of failures to a line at its start, one a minute, and one at its end. */
+/** Keeps a run of failures to a warning at its start, an error each minute, and a line at its end. */
 export class Outage {
   private since: number | undefined;
   private loggedAt = 0;
@@ -20,11 +20,15 @@ export class Outage {
     return this.since === undefined ? 0 : performance.now() - this.since;
   }
 
-  /** Gives how long to wait before the next try. */
-  note(error: unknown): number {
+  /** Returns how long to wait before the next try. `consequence` says what is held up meanwhile. */
+  note(error: unknown, consequence = ''): number {
     const now = performance.now();
     if (this.since === undefined || now - this.loggedAt > REMINDER_MS) {
-      this.log.warn(`${this.activity} failed, and will be tried until it works. ${summarize(error)}`);
+      const cause = `${consequence}${summarize(error)}`;
+      if (this.since === undefined)
+        this.log.warn(`${this.activity} failed, and will be tried until it works. ${cause}`);
+      else
+        this.log.error(`${this.activity} has been failing for ${formatDuration(this.durationMs)}. ${cause}`);
       this.loggedAt = now;
     }
     this.since ??= now;

@@ -15,20 +15,21 @@ export interface Ticker {
   fireDue(): Promise<number>;
 }
 
-/** The app that a worker works for. */
+/** One shard of the app that a worker works for. */
 export interface Runtime extends Readonly<StepHost> {
+  readonly name: string;
   readonly store: Store;
   readonly registry: Registry;
   readonly clock: Clock;
   readonly log: Log;
   readonly schedules: Ticker;
-  /** Resolves when the app's handlers have been found and the database is open. */
+  /** Resolves when the app's handlers have been found and its boot has tried every database. */
   open(): Promise<void>;
   /** Its lines are written with the job's metadata in place. */
   logAbout(job: { id: number; handler: string; options: string | null }): Log;
   emit(event: QueuetyEvent): void;
   /** Resolves when the dispatches that are under way now have ended. */
   dispatchesStored(): Promise<void>;
-  /** Runs user code in a clean async context of its own, where static dispatch comes to this app. */
+  /** Runs user code in a clean async context of its own, where a dispatch comes to this app and shard. */
   enter<T>(work: () => T, origin?: Origin): T;
 }

@@ -7,6 +7,8 @@ import { InvalidInputException } from '../../core/exceptions.js';
 export interface WorkerOptions {
   /** In strict order: the first is emptied first. The default is every queue, taking turns. */
   queues?: readonly string[];
+  /** The shards to serve, from one set of slots. The default is all of them. */
+  shards?: readonly string[];
   /** How many jobs each process runs at once: a number, or a number for each queue. The default is 10. */
   concurrency?: Concurrency;
   /** Claim once, run that, and stop. */
@@ -27,6 +29,7 @@ export interface WorkerOptions {
 
 export const WORKER_OPTIONS = {
   queues: (value: unknown, label: string) => distinct(listOf(checkName)(value, label)),
+  shards: (value: unknown, label: string) => distinct(listOf(checkName)(value, label)),
   concurrency: checkConcurrency,
   once: checkBoolean,
   workers: checkCount,

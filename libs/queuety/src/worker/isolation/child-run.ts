@@ -122,7 +122,10 @@ export class ChildRun implements Run {
     }
     const parsed = applySchema(definition, decodePayload(job.payload), job.firstPayload);
     this.plan = { ...job, definition, action: RUN, ...parsed };
-    return invoke({ settings, injector: registry.injector, tracing, dispatcher, stepWriter }, this);
+    return invoke(
+      { settings, injector: registry.injector, tracing, dispatcher, stepWriter, shard: job.shard },
+      this,
+    );
   }
 
   private encode(what: 'result' | 'progress', value: unknown): string | null {

@@ -8,6 +8,7 @@ export const WORKER_PID = 'QUEUETY_ISOLATED_FOR';
 
 /** One attempt, as a child needs it. Values cross the boundary encoded, as they are stored. */
 export interface Assignment {
+  shard: string;
   id: number;
   handler: string;
   queue: string;

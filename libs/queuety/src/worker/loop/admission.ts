@@ -29,14 +29,16 @@ export class Admissions {
     taken: Taken,
     planned: readonly PlannedJob[],
   ): Promise<AdmissionRequest | undefined> {
-    const { executor, poller } = this.parts;
+    const { runtime, executor, poller } = this.parts;
     const { jobs, fronts, order } = taken;
     const leased = jobs.filter(({ state }) => state === State.Ready);
     this.isEarlierReady = false;
     if (leased.length + fronts.jobs.length + fronts.opened.length === 0) return undefined;
     const offers = offersOf(executor.isolated.offerable(planned));
     // The worker has made room for a suspect, so no other job may take that room first.
-    const suspects = executor.suspects.isClearing ? offers.filter((offer) => offer.mustRunAlone) : [];
+    const suspects = executor.suspects.isClearing(runtime.name)
+      ? offers.filter((offer) => offer.mustRunAlone)
+      : [];
     return {
       fence: terms.fence,
       candidates: await this.inMutexOrder(terms, suspects.length > 0 ? suspects : offers),
@@ -45,7 +47,7 @@ export class Admissions {
       isCrowded: fronts.isCrowded,
       scope,
       paused: poller.controls.paused,
-      capacity: roomBeside(terms.room, planned, executor.suspects.isClear),
+      capacity: roomBeside(terms.room, planned, executor.suspects.isClear(runtime.name)),
       order,
     };
   }

@@ -152,7 +152,8 @@ function plainJobs(
   { runtime, executor, planner, poller }: Parts,
   { room, extra }: ClaimTerms,
 ): PlainJobs | undefined {
-  if (executor.suspects.isClearing || extra > 0 || room.costUnits !== Infinity) return undefined;
+  if (executor.suspects.isClearing(runtime.name) || extra > 0 || room.costUnits !== Infinity)
+    return undefined;
   return {
     handlers: planner.handlers('unlimited', poller.controls),
     exceptQueues: [...runtime.settings.queueBudgets.keys()],

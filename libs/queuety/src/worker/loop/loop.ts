@@ -14,6 +14,7 @@ import type { PlannedJob } from '../call/job-plan.js';
 import { Outage } from '../common/outage.js';
 import type { Enrolment } from '../membership/enrolment.js';
 import { Linger } from '../pacing/linger.js';
+import type { Claimant } from '../run/claim-order.js';
 import { Admissions } from './admission.js';
 import { claimJobs, type ClaimTerms, type Taken } from './claim-jobs.js';
 import { mayWait } from './offers.js';
@@ -50,8 +51,11 @@ export interface Shift {
   givesUp(outageMs: number): boolean;
 }
 
-/** A worker's loop. Only one round is under way at a time, while the jobs that it has started run beside it. */
-export class Loop {
+/** Other shards wait this long for a claim, and some times as long as this shard's claims have lately taken. */
+const PATIENCE = { leastMs: 250, claims: 4, mostMs: 5000 };
+
+/** A worker's loop for one shard. Only one round is under way at a time, while the jobs that it has started run beside it. */
+export class Loop implements Claimant {
   readonly starter: Starter;
   private readonly reporter: Reporter;
   private readonly admissions: Admissions;
@@ -70,6 +74,22 @@ export class Loop {
     this.reporter = new Reporter(parts);
     this.admissions = new Admissions(parts);
     this.outage = new Outage(parts.runtime.log, 'Working the queue');
+    parts.claimOrder.add(this);
+  }
+
+  get patienceMs(): number {
+    return Math.min(
+      PATIENCE.leastMs + PATIENCE.claims * this.parts.executor.capacity.roundMs,
+      PATIENCE.mostMs,
+    );
+  }
+
+  hasRoom(): boolean {
+    return this.parts.executor.room(true).wanted > 0;
+  }
+
+  wake(): void {
+    this.alarm.ring();
   }
 
   /** Whether the database knows the outcome of every job that the worker has claimed. */
@@ -93,6 +113,7 @@ export class Loop {
         await this.backOff(error, shift);
       }
     }
+    this.parts.claimOrder.withdraw(this);
   }
 
   private async round({ workerId, scope }: WorkerScope, shift: Shift): Promise<Round> {
@@ -103,25 +124,30 @@ export class Loop {
     await this.reporter.repair(fence);
     if (shift.isClaiming()) await this.poll(round, fence, scope);
     if (shift.isClaiming()) await this.placeIncoming(round, fence);
-    if (!this.mayLinger(shift)) await this.work(round, fence, scope, shift);
+    if (this.mayLinger(shift)) this.parts.claimOrder.withdraw(this);
+    else await this.work(round, fence, scope, shift);
     await this.callHooks(fence, shift);
     this.parts.poller.noteRound(round.hasProgressed);
     return round;
   }
 
   private async work(round: Round, fence: Fence, scope: Scope, shift: Shift): Promise<void> {
-    const wasBusy = !this.parts.executor.isIdle;
+    const { executor, poller, claimOrder } = this.parts;
+    const wasBusy = !executor.isIdle;
     this.linger.end();
     try {
       const completions = await this.settle(round, fence);
-      const terms = this.measureRoom(fence, scope, shift);
+      const mayClaim = shift.isClaiming() && claimOrder.begin(this, poller.seesWork);
+      const terms = this.measureRoom(fence, scope, mayClaim);
       const began = performance.now();
       const taken = await this.claim(round, terms, completions);
       const planned = await this.plan(round, terms, taken);
       const admission = await this.admit(round, terms, scope, taken, planned);
-      if (taken.now > 0)
-        this.parts.executor.capacity.noteRound(performance.now() - began, terms.room, admission);
-      round.started = this.starter.start(terms, taken, planned, admission, shift.isClaiming());
+      if (taken.now > 0) executor.capacity.noteRound(performance.now() - began, terms.room, admission);
+      // If the claim has taken too long, another shard may have used the room.
+      const mayStart = shift.isClaiming() && claimOrder.isHeldBy(this);
+      round.started = this.starter.start(terms, taken, planned, admission, mayStart);
+      if (mayClaim) claimOrder.end(this, round.started > 0);
     } catch (error) {
       this.noteFailure(error);
       throw error;
@@ -138,8 +164,9 @@ export class Loop {
 
   /** Asks the database what there is to do, if a poll is due. A poll also makes delayed jobs ready. */
   private async poll(round: Round, { workerId }: Fence, scope: Scope): Promise<void> {
-    const { executor, poller } = this.parts;
-    const room = executor.room(true);
+    const { executor, poller, claimOrder } = this.parts;
+    // A shard that waits for other shards' claims polls as seldom as a full worker does.
+    const room = executor.room(!claimOrder.isInLine(this));
     const worker = { workerId, scope: executor.scopeWithRoom(scope, room) };
     if (!poller.isDue(room.wanted > 0 ? worker.scope : undefined)) return;
     round.hasAsked = true;
@@ -175,9 +202,9 @@ export class Loop {
     return NO_REPORTS;
   }
 
-  private measureRoom(fence: Fence, scope: Scope, shift: Shift): ClaimTerms {
+  private measureRoom(fence: Fence, scope: Scope, mayClaim: boolean): ClaimTerms {
     const { executor } = this.parts;
-    const room = executor.room(shift.isClaiming());
+    const room = executor.room(mayClaim);
     const { extra } = executor.capacity;
     return { fence, scope: executor.scopeWithRoom(scope, room), strictOrder: this.strictOrder, room, extra };
   }
@@ -219,7 +246,7 @@ export class Loop {
     const isNeeded = request !== undefined || hasReports(taken.unsent);
     const admission = isNeeded ? await this.reporter.settle(terms.fence, taken.unsent, request) : undefined;
     round.hasAsked ||= isNeeded;
-    if (terms.room.wanted > 0) executor.suspects.noteRound(admission?.isSuspectNext ?? false);
+    if (terms.room.wanted > 0) executor.suspects.noteRound(executor.shard, admission?.isSuspectNext ?? false);
     if (!admission) return undefined;
     poller.noteNextWake(admission.nextWakeAt, taken.fronts.opened.length > 0);
     round.hasProgressed ||=
@@ -237,16 +264,20 @@ export class Loop {
 
   /** Offers to watch for the jobs that the worker has room for, and sleeps until the next poll is due or the alarm rings. */
   private async wait(round: Round, idleMs: number | undefined, shift: Shift): Promise<void> {
-    const { executor, hooks, poller } = this.parts;
+    const { executor, hooks, poller, claimOrder } = this.parts;
     if (round.hasAsked) this.outage.end();
     else this.outage.resetBackoff();
     const { workerId, scope } = this.enrolment.current!;
     const room = executor.room(shift.isClaiming());
     const roomFor = room.wanted > 0 ? executor.scopeWithRoom(scope, room) : undefined;
     if (shift.takesTurns) poller.watch(roomFor && { workerId, scope: roomFor });
+    claimOrder.wait(this, poller.seesWork ? 'slot' : roomFor ? 'nothing' : 'room');
     if (round.hasProgressed || hooks.needsTurn || !(executor.outbox.isEmpty || this.mayLinger(shift))) return;
     if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
-    const pollMs = Math.min(poller.msUntilDue(roomFor), this.linger.msLeft);
+    const pollMs = Math.min(
+      poller.msUntilDue(claimOrder.isInLine(this) ? undefined : roomFor),
+      this.linger.msLeft,
+    );
     await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
   }
 
@@ -259,12 +290,13 @@ export class Loop {
   }
 
   private async backOff(error: unknown, shift: Shift): Promise<void> {
+    this.parts.claimOrder.withdraw(this);
     if (error instanceof Evicted) return this.enrolment.noteEviction();
     if (shift.givesUp(this.outage.durationMs)) throw error;
     this.parts.executor.outbox.stopWaiting();
     // The fault may be this worker's alone, and then the others must not wait for it to find their jobs.
     if (shift.takesTurns) this.parts.poller.watch(undefined);
-    await new Alarm().sleep(this.outage.note(error));
+    await new Alarm().sleep(this.outage.note(error, this.reporter.describeUnstored()));
   }
 
   /** Takes in what this process has committed, or has been told by another. That saves waiting for the next poll. */

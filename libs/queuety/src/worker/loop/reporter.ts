@@ -1,5 +1,6 @@
+import { hasFault } from '../../core/exceptions.js';
 import type { Admission, AdmissionRequest } from '../../store/claim/admit.js';
-import type { Reports } from '../../store/claim/settle.js';
+import { NO_REPORTS, type Reports } from '../../store/claim/settle.js';
 import { settleAndAdmit } from '../../store/claim/settle-and-admit.js';
 import { checkClaims, returnUnknownClaims } from '../../store/claim/unknown-claims.js';
 import type { Fence } from '../../store/jobs/fetched-job.js';
@@ -9,6 +10,7 @@ import { mayBlameOneReport, sendApart } from './send-apart.js';
 
 /** A failover or a restore may have undone recent work, so the check is frequent only for a while after a job. */
 const CHECK_CLAIMS = { busyMs: 5000, idleMs: 60_000 };
+const MOST_NAMED = 10;
 
 /** Stores a worker's reports, and makes the database agree with the worker again after a failure. */
 export class Reporter {
@@ -41,7 +43,15 @@ export class Reporter {
 
   /** For a failure of a step that stores reports or takes jobs. */
   noteFailure(error: unknown): void {
-    this.doubt = mayBlameOneReport(error) ? 'reports' : 'claims';
+    this.doubt = mayBlameOneReport(error) || hasFault(error, 'refused') ? 'reports' : 'claims';
+  }
+
+  /** Names the jobs whose outcomes are waiting for the database, for the log. */
+  describeUnstored(): string {
+    const ids = this.parts.executor.outbox.unsettled.map(({ job }) => job.id);
+    if (ids.length === 0) return '';
+    const more = ids.length > MOST_NAMED ? ` and ${ids.length - MOST_NAMED} more` : '';
+    return `These jobs stay processing until their outcomes are stored: ${ids.slice(0, MOST_NAMED).join(', ')}${more}. `;
   }
 
   /** Runs while no claim is under way, when the jobs that the worker holds are known exactly. */
@@ -49,7 +59,9 @@ export class Reporter {
     const { runtime, executor, hooks } = this.parts;
     if (this.doubt === 'reports') {
       const reports = executor.outbox.peek();
-      await sendApart(runtime, hooks.ownerFor(workerId), reports);
+      await sendApart(runtime, hooks.ownerFor(workerId), reports, (settlements) =>
+        executor.outbox.remove({ ...NO_REPORTS, settlements }),
+      );
       executor.outbox.remove(reports);
       hooks.expect();
       this.doubt = 'claims';

@@ -1,4 +1,4 @@
-import { DatabaseException, RowRefusedException } from '../../core/exceptions.js';
+import { DatabaseException, hasFault, RowRefusedException } from '../../core/exceptions.js';
 import { describeThrown, summarize } from '../../core/job-error.js';
 import { printable } from '../../core/printable.js';
 import { buryUnread, NO_REPORTS, type Reports, type Settlement } from '../../store/claim/settle.js';
@@ -17,13 +17,25 @@ export function mayBlameOneReport(error: unknown): boolean {
     : !(error instanceof Evicted);
 }
 
-/** For reports that were refused together: splits them until the offender is alone, so that only that job suffers. */
-export async function sendApart(runtime: Runtime, owner: HookOwner, reports: Reports): Promise<void> {
+/**
+ * For reports that were refused together: splits them until the offender is alone, so that only that job suffers. A
+ * server may also refuse the statement for several outcomes, and take that for one. If it refuses a single outcome
+ * without blaming the row, this rejects.
+ */
+export async function sendApart(
+  runtime: Runtime,
+  owner: HookOwner,
+  reports: Reports,
+  onStored: (settlements: readonly Settlement[]) => void,
+): Promise<void> {
   const { store } = runtime;
   const refusalOf = (part: Partial<Reports>): Promise<unknown> =>
     settleAndAdmit(store, owner, { ...NO_REPORTS, ...part }).then(
-      () => undefined,
-      (error: unknown) => (mayBlameOneReport(error) ? error : Promise.reject(error)),
+      () => void (part.settlements && onStored(part.settlements)),
+      (error: unknown) => {
+        const maySplit = hasFault(error, 'refused') && (part.settlements?.length ?? 0) > 1;
+        return maySplit || mayBlameOneReport(error) ? error : Promise.reject(error);
+      },
     );
 
   const settle = async (settlements: readonly Settlement[]): Promise<void> => {

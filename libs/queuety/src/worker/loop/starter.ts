@@ -29,11 +29,13 @@ export class Starter {
 
   /** For a job that has just become ready. */
   hear(job: Standing): void {
-    const { slots } = this.parts.executor;
-    const pool = slots.poolOf(job);
-    const [foremost, next] = [this.foremost.get(pool), pool.waiting.at(-1)?.job];
+    const { executor } = this.parts;
+    const pool = executor.slots.poolOf(job);
+    const foremost = this.foremost.get(pool);
+    const next = pool.waiting.findLast(({ user }) => user === executor)?.job;
     if (!foremost || this.precedes(job, foremost)) this.foremost.set(pool, job);
-    if (next && this.precedes(job, next)) slots.handBackWaiting((claim) => slots.poolOf(claim.job) === pool);
+    if (next && this.precedes(job, next))
+      executor.handBackWaiting((claim) => executor.slots.poolOf(claim.job) === pool);
   }
 
   /** Hands back the waiting jobs that a new pause, rate, override or throttle applies to. */
@@ -44,7 +46,7 @@ export class Starter {
     ]);
     const limits = new Set(changedKeys(before.closed, after.closed).filter((key) => after.closed.has(key)));
     const targets = new Set(changedKeys(before.overrides, after.overrides));
-    this.parts.executor.slots.handBackWaiting(
+    this.parts.executor.handBackWaiting(
       ({ job, plan }) =>
         after.paused.has(job.queue) ||
         handlers.has(job.handler) ||

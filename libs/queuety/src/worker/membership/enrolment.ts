@@ -98,7 +98,7 @@ export class Enrolment {
   private newMembership(): Membership {
     const { runtime, executor } = this.parts;
     return new Membership(runtime, {
-      runningCount: () => executor.slots.running.size,
+      runningCount: () => executor.running.size,
       onRevoked: (revocations) => executor.revoke(revocations),
       onEvicted: () => this.noteEviction(),
     });

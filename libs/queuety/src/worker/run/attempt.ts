@@ -212,6 +212,7 @@ export class Attempt implements Run {
     const { awaits, firstPayload } = this.job;
     const running = child.run(
       {
+        shard: this.host.shard,
         awaits,
         firstPayload,
         id,

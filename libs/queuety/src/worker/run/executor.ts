@@ -1,4 +1,4 @@
-import { type ByPool, OTHER_QUEUES, poolOf } from '../../core/concurrency.js';
+import { OTHER_QUEUES, poolOf } from '../../core/concurrency.js';
 import type { QueuetyEvent } from '../../core/events.js';
 import { WorkerLostException } from '../../core/exceptions.js';
 import type { Origin } from '../../core/origin.js';
@@ -10,31 +10,31 @@ import { encodeReport } from '../call/encode-report.js';
 import type { Claim } from '../call/job-plan.js';
 import type { Runtime } from '../common/runtime.js';
 import type { CheckedWorkerOptions } from '../common/worker-options.js';
-import type { Watchdog } from '../process/watchdog.js';
 import { Attempt, type Host } from './attempt.js';
 import { CapacityGauge, type Room } from './capacity.js';
 import type { HookRunner } from './hook-runner.js';
-import { IsolatedJobs, type Isolation } from './isolated-jobs.js';
+import type { IsolatedJobs } from './isolated-jobs.js';
 import { LogWriter } from './log-writer.js';
 import { Outbox } from './outbox.js';
-import { Slots } from './slots.js';
-import { Suspects } from './suspects.js';
+import type { Resources } from './resources.js';
+import type { Slots, SlotUser } from './slots.js';
+import type { Suspects } from './suspects.js';
 import { Throttles } from './throttles.js';
 
 export interface ExecutorParts {
   runtime: Runtime;
   options: CheckedWorkerOptions;
-  slots: ByPool<number>;
+  resources: Resources;
   hooks: HookRunner;
-  watchdog: Watchdog | undefined;
-  isolation: Isolation;
   /** There is something new in the outbox, or a slot is free. */
   onChange(): void;
 }
 
-/** Runs the jobs that the worker has claimed, and collects what is to be reported of them. */
-export class Executor implements Host {
+/** Runs the jobs that the worker has claimed from one shard, and collects what is to be reported of them. */
+export class Executor implements Host, SlotUser {
   readonly outbox = new Outbox();
+  /** This shard's attempts. `slots` has those of all shards. */
+  readonly running = new Set<Attempt>();
   readonly slots: Slots;
   readonly suspects: Suspects;
   readonly isolated: IsolatedJobs;
@@ -44,26 +44,22 @@ export class Executor implements Host {
   /** Reports of claims made under another id are worthless: those jobs have been recovered. */
   workerId = 0;
   maxTextBytes = Infinity;
-  attemptsMade = 0;
-  /** Some handler has ignored its abort, and may keep the process alive. */
-  hasAbandoned = false;
-  /** The worker has been told to stop. */
-  isDraining = false;
   readonly capacity: CapacityGauge;
   private readonly logWriter: LogWriter;
 
   constructor(private readonly parts: ExecutorParts) {
-    this.slots = new Slots(
-      parts.slots,
-      (claim) => this.newAttempt(claim),
-      (job) => this.handBack(job),
-    );
+    ({ slots: this.slots, suspects: this.suspects, isolated: this.isolated } = parts.resources);
     this.capacity = new CapacityGauge(this.slots, parts.options);
-    this.suspects = new Suspects(parts.runtime.clock, this.slots.running);
-    this.isolated = new IsolatedJobs(this.slots, parts.isolation, parts.options, parts.runtime.log);
     this.logWriter = new LogWriter(parts.runtime.store, parts.runtime.log);
     this.throttles = new Throttles(parts.runtime.store);
-    parts.watchdog?.watch(this.slots.running);
+  }
+
+  get shard() {
+    return this.parts.runtime.name;
+  }
+
+  get isDraining() {
+    return this.parts.resources.isDraining;
   }
 
   get settings() {
@@ -90,13 +86,18 @@ export class Executor implements Host {
     return this.isolated.pool;
   }
 
+  /** Whether any of this shard's jobs runs, or waits for a slot. */
+  get hasJobs(): boolean {
+    return this.running.size > 0 || this.waiting.length > 0;
+  }
+
   get isIdle(): boolean {
-    return this.slots.isIdle && this.outbox.isEmpty && this.throttles.isEmpty;
+    return !this.hasJobs && this.outbox.isEmpty && this.throttles.isEmpty;
   }
 
   /** Every claim that the database may still count as this worker's. */
   get holding(): ClaimedJob[] {
-    return [...this.slots.running, ...this.slots.waiting, ...this.outbox.unsettled].map(({ job }) => job);
+    return [...this.running, ...this.waiting, ...this.outbox.unsettled].map(({ job }) => job);
   }
 
   /** Whether a job is on its way back to its queue. */
@@ -104,11 +105,19 @@ export class Executor implements Host {
     return this.outbox.unsettled.some(({ outcome }) => outcome.kind === 'unstarted');
   }
 
+  private get waiting(): Claim[] {
+    return this.slots.waiting.filter(({ user }) => user === this);
+  }
+
   room(mayClaim: boolean): Room {
     const { maxJobs = Infinity } = this.parts.options;
     const allowance =
-      maxJobs === Infinity ? maxJobs : maxJobs - this.attemptsMade - this.slots.waiting.length;
-    return this.isolated.limit(this.capacity.room(mayClaim && !this.suspects.isHoldingBack ? allowance : 0));
+      maxJobs === Infinity
+        ? maxJobs
+        : maxJobs - this.parts.resources.attemptsMade - this.slots.waiting.length;
+    return this.isolated.limit(
+      this.capacity.room(mayClaim && !this.suspects.isHoldingBack(this.shard) ? allowance : 0),
+    );
   }
 
   /** Leaves out the queues whose slots are full, and the isolated handlers while every child process is busy. */
@@ -132,7 +141,7 @@ export class Executor implements Host {
       return false;
     });
     const running = this.isolated.select(wanted, ({ job }) => this.handBack(job));
-    if (running.length > 0) this.slots.add(running);
+    if (running.length > 0) this.slots.add(running, this);
     return running.length;
   }
 
@@ -140,10 +149,15 @@ export class Executor implements Host {
     this.settle(job, { kind: 'unstarted' });
   }
 
+  /** Hands back this shard's jobs that wait for a slot. */
+  handBackWaiting(isAffected: (claim: Claim) => boolean = () => true): void {
+    this.slots.handBackWaiting((claim) => claim.user === this && isAffected(claim));
+  }
+
   revoke(revocations: readonly RevocationRow[]): void {
     if (revocations.length === 0) return;
-    this.slots.handBackWaiting();
-    for (const attempt of this.slots.running) {
+    this.handBackWaiting();
+    for (const attempt of this.running) {
       const { id, attempts } = attempt.job;
       if (revocations.some((each) => each.jobId === id && each.attempt === attempts)) attempt.revoke();
     }
@@ -152,22 +166,12 @@ export class Executor implements Host {
   /** The worker has been given up for lost. */
   disown(): void {
     this.workerId = 0;
-    this.slots.handBackWaiting();
+    this.handBackWaiting();
     this.outbox.clear();
     const reason = new WorkerLostException(
       'This worker was silent for too long, and the job has been taken from it.',
     );
-    for (const attempt of this.slots.running) attempt.revoke(reason);
-  }
-
-  /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
-  beginShutdown(): void {
-    this.isDraining = true;
-    for (const attempt of this.slots.running) attempt.beginShutdown();
-  }
-
-  abortForShutdown(): void {
-    for (const attempt of this.slots.running) attempt.abortForShutdown();
+    for (const attempt of this.running) attempt.revoke(reason);
   }
 
   enter<T>(work: () => T, origin: Origin): T {
@@ -179,7 +183,7 @@ export class Executor implements Host {
   }
 
   noteTimeout(milliseconds: number): void {
-    this.parts.watchdog?.allow(milliseconds);
+    this.parts.resources.watchdog?.allow(milliseconds);
   }
 
   encode(value: unknown, what: 'result' | 'progress', job: ClaimedJob): string | null {
@@ -199,7 +203,7 @@ export class Executor implements Host {
 
   throttle({ job, plan }: Attempt, delayMs: number): void {
     this.throttles.add(job.handler, plan.demands, delayMs);
-    this.slots.handBackWaiting((claim) => this.throttles.covers(claim));
+    this.handBackWaiting((claim) => this.throttles.covers(claim));
     this.parts.onChange();
   }
 
@@ -210,22 +214,25 @@ export class Executor implements Host {
 
   finish(attempt: Attempt, outcome: Outcome, thrown?: unknown): void {
     const { job } = attempt;
-    this.hasAbandoned ||= attempt.isAbandoned;
-    if (outcome.kind === 'unstarted' || outcome.kind === 'expired') this.attemptsMade--;
+    this.parts.resources.hasAbandoned ||= attempt.isAbandoned;
+    if (outcome.kind === 'unstarted' || outcome.kind === 'expired') this.parts.resources.attemptsMade--;
     if ('timing' in outcome) this.slots.poolOf(job).turnover.noteEnding(attempt.runMs);
     if (mayBury(outcome)) {
       this.parts.hooks.remember(job.id, thrown);
       // A burial may cancel the rest of its batch, which must then not have started.
-      if (job.jobGroupId !== null) this.slots.handBackWaiting();
+      if (job.jobGroupId !== null) this.handBackWaiting();
     }
     this.settle(job, outcome);
+    this.running.delete(attempt);
     this.slots.vacate(attempt);
+    this.parts.resources.claimOrder.noteFreeSlot();
   }
 
-  private newAttempt(claim: Claim): Attempt {
+  newAttempt(claim: Claim): Attempt {
     const { job } = claim;
     const attempt = new Attempt(claim, this);
-    this.attemptsMade++;
+    this.running.add(attempt);
+    this.parts.resources.attemptsMade++;
     if (job.losses > 0) this.suspects.noteStart(attempt, { job, isLastAttempt: isLastAttempt(job) });
     return attempt;
   }

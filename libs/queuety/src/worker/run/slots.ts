@@ -9,7 +9,13 @@ import { Turnover } from './turnover.js';
 /** Jobs that were claimed ahead and have not started by then go back, for other workers and in their order. */
 const LONGEST_WAIT_MS = 100;
 
-type Waiting = Claim & { staleAt?: number };
+/** The part of a worker that has claimed a job from its shard. */
+export interface SlotUser {
+  newAttempt(claim: Claim): Attempt;
+  handBack(job: ClaimedJob): void;
+}
+
+export type Waiting = Claim & { user: SlotUser; staleAt: number };
 
 /** The slots of one queue, or those that the other queues share. */
 export class SlotPool {
@@ -35,15 +41,11 @@ export class Slots {
   isolated = 0;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(
-    sizes: ByPool<number>,
-    private readonly start: (claim: Claim) => Attempt,
-    private readonly handBack: (job: ClaimedJob) => void,
-  ) {
+  constructor(sizes: ByPool<number>) {
     this.resize(sizes);
   }
 
-  get waiting(): Claim[] {
+  get waiting(): Waiting[] {
     return [...this.pools.values()].flatMap(({ waiting }) => waiting);
   }
 
@@ -67,12 +69,10 @@ export class Slots {
   }
 
   /** The claims are in the order in which to start them. */
-  add(claims: readonly Waiting[]): void {
+  add(given: readonly Claim[], user: SlotUser): void {
     const staleAt = performance.now() + LONGEST_WAIT_MS;
-    for (const claim of claims) {
-      claim.staleAt = staleAt;
-      this.count(claim, 1);
-    }
+    const claims = given.map(({ job, plan, waitMs }) => ({ job, plan, waitMs, user, staleAt }));
+    for (const claim of claims) this.count(claim, 1);
     for (const pool of this.pools.values()) {
       pool.waiting = [...claims.filter(({ job }) => this.poolOf(job) === pool).toReversed(), ...pool.waiting];
       this.fill(pool);
@@ -90,13 +90,13 @@ export class Slots {
     this.fill(pool);
   }
 
-  handBackWaiting(isAffected: (claim: Claim) => boolean = () => true): void {
+  handBackWaiting(isAffected: (claim: Waiting) => boolean = () => true): void {
     for (const pool of this.pools.values()) {
       const leaving = new Set(pool.waiting.filter(isAffected));
       pool.waiting = pool.waiting.filter((claim) => !leaving.has(claim));
       for (const claim of leaving) {
         this.count(claim, -1);
-        this.handBack(claim.job);
+        claim.user.handBack(claim.job);
       }
     }
     if (this.waiting.length > 0) return;
@@ -112,7 +112,8 @@ export class Slots {
 
   private fill(pool: SlotPool): void {
     while (pool.freeSlots > 0 && pool.waiting.length > 0) {
-      const attempt = this.start(pool.waiting.pop()!);
+      const claim = pool.waiting.pop()!;
+      const attempt = claim.user.newAttempt(claim);
       this.running.add(attempt);
       pool.running++;
       attempt.start();
@@ -120,7 +121,7 @@ export class Slots {
   }
 
   private handBackIfStale(pool: SlotPool): void {
-    if (pool.waiting.length === 0 || performance.now() < pool.waiting.at(-1)!.staleAt!) return;
+    if (pool.waiting.length === 0 || performance.now() < pool.waiting.at(-1)!.staleAt) return;
     pool.turnover.forget();
     this.handBackWaiting(({ job }) => this.poolOf(job) === pool);
   }

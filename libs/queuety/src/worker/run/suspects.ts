@@ -14,29 +14,30 @@ export const mustRunAlone = ({ job, isLastAttempt }: Suspect): boolean => job.lo
 /** Keeps the jobs that may have killed a worker apart from those that a crash would bury. */
 export class Suspects {
   private alone: { attempt: Attempt; until: number } | undefined;
-  /** When the worker began to make room for a job that must run alone. */
-  private clearingSince: number | undefined;
+  /** When a shard began to make room for a job that must run alone. One shard does so at a time. */
+  private clearing: { shard: string; since: number } | undefined;
 
   constructor(
     private readonly clock: Clock,
     private readonly running: ReadonlySet<Attempt>,
   ) {}
 
-  /** Whether the worker must take no job for now. */
-  get isHoldingBack(): boolean {
+  /** Whether the worker must take no job of this shard for now. */
+  isHoldingBack(shard: string): boolean {
     const now = this.clock.now();
     if (this.alone && this.running.has(this.alone.attempt) && now < this.alone.until) return true;
-    return this.isClearing && this.running.size > 0 && now < this.clearingSince! + ALONE_MS;
+    if (!this.clearing || now >= this.clearing.since + ALONE_MS) return false;
+    return this.running.size > 0 || !this.isClearing(shard);
   }
 
-  /** While this is true the worker only leases jobs, because a job that it claimed outright would start too. */
-  get isClearing(): boolean {
-    return this.clearingSince !== undefined;
+  /** While this is true the shard only leases jobs, because a job that it claimed outright would start too. */
+  isClearing(shard: string): boolean {
+    return this.clearing?.shard === shard;
   }
 
   /** Whether the running jobs, if there are any, have run for long enough not to count as company. */
-  get isClear(): boolean {
-    return this.running.size === 0 || (this.isClearing && !this.isHoldingBack);
+  isClear(shard: string): boolean {
+    return this.running.size === 0 || (this.isClearing(shard) && !this.isHoldingBack(shard));
   }
 
   noteStart(attempt: Attempt, suspect: Suspect): void {
@@ -44,7 +45,8 @@ export class Suspects {
   }
 
   /** For after each round that had a free slot. `isSuspectNext` says that a job waits to have the worker to itself. */
-  noteRound(isSuspectNext: boolean): void {
-    this.clearingSince = isSuspectNext ? this.clock.now() : undefined;
+  noteRound(shard: string, isSuspectNext: boolean): void {
+    if (isSuspectNext) this.clearing = { shard, since: this.clock.now() };
+    else if (this.isClearing(shard)) this.clearing = undefined;
   }
 }

@@ -1,0 +1,52 @@
+import { type Check, checkName, checkObject, mapOf, shapeOf } from '../core/checks.js';
+import { InvalidInputException } from '../core/exceptions.js';
+import { printable } from '../core/printable.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
+import { checkDatabase, type DatabaseOption, type DatabaseTarget } from '../store/database-target.js';
+
+/** Where a shard keeps its jobs. Give a `database`, a `schema`, or both. */
+export interface ShardOptions {
+  /** Takes what the module's own `database` takes, and that database is the default. */
+  database?: DatabaseOption;
+  /** A schema of the database. On MySQL and MariaDB, another database of the same server. */
+  schema?: string;
+}
+
+export interface ShardPlace {
+  database?: DatabaseTarget;
+  schema?: string;
+}
+
+/** The schema that a shard names, itself or in its URL. */
+export const namedSchemaOf = ({ database, schema }: ShardPlace): string | undefined =>
+  schema ?? (database?.engine === 'postgres' ? database.options.schema : undefined);
+
+const checkPlace = shapeOf({ database: checkDatabase, schema: checkName });
+
+const checkShard: Check<ShardPlace> = (value, label) => {
+  // A variable that is not set would otherwise put the shard's jobs somewhere else, without a word.
+  const [blank] = Object.entries(checkObject(value, label)).find(([, each]) => (each ?? '') === '') ?? [];
+  if (blank) {
+    throw new InvalidInputException(
+      `${label}.${printable(blank)} has no value. If it comes from an environment variable, set that variable.`,
+    );
+  }
+  const place = checkPlace(value, label);
+  if (!place.database && !place.schema)
+    throw new InvalidInputException(`${label} needs a database or a schema.`);
+  return place;
+};
+
+export const checkShards: Check<Map<string, ShardPlace>> = (value, label) => {
+  const shards = mapOf(checkShard)(value, label);
+  if (shards.has(DEFAULT_SHARD)) {
+    throw new InvalidInputException(
+      `${label} cannot name a shard "${DEFAULT_SHARD}", because that is the queue in the module's own database.`,
+    );
+  }
+  const unusable = [...shards.keys()].find((name) => name.includes(',') || name !== name.trim());
+  if (unusable === undefined) return shards;
+  throw new InvalidInputException(
+    `${label} has the name "${printable(unusable)}", which --shard could not take. Leave out commas and outer spaces.`,
+  );
+};

@@ -1,0 +1,50 @@
+import type { Clock } from '../../core/clock.js';
+import type { ByPool } from '../../core/concurrency.js';
+import type { Log } from '../../core/log.js';
+import type { CheckedWorkerOptions } from '../common/worker-options.js';
+import type { Watchdog } from '../process/watchdog.js';
+import { ClaimOrder } from './claim-order.js';
+import { IsolatedJobs, type Isolation } from './isolated-jobs.js';
+import { Slots } from './slots.js';
+import { Suspects } from './suspects.js';
+
+export interface ResourceSetup {
+  options: CheckedWorkerOptions;
+  slots: ByPool<number>;
+  watchdog: Watchdog | undefined;
+  isolation: Isolation;
+  clock: Clock;
+  log: Log;
+}
+
+/** What all shards of one worker share. */
+export class Resources {
+  readonly slots: Slots;
+  readonly isolated: IsolatedJobs;
+  readonly suspects: Suspects;
+  readonly claimOrder = new ClaimOrder();
+  readonly watchdog: Watchdog | undefined;
+  attemptsMade = 0;
+  /** Some handler has ignored its abort, and may keep the process alive. */
+  hasAbandoned = false;
+  /** The worker has been told to stop. */
+  isDraining = false;
+
+  constructor({ options, slots, watchdog, isolation, clock, log }: ResourceSetup) {
+    this.slots = new Slots(slots);
+    this.isolated = new IsolatedJobs(this.slots, isolation, options, log);
+    this.suspects = new Suspects(clock, this.slots.running);
+    this.watchdog = watchdog;
+    watchdog?.watch(this.slots.running);
+  }
+
+  /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
+  beginShutdown(): void {
+    this.isDraining = true;
+    for (const attempt of this.slots.running) attempt.beginShutdown();
+  }
+
+  abortForShutdown(): void {
+    for (const attempt of this.slots.running) attempt.abortForShutdown();
+  }
+}

@@ -1,0 +1,137 @@
+import { setImmediate } from 'node:timers/promises';
+import { expect, it, onTestFinished } from 'vitest';
+import { boot, eventually, handler, latch, range } from '../support/app.js';
+import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
+import { startProxy } from '../support/proxy.mjs';
+import { jobsOf, lacksSchemas, newDatabase, shardsBeside } from './support.js';
+
+/** The handler `held` stays in mid-run until the test lets the oldest run go. */
+function heldRuns() {
+  const [started, running]: [string[], (() => void)[]] = [[], []];
+  const handle = (_payload, { shard }) => (
+    started.push(shard),
+    new Promise<void>((resolve) => running.push(resolve))
+  );
+  return { started, running, Held: handler('held', handle) };
+}
+
+async function behindProxy({ url }) {
+  const proxy = await startProxy(Number(new URL(url).port));
+  onTestFinished(proxy.close);
+  return { proxy, url: Object.assign(new URL(url), { port: proxy.port }).href };
+}
+
+onEveryEngine('a worker with several shards', (database) => {
+  it('has one set of slots, which the shards get in turns', async () => {
+    const { started, running, Held } = heldRuns();
+    const { queuety } = await boot(database, {
+      providers: [Held],
+      shards: await shardsBeside(database, 'eu', 'us'),
+    });
+    queuety.work({ concurrency: 2, shutdownTimeout: 0 });
+    await queuety.batch(jobsOf('held', 20));
+    await eventually(() => expect(running).toHaveLength(2));
+    for (const name of ['eu', 'us']) await queuety.shard(name).batch(jobsOf('held', 20));
+
+    for (const count of range(18, 3)) {
+      running.shift()!();
+      await eventually(() => expect(started).toHaveLength(count));
+      expect(running).toHaveLength(2);
+    }
+    for (const name of ['default', 'eu', 'us'])
+      expect(started.filter((shard) => shard === name).length).toBeGreaterThanOrEqual(4);
+  });
+
+  it('flushes until jobs that hop from shard to shard have all run', async () => {
+    const hop = handler('hop', async (left, { shard }) => {
+      if (left > 0) await queuety.shard(shard === 'eu' ? 'default' : 'eu').dispatch('hop', left - 1);
+    });
+    const { queuety } = await boot(database, {
+      providers: [hop],
+      shards: await shardsBeside(database, 'eu'),
+    });
+    await queuety.dispatch('hop', 9);
+
+    expect(await queuety.flush()).toBe(10);
+  });
+});
+
+onSqlite('a worker with several shards', (database) => {
+  it('counts maxJobs over all of them, and serves only those that it names', async () => {
+    const { queuety, logs } = await boot(database, {
+      providers: [handler('mail')],
+      shards: await shardsBeside(database, 'eu', 'us'),
+    });
+    const shards = ['default', 'eu', 'us'].map((name) => queuety.shard(name));
+    for (const shard of shards) await shard.batch(jobsOf('mail', 4));
+
+    const worker = queuety.work({ shards: ['eu', 'us'], maxJobs: 6 });
+    await eventually(() => expect(logs.join()).toContain('reached maxJobs'));
+    await worker.close();
+
+    const [home, eu, us] = await Promise.all(shards.map((shard) => shard.count({ status: 'completed' })));
+    expect([home, eu + us]).toEqual([0, 6]);
+  });
+});
+
+onEveryServer('one worker', (database) => {
+  it('serves 50 schemas through one pool', async ({ skip }) => {
+    skip(lacksSchemas(database.engine) || Boolean(database.isPooled));
+    const names = range(50).map((at) => `s${at}`);
+    const [shards, { proxy, url }] = [await shardsBeside(database, ...names), await behindProxy(database)];
+    const where = handler('where', (_payload, { shard }) => shard);
+    const { queuety, logs } = await boot(
+      { url },
+      { providers: [where], shards, poolSize: 8, worker: true, sleep: 1 },
+    );
+
+    const results = await Promise.all(names.map((name) => queuety.shard(name).dispatch('where').result()));
+
+    expect(results).toEqual(names);
+    // On MySQL, a connection that is being closed may overlap with the one that replaces it.
+    expect(proxy.clients.most).toBeLessThanOrEqual(10);
+    expect(logs.filter((line) => !line.startsWith('log'))).toEqual([]);
+  });
+
+  it.for(['refuses', 'hangs'])(
+    "goes on with one shard while another's server %s, and then with both",
+    async (fault) => {
+      const { proxy, url } = await behindProxy(await newDatabase(database.engine));
+      const outage = latch();
+      const work = handler('work', async (_payload, { shard, id }) => {
+        if (shard === 'far' && id >= 50) outage.open();
+        await setImmediate();
+      });
+      const { queuety } = await boot(database, { providers: [work], shards: { far: { database: url } } });
+      const far = queuety.shard('far');
+      await far.batch(jobsOf('work', 2000));
+      queuety.work({ concurrency: 4 });
+      await outage.opened;
+      if (fault === 'hangs') proxy.stall();
+      else for (const action of [proxy.refuse, proxy.cut]) action();
+
+      await queuety.batch(jobsOf('work', 500));
+      await eventually(async () => expect(await queuety.count({ status: 'completed' })).toBe(500));
+
+      for (const action of [proxy.accept, proxy.resume]) action();
+      await eventually(async () => expect(await far.count({ status: 'completed' })).toBe(2000));
+    },
+  );
+
+  it("boots while a shard's server is down, and takes that shard up later", async () => {
+    const { proxy, url } = await behindProxy(await newDatabase(database.engine));
+    proxy.refuse();
+    const { queuety, logs } = await boot(database, {
+      providers: [handler('echo', (value) => value)],
+      shards: { far: { database: url } },
+      worker: true,
+    });
+
+    expect(logs.join()).toContain('warn: [far] The app starts without this shard');
+    expect(await queuety.dispatch('echo', 1).result()).toBe(1);
+    await expect(queuety.shard('far').dispatch('echo', 2)).rejects.toMatchObject({ fault: 'unavailable' });
+    await expect(queuety.flush()).rejects.toMatchObject({ fault: 'unavailable' });
+    proxy.accept();
+    expect(await queuety.shard('far').dispatch('echo', 3).result()).toBe(3);
+  });
+});
