@@ -5,6 +5,7 @@ import { OVER_THE_LINK, STEPS } from './drains.mjs';
 import { HISTORY } from './history.mjs';
 import { IDLE_STATEMENTS } from './idle-statements.mjs';
 import { LIMITS } from './limits.mjs';
+import { SHARDS } from './shards.mjs';
 
 /** A measure is what each contender is put through. It gives one or more figures. */
 export const MEASURES = [
