@@ -51,21 +51,27 @@ onEveryServer('a count, a list or a purge of ended jobs', (database) => {
     skip(Boolean(database.isPooled), 'rows cannot be counted behind a pooler');
     const rowsReadBy = rowMeter(database);
     const { queuety } = await boot(database);
-    await fillJobs(database, 2, { state: State.Completed, ...RARE });
+    await fillJobs(database, 2, { state: State.Completed, ...RARE, created_at: 1, finished_at: Date.now() });
     await fillJobs(database, STRETCH, { state: State.Completed });
     await fillJobs(database, 1, { state: State.Cancelled, handler: RARE.handler });
-    await fillJobs(database, STRETCH, { state: State.Completed });
+    await fillJobs(database, STRETCH, {
+      state: State.Completed,
+      handler: "'newer'",
+      queue: "CASE WHEN n = 1 THEN 'default' ELSE 'late' END",
+    });
     const lengthOf = async (filter) => (await queuety.list(filter)).items.length;
 
     for (const [call, expected, mostRows] of [
       [async () => (await queuety.stats()).completed, 2 * STRETCH + 2, 100],
       [async () => (await queuety.stats('side')).completed, 2, 100],
-      [async () => (await queuety.queues()).map(({ cancelled }) => cancelled), [1, 0], 100],
+      [async () => (await queuety.queues()).map(({ cancelled }) => cancelled), [1, 0, 0], 100],
       [() => queuety.count({ handler: 'rare' }), 3, 100],
       [() => lengthOf({ handler: 'rare' }), 3, MOST_ROWS],
       [() => lengthOf({ queue: 'side' }), 2, MOST_ROWS],
       [() => lengthOf({ status: 'cancelled' }), 1, MOST_ROWS],
       [() => lengthOf({ handler: 'none' }), 0, MOST_ROWS],
+      [() => lengthOf({ handler: 'mail' }), 50, MOST_ROWS],
+      [() => queuety.purge({ olderThan: '1h' }), 0, 600],
       [() => queuety.purge({ handler: 'none', olderThan: 0 }), 0, 300],
       [() => queuety.purge({ status: 'cancelled' }), 1, 300],
       [() => queuety.purge({ queue: 'side', olderThan: 0 }), 2, 300],

@@ -70,18 +70,19 @@ async function* wholeRanges(store: Store, { states, filter }: AgeSearch): AsyncG
     const firstOf = async (rest: Sql): Promise<JobKind | undefined> => {
       const rows = await store.read((session) =>
         session.all<JobKind>(sql`
-          SELECT state, handler, queue FROM ${ENDED_JOBS} AND state = ${state} AND ${rest} ORDER BY handler, queue LIMIT 1`),
+          SELECT state, handler, queue FROM ${ENDED_JOBS} AND state = ${state} AND ${rest} LIMIT 1`),
       );
       return rows[0];
     };
-    for (let next = await firstOf(sql`handler > ''`); next;) {
+    for (let next = await firstOf(sql`handler > '' ORDER BY handler, queue`); next;) {
       const { handler, queue } = next;
       const isWanted = (filter.handler ?? handler) === handler;
       if (isWanted && (filter.queue ?? queue) === queue)
         yield { ...next, afterId: 0, lastId: NO_END, dueAt: 0 };
       next =
-        (isWanted ? await firstOf(sql`handler = ${handler} AND queue > ${queue}`) : undefined) ??
-        (await firstOf(sql`handler > ${handler}`));
+        (isWanted
+          ? await firstOf(sql`handler = ${handler} AND queue > ${queue} ORDER BY queue`)
+          : undefined) ?? (await firstOf(sql`handler > ${handler} ORDER BY handler, queue`));
     }
   }
 }
@@ -101,7 +102,7 @@ async function* readRange(
       session.all<JobSize & { createdAt: number; endedAt: number; isMatch: number | null }>(sql`
         SELECT id, ${FACT_BYTES} AS bytes, created_at, COALESCE(NULLIF(finished_at, 0), created_at) AS ended_at,
           CASE WHEN ${matching(filter)} THEN 1 END AS is_match
-        FROM ${endedJobsOf(range)} AND id > ${afterId} ORDER BY queue, id LIMIT ${size}`),
+        FROM ${endedJobsOf(range, 'ASC', afterId)} LIMIT ${size}`),
     );
     const jobs = read.filter(({ id }) => id <= range.lastId);
     const old = jobs.filter(({ endedAt, isMatch }) => isMatch && endedAt + ageMs <= now);
