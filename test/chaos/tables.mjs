@@ -61,6 +61,14 @@ export async function readTables(database) {
     FROM queuety_jobs ORDER BY id`);
   return {
     leftovers: await readLeftovers(database),
+    totals: await database
+      .query(
+        `
+      SELECT state, SUM(jobs) AS jobs
+      FROM (SELECT state, jobs FROM queuety_totals UNION ALL SELECT state, jobs FROM queuety_total_changes) AS parts
+      GROUP BY state`,
+      )
+      .then((rows) => new Map(rows.map((row) => [STATES[row.state], Number(row.jobs)]))),
     steps: await database.query('SELECT job_id AS id, name, due_at AS due, outcome FROM queuety_steps'),
     events: await database.query('SELECT payload FROM queuety_events'),
     ledger: database.isServer ? await database.query('SELECT tag, value FROM ledger') : undefined,

@@ -5,6 +5,13 @@ export function* nothingIsStranded({ leftovers }) {
   for (const leftover of leftovers) yield `There are still ${leftover}.`;
 }
 
+export function* totalsAreExact({ jobs, totals }) {
+  for (const state of ['completed', 'buried', 'cancelled']) {
+    const [stored, total] = [jobs.filter((job) => job.state === state).length, totals.get(state) ?? 0];
+    if (total !== stored) yield `${stored} jobs are ${state}, but the totals say ${total}.`;
+  }
+}
+
 /** A process that boots during an outage may give up. One that has booted may not. */
 export function* processesOutliveFaults({ records }) {
   for (const { logName, code, signal, isReady, endedBy } of records('exit')) {
