@@ -74,7 +74,8 @@ const rate = (name, title, backlog) => ({
 });
 
 const LOAD = { rate: 2000, kind: 'brief' };
-const STEADY = { ms: 240_000, lastMs: 80_000, retention: '20s' };
+/** PostgreSQL reuses an index page only after the second vacuum, and at this size a vacuum comes about every two minutes. */
+const STEADY = { ms: 360_000, lastMs: 80_000, retention: '20s' };
 /** What passes retention between two purges, which are five minutes apart. */
 const BACKLOG = LOAD.rate * 300;
 

@@ -47,6 +47,7 @@ export class Neighbour {
 
   /** Stops feeding, waits for the jobs, and returns how they have ended. */
   async finish() {
+    const fedUntil = Date.now();
     this.#isFeeding = false;
     await this.running;
     for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(200)) {
@@ -56,7 +57,7 @@ export class Neighbour {
     const jobs = await Promise.all(this.#acknowledged.map((id) => this.queuety.find(id)));
     await this.app.close();
     await this.proxy.close();
-    return { jobs, hasOwnServer: Boolean(this.server) };
+    return { jobs, fedUntil, hasOwnServer: Boolean(this.server) };
   }
 
   async stop() {

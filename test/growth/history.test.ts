@@ -1,8 +1,9 @@
 import { expect, it } from 'vitest';
+import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { State } from '../../libs/queuety/src/store/schema/job-state.js';
 import { fillJobs, recount } from '../retention/support.js';
-import { boot, handler, range } from '../support/app.js';
-import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
+import { boot, handler, latch, range } from '../support/app.js';
+import { onEveryEngine, onEveryMysql, onEveryServer, onSqlite } from '../support/engines.js';
 import { heldHandler } from '../support/jobs.js';
 import { rowMeter } from '../support/meter.js';
 
@@ -145,6 +146,25 @@ onEveryEngine('ended jobs', (database) => {
     await recount(database);
 
     expect((await queuety.stats()).completed).toBe(2);
+  });
+});
+
+onEveryMysql('completions that are too large for one packet together', (database) => {
+  it('are each counted once', async () => {
+    const allStarted = latch();
+    const large = handler('large', async (at) => {
+      if (at === 2) allStarted.open();
+      await allStarted.opened;
+      return at < 3 ? `${'漢'.repeat(100_000)}${at}` : at;
+    });
+    const { app, queuety } = await boot(database, { providers: [large] });
+    // The server's own setting would reach the other tests too.
+    (await app.get(ENGINE).shard().store.driver()).maxPacketBytes = 2 ** 20;
+    await queuety.batch(range(10).map((payload) => ({ handler: 'large', payload })));
+
+    await queuety.flush({ concurrency: 3 });
+
+    expect((await queuety.stats()).completed).toBe(10);
   });
 });
 

@@ -19,7 +19,15 @@ it('the command line migrates all shards, and works on those that --shard names'
   });
 });
 
+it('the command line migrates the other shards when one fails, and says which', async () => {
+  const { code, stderr } = await run({ env: { EU_URL: 'sqlite:.' } }, 'migrate', ...MODULE);
+
+  expect(code).toBe(1);
+  expect(stderr).toMatch(/us\.sqlite are now up to date.*The shard "eu" was not migrated/s);
+});
+
 it.for([
+  [['migrate', '--sql', ...MODULE], 'Name one shard with --shard.'],
   [['status', '--shard=eu', '--database=sqlite:a'], '--shard needs --module'],
   [['status', '--shard=eu,us', ...MODULE], 'status works on one shard at a time.'],
   [['status', '--shard=EU', ...MODULE], 'There is no shard "EU". Did you mean "eu"?'],

@@ -1,3 +1,4 @@
+import { copyFileSync } from 'node:fs';
 import { Test } from '@nestjs/testing';
 import {
   Dispatchable,
@@ -14,7 +15,7 @@ import { bootDashboard } from '../dashboard/support.js';
 import { boot, eventually, handler, latch } from '../support/app.js';
 import { onEveryEngine, onEveryServer, onPostgres, onSqlite } from '../support/engines.js';
 import { appDataSource, openTransaction } from '../support/jobs.js';
-import { lacksSchemas, shardsBeside } from './support.js';
+import { lacksSchemas, newDatabase, shardsBeside } from './support.js';
 
 const where = handler('where', (_payload, { shard }) => shard);
 
@@ -132,6 +133,11 @@ onEveryServer('a shard in a schema', (database) => {
     for (const shard of shards) expect((await shard.list()).items).toMatchObject([{ payload: 'commit' }]);
   });
 
+  it("is refused at another address of the default shard's database", async () => {
+    const shards = { eu: { database: database.url.replace('127.0.0.1', 'localhost') } };
+    await expect(boot(database, { shards })).rejects.toThrow('The shards "default" and "eu" are both in');
+  });
+
   it('is refused in the schema of another shard', async ({ skip }) => {
     skip(lacksSchemas(database.engine));
     const { eu } = await shardsBeside(database, 'eu');
@@ -153,8 +159,26 @@ onPostgres("the default shard's schema", (database) => {
   });
 });
 
+onPostgres('a shard on another database', (database) => {
+  it("may have the same schema as the default shard, and the module's schema does not apply to it", async ({
+    skip,
+  }) => {
+    skip(lacksSchemas(database.engine));
+    const [home, other] = [await newDatabase('postgres'), await newDatabase('postgres')];
+    await (await boot(home, { schema: 'jobs' })).queuety.dispatch('mail');
+    const shards = { big: { database: `${other.url}?schema=jobs` } };
+
+    expect(await (await boot(home, { shards })).queuety.count()).toBe(1);
+    for (const big of [shards.big, { database: other.url }]) {
+      const { logs } = await boot(home, { shards: { big }, schema: 'elsewhere' });
+      expect(logs.join('\n')).toMatch(/\[big\] Keeping jobs in .*, schema jobs$/m);
+    }
+  });
+});
+
 onSqlite('the shards option', (database) => {
   it.for([
+    [{ eu: 'postgres://db/eu' }, 'Write it as { database: URL }'],
     [{ eu: {} }, 'QueuetyModule.shards.eu needs a database or a schema.'],
     [{ eu: { database: undefined, schema: 'eu' } }, 'QueuetyModule.shards.eu.database has no value.'],
     [{ eu: { shema: 'eu' } }, 'Did you mean "schema"?'],
@@ -171,17 +195,30 @@ onSqlite('the shards option', (database) => {
     );
   });
 
+  it("takes a copy of the default shard's database as a shard", async () => {
+    await (await boot(database)).close();
+    const { eu } = await shardsBeside(database, 'eu');
+    copyFileSync(database.url.slice('sqlite:'.length), eu.database!.slice('sqlite:'.length));
+    const { queuety } = await boot(database, { shards: { eu } });
+    await queuety.dispatch('mail');
+
+    expect(await queuety.shard('eu').count()).toBe(0);
+  });
+
   it('names the nearest shard for a misspelt one', async () => {
     const shards = await shardsBeside(database, 'europe');
     const { queuety } = await boot(database, { shards });
     const message = 'There is no shard "eruope". Did you mean "europe"?';
+    await expect(queuety.shard('europe').flush({ shards: ['default'] })).rejects.toThrow(
+      'serves only its own shard',
+    );
     expect(() => queuety.shard('eruope')).toThrow(message);
     expect(() => queuety.work({ shards: ['eruope'] })).toThrow(message);
     await expect(boot(database, { shards, worker: { shards: ['eruope'] } })).rejects.toThrow(message);
   });
 
   it('reaches the health check and the dashboard', async () => {
-    const { app, queuety, view, act, call } = await bootDashboard(database, {
+    const { app, queuety, view, act, server } = await bootDashboard(database, {
       shards: await shardsBeside(database, 'eu'),
     });
     const id = await queuety.shard('eu').dispatch('mail');
@@ -193,7 +230,8 @@ onSqlite('the shards option', (database) => {
       { status: 'pending' },
       { status: 'cancelled' },
     ]);
-    expect(await call('GET', 'jobs', { shard: 'us' })).toMatchObject({ status: 400 });
+    for (const query of ['shard=us', 'shard=', 'shard=eu&shard=default'])
+      expect(await fetch(server.url.replace('/?', `/api/jobs?${query}&`))).toMatchObject({ status: 400 });
     queuety.shard('eu').work();
     const statusOf = async (shard?: string) =>
       (await app.get(QueuetyHealthIndicator).check('jobs', { requireWorker: true, shard })).jobs.status;

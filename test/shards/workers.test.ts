@@ -28,7 +28,7 @@ onEveryEngine('a worker with several shards', (database) => {
       providers: [Held],
       shards: await shardsBeside(database, 'eu', 'us'),
     });
-    queuety.work({ concurrency: 2, shutdownTimeout: 0 });
+    queuety.work({ concurrency: 2, maxCostUnits: 100, shutdownTimeout: 0 });
     await queuety.batch(jobsOf('held', 20));
     await eventually(() => expect(running).toHaveLength(2));
     for (const name of ['eu', 'us']) await queuety.shard(name).batch(jobsOf('held', 20));
@@ -41,6 +41,31 @@ onEveryEngine('a worker with several shards', (database) => {
     for (const name of ['default', 'eu', 'us'])
       expect(started.filter((shard) => shard === name).length).toBeGreaterThanOrEqual(4);
   });
+
+  it.for([0, 50])(
+    "shares a queue's own slots too, while one shard also has %i jobs for another queue",
+    async (others) => {
+      const { started, running, Held } = heldRuns();
+      const { queuety } = await boot(database, {
+        providers: [Held, handler('quick')],
+        shards: await shardsBeside(database, 'eu'),
+      });
+      const eu = queuety.shard('eu');
+      const slow = jobsOf('held', 20).map((job) => ({ ...job, queue: 'slow' }));
+      // With a cost cap the worker does not claim ahead, so each turn is one job.
+      queuety.work({ concurrency: { slow: 1, '*': 5 }, maxCostUnits: 100, shutdownTimeout: 0 });
+      await queuety.batch(slow);
+      await eventually(() => expect(running).toHaveLength(1));
+      await eu.batch(slow);
+
+      for (const count of range(11, 2)) {
+        await eu.batch(jobsOf('quick', others));
+        running.shift()!();
+        await eventually(() => expect(started).toHaveLength(count));
+      }
+      expect(started.filter((shard) => shard === 'eu').length).toBeOneOf([5, 6]);
+    },
+  );
 
   it('flushes until jobs that hop from shard to shard have all run', async () => {
     const hop = handler('hop', async (left, { shard }) => {
@@ -117,6 +142,21 @@ onEveryServer('one worker', (database) => {
       await eventually(async () => expect(await far.count({ status: 'completed' })).toBe(2000));
     },
   );
+
+  it('flushes one shard while a dispatch to another hangs', async () => {
+    const { proxy, url } = await behindProxy(await newDatabase(database.engine));
+    const { queuety } = await boot(database, {
+      providers: [handler('mail')],
+      shards: { far: { database: url } },
+    });
+    await queuety.dispatch('mail');
+    proxy.stall();
+    const hanging = queuety.shard('far').batch(jobsOf('mail', 1));
+
+    expect(await queuety.shard('default').flush()).toBe(1);
+    proxy.resume();
+    expect(await hanging).toHaveLength(1);
+  });
 
   it("boots while a shard's server is down, and takes that shard up later", async () => {
     const { proxy, url } = await behindProxy(await newDatabase(database.engine));

@@ -21,7 +21,7 @@ export function* neighbourWorksThroughOutages({ neighbour, records }) {
     const wasDownToo = records('neighbour-outage').some(
       (own) => own.from < at && own.at + COMEBACK_MS > from,
     );
-    if (wasDownToo || at - from < LEAST_OUTAGE_MS) continue;
+    if (wasDownToo || at > neighbour.fedUntil || at - from < LEAST_OUTAGE_MS) continue;
     if (!records('neighbour-start').some((start) => start.at > (from + at) / 2 && start.at <= at))
       yield `No job of the neighbour started in the second half of "${kind}", which took ${at - from} ms.`;
   }

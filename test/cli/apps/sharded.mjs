@@ -16,7 +16,10 @@ Module({
   imports: [
     QueuetyModule.forRoot({
       database: 'sqlite:home.sqlite',
-      shards: { eu: { database: 'sqlite:eu.sqlite' }, us: { database: 'sqlite:us.sqlite' } },
+      shards: {
+        eu: { database: process.env.EU_URL ?? 'sqlite:eu.sqlite' },
+        us: { database: 'sqlite:us.sqlite' },
+      },
     }),
   ],
   providers: [Where],

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { unescape } from 'node:querystring';
+import { InvalidInputException } from '../core/exceptions.js';
 import { summarize } from '../core/job-error.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
 import type { Engine } from '../nest/engine.js';
@@ -67,7 +68,7 @@ export class DashboardApi {
       // This answer needs no database, so a viewer can leave a shard that is down.
       if (request.method === 'GET' && name === 'shards')
         return json(200, { data: this.engine.shards.map((each) => each.name) });
-      const shard = this.engine.shard((this.engine.isSharded && query.get('shard')) || DEFAULT_SHARD);
+      const shard = this.shardIn(query);
       if (view) return json(200, await this.read(shard, name, view, readParams(query)));
       if (action)
         return json(200, await this.act(shard, action, { ...readParams(query), data: dataOf(request) }));
@@ -75,6 +76,13 @@ export class DashboardApi {
     } catch (error) {
       return this.failure(error as Error);
     }
+  }
+
+  /** A guard may read the parameter too, so anything that it could take for another shard is refused. */
+  private shardIn(query: URLSearchParams): Shard {
+    const [name = DEFAULT_SHARD, ...more] = this.engine.isSharded ? query.getAll('shard') : [];
+    if (more.length > 0) throw new InvalidInputException('The address names more than one shard.');
+    return this.engine.shard(name);
   }
 
   private async read(shard: Shard, name: string, view: Endpoint, params: Params): Promise<object> {

@@ -22,7 +22,7 @@ import type { PendingJob } from '../dispatch/pending-job.js';
 import { Injector } from '../handlers/injector.js';
 import type { Job } from '../handlers/job.js';
 import { Registry } from '../handlers/registry.js';
-import { type DatabaseTarget, defaultDatabase } from '../store/database-target.js';
+import { defaultDatabase } from '../store/database-target.js';
 import { followUpArrivals } from '../store/lifecycle/arrivals.js';
 import { Store } from '../store/store.js';
 import { startOpenTelemetry } from '../telemetry/open-telemetry.js';
@@ -32,7 +32,7 @@ import { Worker, type WorkerSetup } from '../worker/worker.js';
 import type { Configuration } from './queuety-options.js';
 import { Shard, type ShardHost } from './shard.js';
 import { ShardConnections } from './shard-connections.js';
-import { namedSchemaOf, type ShardPlace } from './shard-options.js';
+import { namedSchemaOf, type ShardPlace, targetOf } from './shard-options.js';
 import { OPTIONS } from './tokens.js';
 
 const LAST_WRITE_MS = 2000;
@@ -202,13 +202,7 @@ export class Engine implements ShardHost {
 
   private storeAt(name: string, place: ShardPlace): Store {
     const { database, tablePrefix: prefix, migrate, poolSize, schema, shards } = this.configuration;
-    const target = (): DatabaseTarget => {
-      const found = place.database ?? database ?? defaultDatabase(this.appDataSource());
-      if (found.engine !== 'sqlite' || place.schema === undefined) return found;
-      throw new InvalidInputException(
-        `The shard "${printable(name)}" has a schema, but SQLite has none. Give it a database, such as sqlite:other.sqlite.`,
-      );
-    };
+    const target = () => targetOf(name, shards, () => database ?? defaultDatabase(this.appDataSource()));
     return new Store({
       target,
       prefix,
@@ -216,9 +210,9 @@ export class Engine implements ShardHost {
       clock: this.clock,
       servers: this.servers,
       poolSize,
-      schema,
-      shardSchema: place.schema,
-      takenSchemas: [...shards.values()].flatMap((other) => namedSchemaOf(other) ?? []),
+      // The module's schema is in the module's database, and says nothing about another.
+      schema: place.database ? undefined : schema,
+      shardSchema: namedSchemaOf(place),
       providers: () => this.registry.injector.providers.map(({ instance }) => instance as unknown),
       followUp: followUpArrivals,
     });

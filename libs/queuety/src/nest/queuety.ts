@@ -6,6 +6,7 @@ import type { QueueSummary } from '../admin/queue-summaries.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import type { QueuetyEvent } from '../core/events.js';
+import { InvalidInputException } from '../core/exceptions.js';
 import type { HandlerRef, ResultOf, Runnable } from '../core/job-item.js';
 import type { Class } from '../core/job-middleware.js';
 import type {
@@ -297,8 +298,12 @@ export class Queuety {
     return this.own.admin.setPaused(queue, false);
   }
 
-  /** The worker of a named shard serves only that shard, unless its options name others. */
+  /** The worker of a named shard serves only that shard. */
   private withShards(options: CheckedWorkerOptions): CheckedWorkerOptions {
-    return this.named ? { shards: [this.named.name], ...options } : options;
+    if (!this.named) return options;
+    if (!options.shards) return { ...options, shards: [this.named.name] };
+    throw new InvalidInputException(
+      'The shards option is for the injected Queuety. The one from shard() serves only its own shard.',
+    );
   }
 }

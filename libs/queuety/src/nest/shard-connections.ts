@@ -1,15 +1,15 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { hasFault, InvalidInputException } from '../core/exceptions.js';
+import { hasFault, InvalidInputException, QueuetyException } from '../core/exceptions.js';
 import { summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
-import { IN_MEMORY_DESCRIPTION } from '../db/sqlite/sqlite-driver.js';
+import { isSameQueue, readInstallation } from '../store/same-queue.js';
 import type { Shard } from './shard.js';
 
 const RETRY_MS = 5000;
 
 /** Connects an app's shards at its boot. A shard whose server is down stops no other, and is tried again in the background. */
 export class ShardConnections {
-  private readonly byDatabase = new Map<string, Shard>();
+  private readonly installations = new Map<Shard, string | undefined>();
   private readonly retries = new Map<Shard, NodeJS.Timeout>();
   private isStopped = false;
 
@@ -23,6 +23,8 @@ export class ShardConnections {
     );
     const isAnyUp = failures.length < this.shards.length;
     const fatal = failures.find(({ error }) => !isAnyUp || !hasFault(error, 'unavailable'));
+    if (fatal && this.shards.length > 1 && fatal.error instanceof QueuetyException)
+      fatal.error.message = `[${printable(fatal.shard.name)}] ${fatal.error.message}`;
     if (fatal) throw fatal.error;
     for (const { shard, error } of failures) {
       shard.log.warn(`The app starts without this shard, and keeps trying it. ${summarize(error)}`);
@@ -36,21 +38,32 @@ export class ShardConnections {
   }
 
   private retry(shard: Shard): void {
-    const again = (): void => void this.connect(shard).catch(() => this.retry(shard));
+    const again = (): void =>
+      void this.connect(shard).catch((error: unknown) => {
+        if (hasFault(error, 'unavailable')) this.retry(shard);
+        else if (!this.isStopped) shard.log.error(`This shard is not set up correctly. ${summarize(error)}`);
+      });
     if (!this.isStopped) this.retries.set(shard, setTimeout(again, RETRY_MS).unref());
   }
 
   private async connect(shard: Shard): Promise<void> {
     await shard.dispatcher.prepare();
     const { description } = await shard.store.driver();
-    const twin = this.byDatabase.get(description);
-    if (twin && description !== IN_MEMORY_DESCRIPTION) {
-      const names = [twin, shard].map(({ name }) => `"${printable(name)}"`).toSorted();
+    if (this.shards.length > 1) await this.refuseTwin(shard, printable(description));
+    shard.log.log(`Keeping jobs in ${printable(description)}`);
+  }
+
+  /** Two addresses may lead to one queue, and then either shard would run the other's jobs. */
+  private async refuseTwin(shard: Shard, place: string): Promise<void> {
+    const installation = await readInstallation(shard.store);
+    const alike = [...this.installations].filter(([other, its]) => other !== shard && its === installation);
+    this.installations.set(shard, installation);
+    for (const [other] of alike) {
+      if (!(await isSameQueue(shard.store, other.store))) continue;
+      const names = [other, shard].map(({ name }) => `"${printable(name)}"`).toSorted();
       throw new InvalidInputException(
-        `The shards ${names.join(' and ')} are both in ${printable(description)}. Give each a schema or a database of its own.`,
+        `The shards ${names.join(' and ')} are both in ${place}. Give each a schema or a database of its own.`,
       );
     }
-    this.byDatabase.set(description, shard);
-    shard.log.log(`Keeping jobs in ${printable(description)}`);
   }
 }

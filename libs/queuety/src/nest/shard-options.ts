@@ -21,9 +21,41 @@ export interface ShardPlace {
 export const namedSchemaOf = ({ database, schema }: ShardPlace): string | undefined =>
   schema ?? (database?.engine === 'postgres' ? database.options.schema : undefined);
 
+function postgresAddressOf(target: DatabaseTarget): string | undefined {
+  if (target.engine !== 'postgres') return undefined;
+  const { host = 'localhost', port = 5432, database } = target.options.driver;
+  return JSON.stringify([host, Number(port), database]);
+}
+
+/** Returns a shard's database. On PostgreSQL it also says which schemas of that database belong to shards. */
+export function targetOf(
+  name: string,
+  shards: ReadonlyMap<string, ShardPlace>,
+  moduleDatabase: () => DatabaseTarget,
+): DatabaseTarget {
+  const { database: target = moduleDatabase(), schema } = shards.get(name)!;
+  if (target.engine === 'sqlite' && schema !== undefined) {
+    throw new InvalidInputException(
+      `The shard "${printable(name)}" has a schema, but SQLite has none. Give it a database, such as sqlite:other.sqlite.`,
+    );
+  }
+  if (target.engine !== 'postgres') return target;
+  const takenSchemas = [...shards.values()].flatMap((other) => {
+    const taken = namedSchemaOf(other);
+    return taken && postgresAddressOf(other.database ?? moduleDatabase()) === postgresAddressOf(target)
+      ? taken
+      : [];
+  });
+  return { ...target, options: { ...target.options, takenSchemas } };
+}
+
 const checkPlace = shapeOf({ database: checkDatabase, schema: checkName });
 
 const checkShard: Check<ShardPlace> = (value, label) => {
+  if (typeof value === 'string')
+    throw new InvalidInputException(
+      `${label} must be an object. Write it as { database: URL } or as { schema: NAME }.`,
+    );
   // A variable that is not set would otherwise put the shard's jobs somewhere else, without a word.
   const [blank] = Object.entries(checkObject(value, label)).find(([, each]) => (each ?? '') === '') ?? [];
   if (blank) {

@@ -34,7 +34,6 @@ export interface ShardHost extends App {
   /** Whether the app has the `shards` option. */
   readonly isSharded: boolean;
   open(): Promise<void>;
-  dispatchesStored(): Promise<void>;
 }
 
 /** Ids repeat from shard to shard, so each line says which shard it is about. */
@@ -106,7 +105,7 @@ export class Shard implements Runtime {
   }
 
   dispatchesStored(): Promise<void> {
-    return this.host.dispatchesStored();
+    return this.dispatcher.idle();
   }
 
   enter<T>(work: () => T, origin?: Origin): T {

@@ -41,8 +41,6 @@ export interface DriverSetup {
   schema?: string;
   /** A shard's own schema, which beats `schema`. On MySQL it is another database of the same server. */
   shardSchema?: string;
-  /** The schemas of the app's other shards. */
-  takenSchemas?: readonly string[];
   /** The instances of the app's providers, among which may be a DataSource on the same SQLite file. */
   providers?: () => unknown[];
 }
@@ -63,7 +61,7 @@ const POSTGRES_SCHEME = /^(?:jdbc:)?(?:postgres(?:ql)?|pgsql|postgis)(?:\+\w+)?:
 
 export function openDriver(
   target: DatabaseTarget,
-  { prefix, clock, servers, poolSize, schema, shardSchema, takenSchemas, providers }: DriverSetup,
+  { prefix, clock, servers, poolSize, schema, shardSchema, providers }: DriverSetup,
 ): Promise<Driver> {
   if (target.engine === 'sqlite')
     return SqliteDriver.open(target.file, prefix, clock, [target.dataSource, ...(providers?.() ?? [])]);
@@ -71,8 +69,12 @@ export function openDriver(
   const options = { ...target.options, pool: { ...pool, size: poolSize ?? pool.size } };
   if (target.engine === 'mysql')
     return MysqlDriver.open({ ...options, schema: shardSchema }, prefix, clock, servers, TABLES);
-  const wishes = { schema: shardSchema ?? schema ?? options.schema, takenSchemas };
-  return PostgresDriver.open({ ...options, ...wishes }, prefix, clock, servers);
+  return PostgresDriver.open(
+    { ...options, schema: shardSchema ?? schema ?? options.schema },
+    prefix,
+    clock,
+    servers,
+  );
 }
 
 export function checkDatabase(value: unknown, label: string): DatabaseTarget {

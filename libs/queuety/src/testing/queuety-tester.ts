@@ -31,8 +31,8 @@ function fail(expectation: string, heading: string, found: string[]): never {
   throw new AssertionError({ message: `${expectation} ${heading}:${lines.join('') || ' none.'}` });
 }
 
-const describeJob = ({ handler, queue, payload }: JobRecord): string =>
-  `${handler} on ${queue}: ${inspect(payload, { depth: 4, breakLength: Infinity, compact: true }).slice(0, 300)}`;
+const describeJob = ({ handler, queue, payload, shard }: JobRecord & { shard?: string }): string =>
+  `${shard ? `[${shard}] ` : ''}${handler} on ${queue}: ${inspect(payload, { depth: 4, breakLength: Infinity, compact: true }).slice(0, 300)}`;
 
 const matching = (predicate: unknown): string => (predicate ? ' that matches the predicate' : '');
 
@@ -143,7 +143,7 @@ export class QueuetyTester {
     let cursor: string | null = null;
     do {
       const page = await shard.admin.list({ cursor, limit: 1000 });
-      jobs.push(...page.items);
+      jobs.push(...page.items.map((job) => (this.engine.isSharded ? { ...job, shard: shard.name } : job)));
       cursor = page.nextCursor;
     } while (cursor);
     return jobs.toReversed();

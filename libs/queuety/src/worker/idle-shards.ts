@@ -21,7 +21,7 @@ export class IdleShards {
     this.idleSince.set(member, undefined);
   }
 
-  /** For a shard that has failed. */
+  /** The other shards do not wait for one that has stopped, as when it has given up on its database. */
   remove(member: Member): void {
     this.idleSince.delete(member);
   }

@@ -1,21 +1,33 @@
 import type { Command } from 'commander';
+import { QueuetyException } from '../../core/exceptions.js';
+import { describeThrown } from '../../core/job-error.js';
 import { printable } from '../../core/printable.js';
 import type { Shard } from '../../nest/shard.js';
+import { UsageError } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
-import { type Answer, databaseOf, shardsOf, withEngine, withShard } from '../common/invocation.js';
+import { type Answer, databaseOf, shardsOf, withEngine } from '../common/invocation.js';
+import { note } from '../common/terminal.js';
+
+interface Outcome {
+  shard: string;
+  database: string;
+  changed: boolean;
+}
 
 export function addMigrateCommand(program: Command): void {
   addCommand(program, 'migrate', "Create or upgrade Queuety's tables", ['', '--sql > queuety.sql'])
     .option('--sql', 'print the statements, and change nothing')
     .action(({ sql }: { sql?: true }, command: Command) =>
-      sql
-        ? withShard(command, showStatements)
-        : withEngine(command, (engine) => migrateAll(shardsOf(command, engine)), { migrate: true }),
+      withEngine(command, (engine) => (sql ? showStatements : migrateAll)(shardsOf(command, engine)), {
+        migrate: !sql,
+      }),
     );
 }
 
-async function showStatements({ store }: Shard): Promise<Answer> {
-  const statements = await store.pendingMigrations();
+async function showStatements([shard, ...others]: readonly Shard[]): Promise<Answer> {
+  if (others.length > 0)
+    throw new UsageError('Each shard has statements of its own. Name one shard with --shard.');
+  const statements = await shard!.store.pendingMigrations();
   return {
     json: { statements },
     text: () =>
@@ -23,18 +35,35 @@ async function showStatements({ store }: Shard): Promise<Answer> {
   };
 }
 
-/** The JSON has the first shard's outcome at its top, and all outcomes under `shards` if there are several. */
+async function migrate(shard: Shard): Promise<Outcome> {
+  const changed = (await shard.store.pendingMigrations()).length > 0;
+  // The first use of the store migrates.
+  return { shard: shard.name, database: await databaseOf(shard), changed };
+}
+
+const describe = ({ database, changed }: Outcome): string =>
+  `The tables in ${printable(database)} ${changed ? 'are now' : 'were already'} up to date.`;
+
+/** A shard that fails stops no other. The JSON has the first shard's outcome, and under `shards` all of them if there are several. */
 async function migrateAll(shards: readonly Shard[]): Promise<Answer> {
-  const outcomes: { shard: string; database: string; changed: boolean }[] = [];
+  const [outcomes, failures]: [Outcome[], string[]] = [[], []];
   for (const shard of shards) {
-    const changed = (await shard.store.pendingMigrations()).length > 0;
-    // The first use of the store migrates.
-    outcomes.push({ shard: shard.name, database: await databaseOf(shard), changed });
+    try {
+      outcomes.push(await migrate(shard));
+    } catch (error) {
+      if (shards.length === 1) throw error;
+      failures.push(
+        `The shard "${printable(shard.name)}" was not migrated. ${describeThrown(error).message}`,
+      );
+    }
+  }
+  if (failures.length > 0) {
+    for (const outcome of outcomes) note(describe(outcome));
+    throw new QueuetyException(failures.join('\n'));
   }
   const { shard: _name, ...first } = outcomes[0]!;
-  const lines = outcomes.map(
-    ({ database, changed }) =>
-      `The tables in ${printable(database)} ${changed ? 'are now' : 'were already'} up to date.`,
-  );
-  return { json: outcomes.length > 1 ? { ...first, shards: outcomes } : first, text: () => lines.join('\n') };
+  return {
+    json: shards.length > 1 ? { ...first, shards: outcomes } : first,
+    text: () => outcomes.map(describe).join('\n'),
+  };
 }

@@ -34,13 +34,13 @@ export abstract class PipelinedSession<Statement, Answer extends Reply> implemen
 
   run(statement: Sql): Promise<Answer> {
     return new Promise((resolve, reject) => {
-      this.queue.push({ statement: this.spell(statement), waiter: { resolve, reject } });
+      this.queue.push({ statement: this.spellOrFail(statement), waiter: { resolve, reject } });
       this.sending ??= this.drain();
     });
   }
 
   defer(statement: Sql): void {
-    this.queue.push({ statement: this.spell(statement) });
+    this.queue.push({ statement: this.spellOrFail(statement) });
   }
 
   /** Runs `work` and sends what it deferred. Either way the connection is quiet afterwards. */
@@ -53,6 +53,16 @@ export abstract class PipelinedSession<Statement, Answer extends Reply> implemen
     } catch (error) {
       this.failure ??= error;
       await this.sending;
+      throw error;
+    }
+  }
+
+  /** A statement that cannot be sent fails the session too. Otherwise the COMMIT behind it would still be sent. */
+  private spellOrFail(statement: Sql): Statement {
+    try {
+      return this.spell(statement);
+    } catch (error) {
+      this.failure ??= error;
       throw error;
     }
   }

@@ -14,8 +14,6 @@ import { SqliteSession } from './sqlite-session.js';
 const IN_MEMORY = ':memory:';
 const CACHE_KIB = 16_000;
 
-export const IN_MEMORY_DESCRIPTION = 'SQLite in memory';
-
 export class SqliteDriver implements Driver {
   readonly dialect = sqliteDialect;
   readonly description: string;
@@ -32,7 +30,7 @@ export class SqliteDriver implements Driver {
     private readonly prefix: string,
     private readonly clock: Clock,
   ) {
-    this.description = file === IN_MEMORY ? IN_MEMORY_DESCRIPTION : `SQLite at ${file}`;
+    this.description = file === IN_MEMORY ? 'SQLite in memory' : `SQLite at ${file}`;
     this.realPath = file === IN_MEMORY ? file : realpathSync(file);
   }
 

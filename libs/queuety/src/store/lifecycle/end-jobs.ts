@@ -14,7 +14,7 @@ import { returnPermits } from '../limits/permits.js';
 import { passOrders } from '../placing/orders.js';
 import { unblock } from '../placing/unblock.js';
 import { EXPIRIES, JOBS } from '../schema/entities.js';
-import { hasEnded, State } from '../schema/job-state.js';
+import { hasEnded, isOver, State } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
 import { deleteSteps } from '../steps/delete-steps.js';
 import { stopChildren } from '../steps/families.js';
@@ -78,8 +78,7 @@ export async function endJobs(
 /** The dependents and children of a job that had completed or was cancelled have had their fate decided by that. */
 function isRemoval(ending: Ending): ending is Ending & { as: 'cancelled' | 'deleted' } {
   const { job, as } = ending;
-  const isDecided = job.state === State.Completed || job.state === State.Cancelled;
-  return (as === 'cancelled' || as === 'deleted') && !isDecided;
+  return (as === 'cancelled' || as === 'deleted') && !isOver(job.state);
 }
 
 const cascadeOfRemoval = (ending: Ending): Cascade[] =>

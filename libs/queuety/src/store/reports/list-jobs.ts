@@ -9,10 +9,12 @@ import { hasEnded, isOver, STATES_OF } from '../schema/job-state.js';
 
 const RECENT_IDS = 5000;
 
-/** The ids of the newest matching jobs below `before`, for a search that `isIndexed`. */
+type IndexedSearch = Pick<JobSearch, 'status' | 'queue' | 'handler'>;
+
+/** The ids of the newest matching jobs below `before`. */
 export async function listJobIds(
   session: Session,
-  search: JobSearch,
+  search: IndexedSearch,
   before: number | undefined,
   limit: number,
 ): Promise<number[]> {
@@ -37,7 +39,7 @@ export async function listJobIds(
 /** Open jobs are read first, so that a job that completes meanwhile is still found. */
 async function listOlderIds(
   session: Session,
-  { status, queue, handler }: JobSearch,
+  { status, queue, handler }: IndexedSearch,
   before: number,
   limit: number,
 ): Promise<number[]> {

@@ -6,7 +6,7 @@ import { lockJobGroups } from '../groups/job-group-counts.js';
 import { storeCascades } from '../jobs/cascades.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { JOB_GROUPS, JOBS, STEPS } from '../schema/entities.js';
-import { State } from '../schema/job-state.js';
+import { isOver, State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
 
 /** Whether a step may yet get an outcome. */
@@ -60,5 +60,3 @@ export async function withoutAwaited(session: Session, jobs: readonly JobFacts[]
   const ids = new Set(idsOf(awaited));
   return jobs.filter((job) => !isOver(job.state) || !ids.has(job.jobGroupId!));
 }
-
-const isOver = (state: State): boolean => state === State.Completed || state === State.Cancelled;

@@ -5,7 +5,7 @@ import { idsOf } from '../../core/collections.js';
 import type { Admission } from '../../store/claim/admit.js';
 import { hasReports, isCompletion, NO_REPORTS, type Reports } from '../../store/claim/settle.js';
 import type { Fence } from '../../store/jobs/fetched-job.js';
-import type { Scope, WorkerScope } from '../../store/jobs/scope.js';
+import { covers, type Scope, type WorkerScope } from '../../store/jobs/scope.js';
 import { State } from '../../store/schema/job-state.js';
 import { orderOf } from '../../store/schema/stored-options.js';
 import type { AfterCommit } from '../../store/transaction.js';
@@ -51,7 +51,7 @@ export interface Shift {
   givesUp(outageMs: number): boolean;
 }
 
-/** Other shards wait this long for a claim, and some times as long as this shard's claims have lately taken. */
+/** Other shards wait for a claim for 250 ms plus four times this shard's recent claim time, and for 5 seconds at most. */
 const PATIENCE = { leastMs: 250, claims: 4, mostMs: 5000 };
 
 /** A worker's loop for one shard. Only one round is under way at a time, while the jobs that it has started run beside it. */
@@ -137,8 +137,8 @@ export class Loop implements Claimant {
     this.linger.end();
     try {
       const completions = await this.settle(round, fence);
-      const mayClaim = shift.isClaiming() && claimOrder.begin(this, poller.seesWork);
-      const terms = this.measureRoom(fence, scope, mayClaim);
+      const barred = shift.isClaiming() ? claimOrder.begin(this, poller.seesWork) : undefined;
+      const terms = this.measureRoom(fence, scope, barred);
       const began = performance.now();
       const taken = await this.claim(round, terms, completions);
       const planned = await this.plan(round, terms, taken);
@@ -147,7 +147,7 @@ export class Loop implements Claimant {
       // If the claim has taken too long, another shard may have used the room.
       const mayStart = shift.isClaiming() && claimOrder.isHeldBy(this);
       round.started = this.starter.start(terms, taken, planned, admission, mayStart);
-      if (mayClaim) claimOrder.end(this, round.started > 0);
+      if (barred) claimOrder.end(this);
     } catch (error) {
       this.noteFailure(error);
       throw error;
@@ -202,11 +202,18 @@ export class Loop implements Claimant {
     return NO_REPORTS;
   }
 
-  private measureRoom(fence: Fence, scope: Scope, mayClaim: boolean): ClaimTerms {
+  /** `barred` has the pools that are left to other shards, and is missing if this shard may not claim at all. */
+  private measureRoom(fence: Fence, scope: Scope, barred: readonly string[] | undefined): ClaimTerms {
     const { executor } = this.parts;
-    const room = executor.room(mayClaim);
+    const room = executor.room(barred !== undefined, barred);
     const { extra } = executor.capacity;
-    return { fence, scope: executor.scopeWithRoom(scope, room), strictOrder: this.strictOrder, room, extra };
+    return {
+      fence,
+      scope: executor.scopeWithRoom(scope, room, barred),
+      strictOrder: this.strictOrder,
+      room,
+      extra,
+    };
   }
 
   /** Claims the ready jobs that can have no limit, leases the other ready jobs, and reads the held jobs that may fit now. */
@@ -269,9 +276,12 @@ export class Loop implements Claimant {
     else this.outage.resetBackoff();
     const { workerId, scope } = this.enrolment.current!;
     const room = executor.room(shift.isClaiming());
-    const roomFor = room.wanted > 0 ? executor.scopeWithRoom(scope, room) : undefined;
+    const polled = executor.scopeWithRoom(scope, room);
+    const roomFor = room.wanted > 0 ? polled : undefined;
     if (shift.takesTurns) poller.watch(roomFor && { workerId, scope: roomFor });
-    claimOrder.wait(this, poller.seesWork ? 'slot' : roomFor ? 'nothing' : 'room');
+    // Polls leave out a pool that is full, so there may be jobs for that pool too.
+    const mayHaveJobs = poller.seesWork || !covers(polled, scope);
+    claimOrder.wait(this, mayHaveJobs ? 'to-claim' : roomFor ? 'nothing' : 'to-watch');
     if (round.hasProgressed || hooks.needsTurn || !(executor.outbox.isEmpty || this.mayLinger(shift))) return;
     if (this.isDrained && (!shift.isClaiming() || idleMs === 0)) return;
     const pollMs = Math.min(

@@ -66,8 +66,8 @@ export class CapacityGauge {
     if (jobs.length > 0) this.last = { mayWait, payloadBytes: bytes / jobs.length };
   }
 
-  /** `allowance` is how many more jobs the worker may take, whatever its slots. */
-  room(allowance: number): Room {
+  /** `allowance` is how many more jobs the worker may take, whatever its slots. The `barred` pools are left to other shards. */
+  room(allowance: number, barred: readonly string[]): Room {
     const { slots } = this;
     const { maxCostUnits = Infinity, once } = this.options;
     const { isIdle } = slots;
@@ -81,9 +81,10 @@ export class CapacityGauge {
     const pools = new Map<string, PoolRoom>();
     let wanted = 0;
     for (const [name, { size, freeSlots: open, waiting, turnover }] of slots.pools) {
-      const freeSlots = Math.min(open, most);
+      const mostHere = barred.includes(name) ? 0 : most;
+      const freeSlots = Math.min(open, mostHere);
       const soonFree = mayClaimAhead ? turnover.within(this.aheadMs, size) - waiting.length : 0;
-      const ahead = Math.max(0, Math.min(soonFree, most - freeSlots));
+      const ahead = Math.max(0, Math.min(soonFree, mostHere - freeSlots));
       pools.set(name, { freeSlots, ahead });
       wanted += freeSlots + ahead;
     }

@@ -9,83 +9,118 @@ export interface Claimant {
 }
 
 /**
- * What a shard's loop is waiting for:
+ * What a sleeping loop wants when a job ends:
  *
- * - `claim`: it has jobs, and may claim as soon as it is next and has room.
- * - `slot`: it has jobs that its last claim could not take, so it waits until a slot comes free.
- * - `room`: it knows of no jobs, and has stopped watching for them because the worker is full.
+ * - `to-claim`: it has jobs that its last claim could not take, or may have some in a pool that was full.
+ * - `to-watch`: it has no jobs, and has stopped watching for them because the worker is full.
+ * - `nothing`: it has no jobs, and is watching.
  */
-type Wish = 'claim' | 'slot' | 'room' | 'nothing';
+export type Wish = 'to-claim' | 'to-watch' | 'nothing';
+
+interface Standing {
+  wish: Wish;
+  /** The pools in which the shard is owed a chance to claim. */
+  readonly owed: Set<string>;
+  /** For each pool, the number of the shard's last claim that got a job there. */
+  readonly lastServed: Map<string, number>;
+}
 
 /**
- * Lets one shard of a worker claim at a time, because each claim counts on all of the free slots. The shard that has gone
- * longest without starting a job is next.
+ * Lets one shard of a worker claim at a time, because each claim counts on all of the free slots. A free slot goes to the
+ * shard that has gone longest without a job in that pool. The child processes for isolated jobs count as a pool too.
  *
  * Example: 10 slots, and shards A and B each have a backlog. A fills the slots. The first slot that comes free goes to B,
  * and the next to A. If B's server hangs in mid-claim, A goes on after B's `patienceMs`, and B starts none of that claim.
  */
 export class ClaimOrder {
-  /** The next to claim is first. */
-  private readonly wishes = new Map<Claimant, Wish>();
+  /** A shard moves to the end after each claim. */
+  private readonly standings = new Map<Claimant, Standing>();
   private holder: Claimant | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private claims = 0;
+
+  constructor(private readonly pools: () => readonly string[]) {}
 
   add(claimant: Claimant): void {
-    this.wishes.set(claimant, 'nothing');
+    this.standings.set(claimant, { wish: 'nothing', owed: new Set(), lastServed: new Map() });
   }
 
-  /** Returns whether the claimant may claim now. If not, and it `hasJobs`, it is woken when it may. */
-  begin(claimant: Claimant, hasJobs: boolean): boolean {
-    if (hasJobs) this.wishes.set(claimant, 'claim');
+  /**
+   * If the claimant may claim now, returns the pools that it must leave to other shards. Otherwise returns nothing, and
+   * wakes the claimant later if it `hasJobs`.
+   */
+  begin(claimant: Claimant, hasJobs: boolean): string[] | undefined {
+    const standing = this.standings.get(claimant)!;
+    if (hasJobs) for (const pool of this.pools()) standing.owed.add(pool);
     if (!this.holder) {
       this.holder = this.findNext() ?? claimant;
       if (this.holder !== claimant) this.holder.wake();
     }
-    if (this.holder === claimant) this.wishes.set(claimant, hasJobs ? 'slot' : 'nothing');
     this.watchHolder();
-    return this.holder === claimant;
+    if (this.holder !== claimant) return undefined;
+    this.claims++;
+    standing.wish = hasJobs ? 'to-claim' : 'nothing';
+    const barred = this.pools().filter((pool) => !this.isFirstAt(pool, standing));
+    for (const pool of standing.owed) if (!barred.includes(pool)) standing.owed.delete(pool);
+    return barred;
   }
 
   isHeldBy(claimant: Claimant): boolean {
     return this.holder === claimant;
   }
 
-  /** Whether the claimant has jobs, and will be woken when it may claim them. */
+  /** Whether the claimant has jobs, and waits for another shard's claim. */
   isInLine(claimant: Claimant): boolean {
-    return this.wishes.get(claimant) === 'claim' && !this.isHeldBy(claimant);
+    return (this.holder ?? claimant) !== claimant && this.standings.get(claimant)!.owed.size > 0;
   }
 
-  /** With `goesLast`, every other shard comes before this one's next claim. */
-  end(claimant: Claimant, goesLast = false): void {
+  /** The claim that is under way has got a job in this pool. */
+  noteServed(pool: string): void {
+    this.standings.get(this.holder!)!.lastServed.set(pool, this.claims);
+  }
+
+  end(claimant: Claimant): void {
     if (this.holder !== claimant) return;
-    const wish = this.wishes.get(claimant)!;
-    if (goesLast) this.wishes.delete(claimant);
-    this.wishes.set(claimant, wish);
+    const standing = this.standings.get(claimant)!;
+    this.standings.delete(claimant);
+    this.standings.set(claimant, standing);
     clearTimeout(this.timer);
     this.holder = this.timer = undefined;
     this.passOn();
   }
 
   /** For a loop that is about to sleep. */
-  wait(claimant: Claimant, wish: Exclude<Wish, 'claim'>): void {
-    if (wish === 'slot' && this.wishes.get(claimant) === 'claim') return;
-    this.wishes.set(claimant, wish);
+  wait(claimant: Claimant, wish: Wish): void {
+    this.standings.get(claimant)!.wish = wish;
   }
 
   /** For a loop that has failed, has stopped, has nothing to claim, or has taken too long. */
   withdraw(claimant: Claimant): void {
-    this.wishes.set(claimant, 'nothing');
-    this.end(claimant, true);
+    this.wait(claimant, 'nothing');
+    this.standings.get(claimant)!.owed.clear();
+    if (this.holder) this.end(claimant);
+    else this.passOn();
   }
 
-  noteFreeSlot(): void {
-    for (const [claimant, wish] of this.wishes) if (wish === 'slot') this.wishes.set(claimant, 'claim');
+  noteFree(pools: readonly string[]): void {
+    for (const { wish, owed } of this.standings.values())
+      if (wish === 'to-claim') for (const pool of pools) owed.add(pool);
     if (this.holder) this.watchHolder();
     else this.passOn();
   }
 
+  /** Whether no shard that is owed a chance in the pool has gone longer without a job there. */
+  private isFirstAt(pool: string, { lastServed }: Standing): boolean {
+    const own = lastServed.get(pool) ?? 0;
+    for (const other of this.standings.values())
+      if (other.owed.has(pool) && (other.lastServed.get(pool) ?? 0) < own) return false;
+    return true;
+  }
+
   private findNext(): Claimant | undefined {
-    for (const [claimant, wish] of this.wishes) if (wish === 'claim' && claimant.hasRoom()) return claimant;
+    for (const [claimant, standing] of this.standings)
+      if ([...standing.owed].some((pool) => this.isFirstAt(pool, standing)) && claimant.hasRoom())
+        return claimant;
     return undefined;
   }
 
@@ -94,15 +129,15 @@ export class ClaimOrder {
     this.holder?.wake();
     this.watchHolder();
     if (this.holder) return;
-    for (const [claimant, wish] of this.wishes) if (wish === 'room' && claimant.hasRoom()) claimant.wake();
+    for (const [claimant, { wish }] of this.standings)
+      if (wish === 'to-watch' && claimant.hasRoom()) claimant.wake();
   }
 
   /** A holder has all the time that it needs, unless another shard is waiting. */
   private watchHolder(): void {
     const { holder } = this;
     if (!holder || this.timer) return;
-    for (const [claimant, wish] of this.wishes)
-      if (wish === 'claim' && claimant !== holder)
-        this.timer ??= setTimeout(() => this.withdraw(holder), holder.patienceMs);
+    for (const claimant of this.standings.keys())
+      if (this.isInLine(claimant)) this.timer ??= setTimeout(() => this.withdraw(holder), holder.patienceMs);
   }
 }

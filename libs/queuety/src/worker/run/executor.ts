@@ -13,7 +13,7 @@ import type { CheckedWorkerOptions } from '../common/worker-options.js';
 import { Attempt, type Host } from './attempt.js';
 import { CapacityGauge, type Room } from './capacity.js';
 import type { HookRunner } from './hook-runner.js';
-import type { IsolatedJobs } from './isolated-jobs.js';
+import { CHILDREN, type IsolatedJobs } from './isolated-jobs.js';
 import { LogWriter } from './log-writer.js';
 import { Outbox } from './outbox.js';
 import type { Resources } from './resources.js';
@@ -109,20 +109,20 @@ export class Executor implements Host, SlotUser {
     return this.slots.waiting.filter(({ user }) => user === this);
   }
 
-  room(mayClaim: boolean): Room {
+  room(mayClaim: boolean, barred: readonly string[] = []): Room {
     const { maxJobs = Infinity } = this.parts.options;
     const allowance =
       maxJobs === Infinity
         ? maxJobs
         : maxJobs - this.parts.resources.attemptsMade - this.slots.waiting.length;
     return this.isolated.limit(
-      this.capacity.room(mayClaim && !this.suspects.isHoldingBack(this.shard) ? allowance : 0),
+      this.capacity.room(mayClaim && !this.suspects.isHoldingBack(this.shard) ? allowance : 0, barred),
     );
   }
 
   /** Leaves out the queues whose slots are full, and the isolated handlers while every child process is busy. */
-  scopeWithRoom(scope: Scope, { pools, wanted }: Room): Scope {
-    const { handlers, queues } = this.isolated.narrow(scope);
+  scopeWithRoom(scope: Scope, { pools, wanted }: Room, barred: readonly string[] = []): Scope {
+    const { handlers, queues } = this.isolated.narrow(scope, barred.includes(CHILDREN));
     const hasRoom = (queue: string): boolean =>
       poolOf(pools, queue).freeSlots + poolOf(pools, queue).ahead > 0;
     if (wanted === 0 || pools.size === 1) return { handlers, queues };
@@ -141,6 +141,8 @@ export class Executor implements Host, SlotUser {
       return false;
     });
     const running = this.isolated.select(wanted, ({ job }) => this.handBack(job));
+    for (const claim of running)
+      for (const pool of this.poolsOf(claim)) this.parts.resources.claimOrder.noteServed(pool);
     if (running.length > 0) this.slots.add(running, this);
     return running.length;
   }
@@ -225,7 +227,7 @@ export class Executor implements Host, SlotUser {
     this.settle(job, outcome);
     this.running.delete(attempt);
     this.slots.vacate(attempt);
-    this.parts.resources.claimOrder.noteFreeSlot();
+    this.parts.resources.claimOrder.noteFree(this.poolsOf(attempt));
   }
 
   newAttempt(claim: Claim): Attempt {
@@ -235,6 +237,11 @@ export class Executor implements Host, SlotUser {
     this.parts.resources.attemptsMade++;
     if (job.losses > 0) this.suspects.noteStart(attempt, { job, isLastAttempt: isLastAttempt(job) });
     return attempt;
+  }
+
+  private poolsOf({ job, plan }: Pick<Claim, 'job' | 'plan'>): string[] {
+    const { name } = this.slots.poolOf(job);
+    return plan.isolate ? [name, CHILDREN] : [name];
   }
 
   private settle(job: ClaimedJob, outcome: Outcome): void {

@@ -14,6 +14,9 @@ import type { Slots } from './slots.js';
 /** Where a worker runs the jobs that ask for isolation. */
 export type Isolation = 'children' | 'in-process' | 'refused';
 
+/** Stands for the child processes among the names of the slot pools. No queue has an empty name. */
+export const CHILDREN = '';
+
 function cannotIsolate(handler: string): InvalidInputException {
   return new InvalidInputException(
     `${printable(handler)} has isolate: true, which a worker inside the app cannot do. ` +
@@ -52,6 +55,10 @@ export class IsolatedJobs {
     this.pool = new ChildPool(isolatedProcesses, log);
   }
 
+  get isUsed(): boolean {
+    return this.handlers.size > 0;
+  }
+
   get isFull(): boolean {
     return this.freeChildren === 0;
   }
@@ -60,8 +67,8 @@ export class IsolatedJobs {
     return this.pool.size - this.slots.isolated;
   }
 
-  narrow(scope: Scope): Scope {
-    return this.isFull
+  narrow(scope: Scope, isBarred: boolean): Scope {
+    return this.isFull || isBarred
       ? { ...scope, handlers: scope.handlers.filter((name) => !this.handlers.has(name)) }
       : scope;
   }

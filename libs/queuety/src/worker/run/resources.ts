@@ -4,7 +4,7 @@ import type { Log } from '../../core/log.js';
 import type { CheckedWorkerOptions } from '../common/worker-options.js';
 import type { Watchdog } from '../process/watchdog.js';
 import { ClaimOrder } from './claim-order.js';
-import { IsolatedJobs, type Isolation } from './isolated-jobs.js';
+import { CHILDREN, IsolatedJobs, type Isolation } from './isolated-jobs.js';
 import { Slots } from './slots.js';
 import { Suspects } from './suspects.js';
 
@@ -22,7 +22,10 @@ export class Resources {
   readonly slots: Slots;
   readonly isolated: IsolatedJobs;
   readonly suspects: Suspects;
-  readonly claimOrder = new ClaimOrder();
+  readonly claimOrder = new ClaimOrder(() => [
+    ...this.slots.pools.keys(),
+    ...(this.isolated.isUsed ? [CHILDREN] : []),
+  ]);
   readonly watchdog: Watchdog | undefined;
   attemptsMade = 0;
   /** Some handler has ignored its abort, and may keep the process alive. */

@@ -24,7 +24,10 @@ export class SlotPool {
   waiting: Waiting[] = [];
   readonly turnover = new Turnover();
 
-  constructor(readonly size: number) {}
+  constructor(
+    readonly name: string,
+    readonly size: number,
+  ) {}
 
   get freeSlots(): number {
     return Math.max(0, this.size - this.running);
@@ -64,7 +67,7 @@ export class Slots {
   /** Running jobs go on. A pool that has shrunk starts no job until enough of them have ended. */
   resize(sizes: ByPool<number>): void {
     this.handBackWaiting();
-    this.pools = new Map([...sizes].map(([name, size]) => [name, new SlotPool(size)]));
+    this.pools = new Map([...sizes].map(([name, size]) => [name, new SlotPool(name, size)]));
     for (const { job } of this.running) this.poolOf(job).running++;
   }
 
