@@ -39,13 +39,11 @@ export class Neighbour {
   }
 
   get options(): QueuetyOptions {
-    const { url, otherUrl, schema } = this.world.database;
+    const { url, otherUrl, schema, engine } = this.world.database;
     if (this.layout === 'schemas') return { database: url, shards: { neighbour: { schema } } };
     // An app that does not know the neighbour's schema must be told which of the database's two queues is its own.
-    const own = { schema: schema && 'queuety' };
-    return this.layout === 'none'
-      ? { ...own, database: url }
-      : { ...own, database: otherUrl, shards: { main: { database: url } } };
+    const own = { database: url, ...(schema && engine === 'postgres' && { schema: 'queuety' }) };
+    return this.layout === 'none' ? own : { database: otherUrl, shards: { main: own } };
   }
 
   /** A job may dispatch another through the injected `Queuety`, which must put that one in the same shard. */
