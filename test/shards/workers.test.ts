@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { boot, eventually, handler, latch, range } from '../support/app.js';
 import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
 import { startProxy } from '../support/proxy.mjs';
@@ -102,6 +102,7 @@ onSqlite('a worker with several shards', (database) => {
 onEveryServer('one worker', (database) => {
   it('serves 50 schemas through one pool', async ({ skip }) => {
     skip(lacksSchemas(database.engine) || Boolean(database.isPooled));
+    const warn = vi.spyOn(process, 'emitWarning');
     const names = range(50).map((at) => `s${at}`);
     const [shards, { proxy, url }] = [await shardsBeside(database, ...names), await behindProxy(database)];
     const where = handler('where', (_payload, { shard }) => shard);
@@ -116,6 +117,7 @@ onEveryServer('one worker', (database) => {
     // On MySQL, a connection that is being closed may overlap with the one that replaces it.
     expect(proxy.clients.most).toBeLessThanOrEqual(10);
     expect(logs.filter((line) => !line.startsWith('log'))).toEqual([]);
+    expect(warn).not.toHaveBeenCalled();
   });
 
   it.for(['refuses', 'hangs'])(

@@ -1,6 +1,6 @@
 import type { Channel, HandOvers } from '../driver.js';
-import type { Pool } from '../server/pool.js';
 import type { PostgresConnection } from './postgres-connector.js';
+import type { PostgresServer } from './postgres-server.js';
 import { quoteName } from './quoting.js';
 
 /**
@@ -16,7 +16,7 @@ export class PostgresChannel implements Channel, HandOvers {
   private listensForJobs = false;
 
   constructor(
-    private readonly pool: Pool<PostgresConnection>,
+    private readonly server: Pick<PostgresServer, 'pool' | 'presences'>,
     private readonly jobChannel: string,
   ) {
     this.handOverChannel = `${jobChannel}_turns`;
@@ -71,7 +71,8 @@ export class PostgresChannel implements Channel, HandOvers {
     if (!this.areHeard || isWanted === this.listensForJobs) return;
     this.listensForJobs = isWanted;
     const text = `${isWanted ? 'LISTEN' : 'UNLISTEN'} ${quoteName(this.jobChannel)}`;
-    await this.connection!.send([{ text, values: [] }]).catch((error: unknown) => {
+    const send = async () => this.connection?.send([{ text, values: [] }]);
+    await this.server.presences.exclusively(send).catch((error: unknown) => {
       this.listensForJobs = false;
       throw error;
     });
@@ -83,7 +84,7 @@ export class PostgresChannel implements Channel, HandOvers {
   };
 
   private async notify(channel: string, message: string): Promise<void> {
-    await this.pool.use((connection) =>
+    await this.server.pool.use((connection) =>
       connection.send([{ text: 'SELECT pg_notify($1, $2)', values: [channel, message] }]),
     );
   }

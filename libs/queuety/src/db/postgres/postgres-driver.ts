@@ -54,7 +54,7 @@ export class PostgresDriver implements Driver {
     this.pool = share.server.pool;
     this.dialect = postgresDialect(choice);
     this.description = `${share.server.description}, schema ${choice.schema}`;
-    this.channel = new PostgresChannel(this.pool, `queuety_${digest(choice.schema, prefix)}`);
+    this.channel = new PostgresChannel(share.server, `queuety_${digest(choice.schema, prefix)}`);
     const workOn = <T>(connection: PostgresConnection, work: Work<T>): Promise<T> =>
       this.workOn(connection, work);
     this.lockKey = lockKeysOf(choice.schema, prefix);

@@ -45,6 +45,11 @@ export class Presences<C extends Connection> {
     };
   }
 
+  /** For other work on the workers' connection, which takes one packet at a time. */
+  exclusively<T>(work: () => Promise<T>): Promise<T> {
+    return this.turns.runExclusive(work);
+  }
+
   private async use<T>(
     workerId: number,
     locks: SessionLocks<C>,
