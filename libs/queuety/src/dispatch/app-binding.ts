@@ -60,10 +60,10 @@ export function runIsolated<T>(app: App, shard: string, work: () => T, origin?: 
   return copy.runInAsyncScope(() => binding.running.run({ app, shard, origin }, work));
 }
 
-/** The shard of the job that is running, if that job is this app's. */
-export function currentShard(app: App): string | undefined {
+/** The shard of the job that is running. With an `app`, only if the job is that app's. */
+export function currentShard(app?: App): string | undefined {
   const running = binding.running.getStore();
-  return running?.app === app ? running.shard : undefined;
+  return app && running?.app !== app ? undefined : running?.shard;
 }
 
 export function currentOrigin(): Origin | undefined {

@@ -1,7 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { describeThrown, rebuildError, summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
-import { currentOrigin, keepOrigins } from '../dispatch/app-binding.js';
+import { DEFAULT_SHARD } from '../core/shards.js';
+import { currentOrigin, currentShard, keepOrigins } from '../dispatch/app-binding.js';
 
 /** An interval can throw at every tick, and a broken stdout at every line that is logged. */
 const MOST_LOGGED = 25;
@@ -22,8 +23,10 @@ function report(source: string, thrown: unknown): void {
 function onUncaught(thrown: unknown): void {
   const origin = currentOrigin();
   if (origin) origin.uncaught ??= rebuildError(describeThrown(thrown));
+  const shard = currentShard() ?? DEFAULT_SHARD;
+  const where = shard === DEFAULT_SHARD ? '' : ` of the shard ${printable(shard)}`;
   if (logged++ < MOST_LOGGED)
-    report(origin ? `Job ${origin.id} (${printable(origin.handler)})` : 'The app', thrown);
+    report(origin ? `Job ${origin.id} (${printable(origin.handler)})${where}` : 'The app', thrown);
   process.exitCode = 1;
   if (drain) drain();
   else if (process.listenerCount('uncaughtException') === 1) process.exit();
