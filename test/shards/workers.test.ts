@@ -1,5 +1,6 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { boot, eventually, handler, latch, range } from '../support/app.js';
 import { onEveryEngine, onEveryServer, onSqlite } from '../support/engines.js';
 import { startProxy } from '../support/proxy.mjs';
@@ -82,6 +83,24 @@ onEveryEngine('a worker with several shards', (database) => {
 });
 
 onSqlite('a worker with several shards', (database) => {
+  it('runs the jobs of each, although every statement takes longer than the others first wait for a claim', async () => {
+    const { app, queuety } = await boot(database, {
+      providers: [handler('mail')],
+      shards: await shardsBeside(database, 'eu', 'us'),
+    });
+    for (const { name, store } of app.get(ENGINE).shards) {
+      await queuety.shard(name).batch(jobsOf('mail', 20));
+      const read = store.read.bind(store);
+      store.read = (work) => setTimeout(300).then(() => read(work));
+    }
+    const served = new Set();
+    queuety.events$.subscribe(({ type, shard }) => type === 'completed' && served.add(shard));
+
+    queuety.work({ concurrency: 1, shutdownTimeout: 0 });
+
+    await eventually(() => expect(served.size).toBe(3));
+  });
+
   it('counts maxJobs over all of them, and serves only those that it names', async () => {
     const { queuety, logs } = await boot(database, {
       providers: [handler('mail')],
@@ -111,9 +130,13 @@ onEveryServer('one worker', (database) => {
       { providers: [where], shards, poolSize: 8, worker: true, sleep: 1 },
     );
 
-    const results = await Promise.all(names.map((name) => queuety.shard(name).dispatch('where').result()));
+    const completed = new Set();
+    queuety.events$.subscribe(({ type, shard }) => type === 'completed' && completed.add(shard));
 
-    expect(results).toEqual(names);
+    const ids = await Promise.all(names.map((name) => queuety.shard(name).dispatch('where')));
+    await eventually(() => expect(completed.size).toBe(names.length));
+
+    expect(await Promise.all(names.map((name, at) => queuety.shard(name).result(ids[at])))).toEqual(names);
     // On MySQL, a connection that is being closed may overlap with the one that replaces it.
     expect(proxy.clients.most).toBeLessThanOrEqual(10);
     expect(logs.filter((line) => !line.startsWith('log'))).toEqual([]);

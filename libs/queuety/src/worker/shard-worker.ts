@@ -77,6 +77,12 @@ export class ShardWorker {
     this.wake();
   }
 
+  /** The loop may be stuck in a statement for a while yet, and the chores must not go on after the app has closed. */
+  abandon(): void {
+    this.maintenance?.halt();
+    this.wake();
+  }
+
   recoverBeforeStopping(): void {
     this.maintenance?.recoverBeforeStopping();
   }

@@ -82,7 +82,7 @@ export class Worker implements WholeWorker {
       'The worker could not report everything before it stopped. Another worker will recover the rest.',
     );
     this.state = 'abandoned';
-    for (const shard of this.shards) shard.wake();
+    for (const shard of this.shards) shard.abandon();
     await endsWithin(ABORT_GRACE_MS, this.done);
   }
 

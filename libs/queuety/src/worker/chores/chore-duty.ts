@@ -57,7 +57,7 @@ export class ChoreDuty {
     await this.duty?.giveUp().catch(() => undefined);
   }
 
-  private stopChores(): void {
+  stopChores(): void {
     const running = this.running.splice(0);
     if (running.length > 0)
       this.stopping = Promise.all([this.stopping, ...running.map((chore) => chore.stop())]);

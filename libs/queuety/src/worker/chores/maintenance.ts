@@ -79,6 +79,12 @@ export class Maintenance {
     this.lastRecovery = recoverJobsNow(this.runtime.store).catch(() => 0);
   }
 
+  /** Starts no further chore, and waits for nothing. */
+  halt(): void {
+    void this.turns.stop();
+    for (const duty of this.duties) duty.stopChores();
+  }
+
   async stop(): Promise<void> {
     await this.turns.stop();
     await Promise.all([this.lastRecovery, ...this.duties.map((duty) => duty.stop())]);

@@ -51,9 +51,6 @@ export interface Shift {
   givesUp(outageMs: number): boolean;
 }
 
-/** Other shards wait for a claim for 250 ms plus four times this shard's recent claim time, and for 5 seconds at most. */
-const PATIENCE = { leastMs: 250, claims: 4, mostMs: 5000 };
-
 /** A worker's loop for one shard. Only one round is under way at a time, while the jobs that it has started run beside it. */
 export class Loop implements Claimant {
   readonly starter: Starter;
@@ -75,13 +72,6 @@ export class Loop implements Claimant {
     this.admissions = new Admissions(parts);
     this.outage = new Outage(parts.runtime.log, 'Working the queue');
     parts.claimOrder.add(this);
-  }
-
-  get patienceMs(): number {
-    return Math.min(
-      PATIENCE.leastMs + PATIENCE.claims * this.parts.executor.capacity.roundMs,
-      PATIENCE.mostMs,
-    );
   }
 
   hasRoom(): boolean {

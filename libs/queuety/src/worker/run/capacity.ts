@@ -33,8 +33,8 @@ export class CapacityGauge {
   private readonly memoryLimit: number;
   private readonly container = new ContainerMemory();
   private memory = { isShort: false, until: 0 };
-  /** How long a claim takes, as a moving average. */
-  roundMs = 0;
+  /** A moving average. */
+  private roundMs = 0;
   private limitWasFullAt = -Infinity;
   /** Of the last jobs that were taken: whether all could wait for a slot, and their mean size. */
   private last = { mayWait: true, payloadBytes: 0 };

@@ -1,11 +1,16 @@
+import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
+
+/** How long the other shards wait for a claim: three times as long as the last one took, within these bounds. */
+const PATIENCE = { claims: 3, leastMs: 250, mostMs: 5000 };
+
+const bounded = (milliseconds: number): number =>
+  Math.min(Math.max(milliseconds, PATIENCE.leastMs), PATIENCE.mostMs);
 
 /** One shard's loop, as the claim order sees it. */
 export interface Claimant {
   hasRoom(): boolean;
   wake(): void;
-  /** How long the other shards wait for one of its claims. */
-  readonly patienceMs: number;
 }
 
 /**
@@ -19,6 +24,7 @@ export type Wish = 'to-claim' | 'to-watch' | 'nothing';
 
 interface Standing {
   wish: Wish;
+  patienceMs: number;
   /** The pools in which the shard is owed a chance to claim. */
   readonly owed: Set<string>;
   /** For each pool, the number of the shard's last claim that got a job there. */
@@ -30,7 +36,7 @@ interface Standing {
  * shard that has gone longest without a job in that pool. The child processes for isolated jobs count as a pool too.
  *
  * Example: 10 slots, and shards A and B each have a backlog. A fills the slots. The first slot that comes free goes to B,
- * and the next to A. If B's server hangs in mid-claim, A goes on after B's `patienceMs`, and B starts none of that claim.
+ * and the next to A. If B's server hangs in mid-claim, A goes on after a quarter of a second, and B starts none of that claim.
  */
 export class ClaimOrder {
   /** A shard moves to the end after each claim. */
@@ -38,11 +44,14 @@ export class ClaimOrder {
   private holder: Claimant | undefined;
   private timer: NodeJS.Timeout | undefined;
   private claims = 0;
+  private heldSince = 0;
+  /** Goes by the last claim of any shard, because a busy server or process slows all of them. */
+  private patienceMs = PATIENCE.leastMs;
 
   constructor(private readonly pools: () => readonly string[]) {}
 
   add(claimant: Claimant): void {
-    this.standings.set(claimant, { wish: 'nothing', owed: new Set(), lastServed: new Map() });
+    this.standings.set(claimant, { wish: 'nothing', patienceMs: 0, owed: new Set(), lastServed: new Map() });
   }
 
   /**
@@ -54,6 +63,7 @@ export class ClaimOrder {
     if (hasJobs) for (const pool of this.pools()) standing.owed.add(pool);
     if (!this.holder) {
       this.holder = this.findNext() ?? claimant;
+      this.heldSince = performance.now();
       if (this.holder !== claimant) this.holder.wake();
     }
     this.watchHolder();
@@ -79,9 +89,11 @@ export class ClaimOrder {
     this.standings.get(this.holder!)!.lastServed.set(pool, this.claims);
   }
 
+  /** A claim that was cut short raises the patience too, so a slow shard gets through at a later try. */
   end(claimant: Claimant): void {
     if (this.holder !== claimant) return;
     const standing = this.standings.get(claimant)!;
+    this.patienceMs = standing.patienceMs = bounded(PATIENCE.claims * (performance.now() - this.heldSince));
     this.standings.delete(claimant);
     this.standings.set(claimant, standing);
     clearTimeout(this.timer);
@@ -126,6 +138,7 @@ export class ClaimOrder {
 
   private passOn(): void {
     this.holder = this.findNext();
+    this.heldSince = performance.now();
     this.holder?.wake();
     this.watchHolder();
     if (this.holder) return;
@@ -137,7 +150,8 @@ export class ClaimOrder {
   private watchHolder(): void {
     const { holder } = this;
     if (!holder || this.timer) return;
+    const patienceMs = Math.max(this.patienceMs, this.standings.get(holder)!.patienceMs);
     for (const claimant of this.standings.keys())
-      if (this.isInLine(claimant)) this.timer ??= setTimeout(() => this.withdraw(holder), holder.patienceMs);
+      if (this.isInLine(claimant)) this.timer ??= setTimeout(() => this.withdraw(holder), patienceMs);
   }
 }
