@@ -51,7 +51,7 @@ onSqlite('the dashboard in a browser', (database) => {
     await queuety.dispatch('mail').onQueue('emails');
     await queuety.shard('eu').dispatch('mail').onQueue('letters');
     const page = await open(server.url);
-    await see(page, 'emails');
+    await page.getByRole('button', { name: 'Pause emails' }).waitFor();
 
     await page.getByLabel('Shard').selectOption('eu');
     await press(page, 'Pause letters');
