@@ -41,7 +41,7 @@ onEveryEngine('unique', (database) => {
     expect(await flushed).toBe(1);
   });
 
-  it('frees the key at every kind of ending, and leaves no row behind', async () => {
+  it('frees the key at every kind of ending, and leaves no row behind once its job is purged', async () => {
     const { queuety } = await boot(database, { providers: [recorder().Step] });
     const ids = new Set();
     for (const end of ['flush', 'bury', 'cancel', 'delete', 'flush']) {
@@ -50,6 +50,7 @@ onEveryEngine('unique', (database) => {
       await queuety[end](end === 'flush' ? undefined : id);
     }
     expect(ids.size).toBe(5);
+    await queuety.purge({ status: 'completed' });
     expect(await database.query('SELECT * FROM queuety_keys')).toEqual([]);
   });
 

@@ -2,6 +2,7 @@ export type { ListOptions, PurgeOptions, RescheduleOptions } from './admin/job-a
 export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
 export type { Duration } from './core/duration.js';
+export { defineEvent, type EventContract, JobBuried } from './core/event-contract.js';
 export type { QueuetyEvent } from './core/events.js';
 export {
   BudgetExceededException,
@@ -19,6 +20,7 @@ export {
 } from './core/exceptions.js';
 export type { JobContext } from './core/job-context.js';
 export type { JobError } from './core/job-error.js';
+export type { DispatchOutcome, JobRef, UniqueOptions } from './core/job-item.js';
 export type { JobMiddleware, MiddlewareEntry } from './core/job-middleware.js';
 export type {
   AttemptError,
@@ -35,12 +37,15 @@ export type {
 export type { MetadataOptions } from './core/metadata.js';
 export { Priority } from './core/priority.js';
 export type { ReceivedEvent, StepOptions, StepRecord, WaitOptions } from './core/steps.js';
+export type { CopyOptions } from './dispatch/copy-job.js';
 export { Dispatchable, type DispatchableClass } from './dispatch/dispatchable.js';
 export type { JobItem } from './dispatch/job-draft.js';
 export type { AppTransaction } from './transactions/join-transaction.js';
 export type { PendingBatch } from './dispatch/pending-batch.js';
 export type { PendingChain } from './dispatch/pending-chain.js';
 export { PendingJob } from './dispatch/pending-job.js';
+export type { PublishOptions } from './dispatch/publisher.js';
+export type { SubscriberRecord } from './dispatch/subscriptions.js';
 export type { ChainCatch, Handler, HandlerConfig } from './handlers/handler.js';
 export { Job, QueuetyJob } from './handlers/job.js';
 export type { PayloadOf, PayloadSchema } from './handlers/payload-schema.js';

@@ -9,7 +9,9 @@ import {
   shapeOf,
 } from '../core/checks.js';
 import { checkDuration, type Duration } from '../core/duration.js';
-import { InvalidInputException } from '../core/exceptions.js';
+import { InvalidInputException, JobNotFoundException } from '../core/exceptions.js';
+import type { JobRef } from '../core/job-item.js';
+import type { JobLocator } from '../core/job-keys.js';
 import {
   type BatchRecord,
   JOB_STATUSES,
@@ -21,7 +23,7 @@ import {
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
 import type { StepRecord } from '../core/steps.js';
-import { checkDelay } from '../dispatch/job-draft.js';
+import { checkDelay, type Drafts } from '../dispatch/job-draft.js';
 import type { Registry } from '../handlers/registry.js';
 import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { finishAllCascades } from '../store/lifecycle/finish-cascades.js';
@@ -37,6 +39,7 @@ import { readStats } from '../store/reports/queue-stats.js';
 import { purgeJobs } from '../store/retention/purge-jobs.js';
 import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
+import { locateJob } from '../store/unique/locate-job.js';
 import { strictFilterOf } from './filter-checks.js';
 import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
@@ -63,7 +66,6 @@ export interface BulkOptions {
   isDryRun?: boolean;
 }
 
-const JOB_ID = 'A job id';
 const BATCH_ID = 'A batch id';
 const QUEUE = "A queue's name";
 const DEFAULT_PAGE = 50;
@@ -101,16 +103,26 @@ export class JobAdmin {
     private readonly store: Store,
     private readonly registry: Registry,
     private readonly settings: Settings,
+    private readonly drafts: Drafts,
   ) {}
 
-  async find(id: number): Promise<JobRecord | null> {
-    const ids = [checkId(id, JOB_ID)];
-    const [job] = await this.store.read((session) => readJobRecords(session, ids, this.registry.names));
-    return job ?? null;
+  /** An id is returned unread. A key that names no stored job is refused. */
+  async idOf(job: JobRef): Promise<number> {
+    const locator = this.drafts.locatorOf(job);
+    const id = await this.locate(locator);
+    if (id === undefined) throw new JobNotFoundException(locator);
+    return id;
   }
 
-  async steps(id: number): Promise<StepRecord[]> {
-    const jobId = checkId(id, JOB_ID);
+  async find(job: JobRef): Promise<JobRecord | null> {
+    const id = await this.locate(this.drafts.locatorOf(job));
+    if (id === undefined) return null;
+    const [record] = await this.store.read((session) => readJobRecords(session, [id], this.registry.names));
+    return record ?? null;
+  }
+
+  async steps(job: JobRef): Promise<StepRecord[]> {
+    const jobId = await this.idOf(job);
     return this.store.read((session) => readStepRecords(session, jobId));
   }
 
@@ -139,8 +151,8 @@ export class JobAdmin {
     return this.store.read((session) => readStats(session, { queue: name }));
   }
 
-  async retry(id: number): Promise<void> {
-    await retryJob(this.store, checkId(id, JOB_ID));
+  async retry(job: JobRef): Promise<void> {
+    await retryJob(this.store, await this.idOf(job));
   }
 
   async retryBuried(filter: JobFilter = {}, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
@@ -165,16 +177,16 @@ export class JobAdmin {
     return running + (await this.count({ ...checked, status }));
   }
 
-  async reschedule(id: number, options: RescheduleOptions): Promise<void> {
+  async reschedule(job: JobRef, options: RescheduleOptions): Promise<void> {
     const checked = checkRescheduling(options, 'reschedule');
     if (Object.keys(checked).length === 0)
       throw new InvalidInputException('reschedule needs a delay, a priority or a queue.');
     const { delay, ...rest } = checked;
-    await rescheduleJob(this.store, checkId(id, JOB_ID), { ...rest, ...delay });
+    await rescheduleJob(this.store, await this.idOf(job), { ...rest, ...delay });
   }
 
-  async stop(id: number, as: 'buried' | 'cancelled' | 'deleted'): Promise<void> {
-    await stopJob(this.store, checkId(id, JOB_ID), as);
+  async stop(job: JobRef, as: 'buried' | 'cancelled' | 'deleted'): Promise<void> {
+    await stopJob(this.store, await this.idOf(job), as);
   }
 
   /** Without a `status` it takes completed and cancelled jobs, and without `olderThan` then only those past retention. */
@@ -219,5 +231,9 @@ export class JobAdmin {
 
   async cancelBatch(id: number): Promise<void> {
     await stopBatch(this.store, checkId(id, BATCH_ID));
+  }
+
+  private async locate(job: JobLocator): Promise<number | undefined> {
+    return typeof job === 'number' ? job : this.store.read((session) => locateJob({ session }, job));
   }
 }

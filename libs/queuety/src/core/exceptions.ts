@@ -1,4 +1,5 @@
 import type { JobRecord } from './job-record.js';
+import { printable } from './printable.js';
 
 /** The base of every error that Queuety raises. Its message never holds a payload or a password. */
 export class QueuetyException extends Error {
@@ -13,8 +14,10 @@ export class InvalidInputException extends QueuetyException {
 export class JobNotFoundException extends QueuetyException {
   override name = 'JobNotFoundException';
 
-  constructor(id: number) {
-    super(`There is no job ${id}. It never existed, or it was deleted or purged.`);
+  /** A key often comes from a payload, so the message names only its handler. */
+  constructor(job: number | { handler: string }) {
+    const which = typeof job === 'number' ? job : `of ${printable(job.handler)} with that key`;
+    super(`There is no job ${which}. It never existed, or it was deleted or purged.`);
   }
 }
 

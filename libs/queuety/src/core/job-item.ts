@@ -13,6 +13,21 @@ export type ResultOf<H extends { handle(...args: never[]): unknown }> =
 /** A handler's name or its class. */
 export type HandlerRef = string | Class<Runnable>;
 
+/** A job's id, or the latest job of that handler with that unique or debounce key. */
+export type JobRef = number | { handler: HandlerRef; key: string | number };
+
+export interface UniqueOptions {
+  /** Keeps the key after the job has completed, until this long after the dispatch, even if the job is purged. */
+  for?: Duration;
+}
+
+/** What a dispatch has done. */
+export interface DispatchOutcome {
+  id: number;
+  /** It is false if an earlier job had the unique or debounce key, and `id` is then that job's. */
+  isNew: boolean;
+}
+
 export interface JobDescription {
   handler: HandlerRef;
   payload?: unknown;
@@ -21,7 +36,8 @@ export interface JobDescription {
   delay?: Duration | Date;
   maxAttempts?: number;
   /** `true` to go by the payload, or a key. */
-  unique?: boolean | string | number;
+  unique?: boolean | string | number | ({ key?: string | number } & UniqueOptions);
+  tags?: readonly string[];
   metadata?: unknown;
   fairBy?: string | number;
   orderedBy?: string | number;

@@ -49,4 +49,18 @@ export interface JobOptions {
   /** For a child that has no fair key of its own. */
   parentFairKey?: string;
   expiry?: Expiry;
+  /** The tags that the dispatch has given the job, or that the job has inherited. */
+  tags?: string[];
+  /** The tags from its handler's config. A new payload replaces them. */
+  configTags?: string[];
+  /** The schedule that has made the job. */
+  schedule?: string;
+  /** The published event that has made the job. */
+  event?: string;
+  /** The job, or an ancestor, was made for a burial. Its own burial publishes nothing. */
+  isAlert?: true;
+  /** For how long after the dispatch the job keeps its unique key, once it has completed. */
+  keyKeptMs?: number;
+  /** Only until a copy with a new payload is resolved: the original's settings, which its job class's beat. */
+  copied?: JobOptions;
 }

@@ -10,7 +10,20 @@ export type QueueStats = Record<Exclude<JobStatus, 'failed'>, number>;
 
 export type LimitKind = 'rate-limit' | 'concurrency' | 'budget';
 
-export type WaitingFor = 'time' | 'event' | 'job' | 'order' | LimitKind | 'pause' | 'handler' | 'worker';
+export const WAITING_REASONS = [
+  'time',
+  'event',
+  'job',
+  'order',
+  'rate-limit',
+  'concurrency',
+  'budget',
+  'pause',
+  'handler',
+  'worker',
+] as const;
+
+export type WaitingFor = (typeof WAITING_REASONS)[number];
 
 export interface AttemptError extends JobError {
   attempt: number;
@@ -35,6 +48,11 @@ export interface JobRecord<Payload = unknown> {
   payload: Payload;
   /** `undefined` if the job has none. */
   metadata: unknown;
+  tags: string[];
+  /** The name of the schedule that has made the job. */
+  schedule: string | null;
+  /** The name of the published event that has made the job. */
+  event: string | null;
   status: JobStatus;
   priority: Priority;
   attempts: number;

@@ -3,12 +3,13 @@ import type { Values } from './rows.js';
 import type { Scalar, Spelling, Sql } from './sql.js';
 import type { Table } from './table.js';
 
-/** `name` holds up to 191 characters and `key` a digest; both compare byte for byte. */
-export type ColumnKind = 'id' | 'bigint' | 'int' | 'tiny' | 'flag' | 'name' | 'key' | 'text';
+/** `name` holds up to 191 characters and `key` a digest; both compare byte for byte. `time` is the engine's own type for a moment. */
+export type ColumnKind = 'id' | 'bigint' | 'int' | 'tiny' | 'flag' | 'name' | 'key' | 'text' | 'time';
 
 export interface ColumnType {
   type: string;
   length?: number;
+  precision?: number;
 }
 
 /** All that differs between the SQL of two engines. */
@@ -16,6 +17,8 @@ export interface Dialect {
   engine: 'postgres' | 'mysql' | 'sqlite';
   /** Epoch milliseconds by the database's clock. */
   now: string;
+  /** A `time` column as epoch milliseconds. It is NULL for a value that is no moment. */
+  epochMs(column: Sql): Sql;
   /** What follows a SELECT to lock its rows. Empty where a transaction locks the whole database. */
   forUpdate: string;
   skipLocked: string;

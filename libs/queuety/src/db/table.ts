@@ -51,7 +51,7 @@ export class Table<Row> extends Sql {
     const kind = spec.replace(/\?|=0/, '') as ColumnKind;
     const convert = kind === 'name' || kind === 'key' || kind === 'text' ? String : Number;
     return {
-      ...(dialect.columnTypes[kind] as Pick<EntitySchemaColumnOptions, 'type' | 'length'>),
+      ...(dialect.columnTypes[kind] as Pick<EntitySchemaColumnOptions, 'type' | 'length' | 'precision'>),
       name: columnName(property),
       primary: this.spec.key.includes(property as Property<Row>),
       generated: kind === 'id' ? 'increment' : undefined,

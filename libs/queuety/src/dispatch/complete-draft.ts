@@ -49,6 +49,7 @@ export function completeDraft(draft: JobDraft, knowledge: Knowledge): NewJob {
     uniqueKey: draft.uniqueKey,
     debounced: draft.debounced,
     afterId: draft.afterId,
+    afterKey: draft.afterKey,
     maxWaitMs: draft.maxWaitMs,
   };
 }
@@ -87,6 +88,7 @@ function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
     config: { queue: queue ?? undefined, maxAttempts: maxAttempts ?? undefined, expiresIn },
     isComplete:
       row?.isJobClass === 0 &&
+      !row.isTagged &&
       (!row.isFair || options.fairKey !== undefined) &&
       (!row.isOrdered || options.orderKey !== undefined),
   };

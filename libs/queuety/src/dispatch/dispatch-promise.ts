@@ -4,17 +4,17 @@ import { setImmediate } from 'node:timers';
 export class DispatchPromise<T> implements Promise<T> {
   readonly [Symbol.toStringTag] = 'Promise';
   /** @internal */
-  outcome!: Promise<T>;
+  settled!: Promise<T>;
   /** @internal */
   isObserved = false;
   /** @internal */
   sendNow: (() => void) | undefined;
 
   /** @internal */
-  follow(outcome: Promise<T>, reportUnobserved: (error: unknown) => void): this {
-    this.outcome = outcome;
+  follow(settled: Promise<T>, reportUnobserved: (error: unknown) => void): this {
+    this.settled = settled;
     // `await` calls `then` a few microtasks late.
-    outcome.catch((error: unknown) => setImmediate(() => this.isObserved || reportUnobserved(error)));
+    settled.catch((error: unknown) => setImmediate(() => this.isObserved || reportUnobserved(error)));
     return this;
   }
 
@@ -23,7 +23,7 @@ export class DispatchPromise<T> implements Promise<T> {
     onRejected?: ((reason: unknown) => Bad | PromiseLike<Bad>) | null,
   ): Promise<Good | Bad> {
     this.isObserved = true;
-    return this.outcome.then(onFulfilled, onRejected);
+    return this.settled.then(onFulfilled, onRejected);
   }
 
   catch<Bad = never>(onRejected?: ((reason: unknown) => Bad | PromiseLike<Bad>) | null): Promise<T | Bad> {

@@ -1,4 +1,7 @@
-import { checkId, checkName, shapeOf, unchecked } from '../core/checks.js';
+import { checkObject, shapeOf, unchecked } from '../core/checks.js';
+import { idsOf } from '../core/collections.js';
+import { checkEvent } from '../core/event-contract.js';
+import type { DispatchOutcome } from '../core/job-item.js';
 import type { Log } from '../core/log.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { encodePayload } from '../core/payload.js';
@@ -100,7 +103,7 @@ export class Dispatcher {
     return encodeMetadata(this.settings.metadata.capture?.());
   }
 
-  storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<number> {
+  storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<DispatchOutcome> {
     return this.sender.storeOne(draft, transaction);
   }
 
@@ -113,27 +116,44 @@ export class Dispatcher {
     const stored = this.startMany(
       'batch',
       draft,
-      (jobs) => this.writer.storeAll(jobs, transaction),
+      (jobs) => this.storeAll(jobs, transaction),
       (drafts) => this.sender.insertListAtOnce(drafts, transaction),
     );
     transaction?.include(stored);
     return stored;
   }
 
-  send(id: unknown, event: unknown, data: unknown, options: unknown = {}): Promise<void> {
-    let transaction: JoinedTransaction | undefined;
-    const draft = capture(() => {
-      transaction = this.transactionIn(options, 'send');
+  send(job: unknown, event: unknown, data: unknown, options: unknown = {}): Promise<void> {
+    return this.startWrite('an event', options, 'send', () => {
+      checkManagerOption(options, 'send');
       const payload = encodePayload(data, this.settings.maxPayloadBytes, "The event's data");
-      return { jobId: checkId(id, 'A job id'), name: checkName(event, "The event's name"), payload };
+      const sent = { job: this.drafts.locatorOf(job), name: checkEvent(event, "The event's name"), payload };
+      return (transaction) => this.write((tx) => sendEvent(tx, sent), transaction);
     });
-    const send = async (): Promise<void> => {
-      const checked = valueOf(draft);
-      await this.write((tx) => sendEvent(tx, checked), transaction);
-    };
-    const sent = this.tracker.start({ label: 'an event', bytes: 0, send });
-    transaction?.include(sent);
-    return sent;
+  }
+
+  /**
+   * For a call that joins a transaction as a dispatch does, also if nobody awaits it. `prepare` runs now, so that later
+   * changes to the caller's data do not count. A refusal fails the promise.
+   */
+  startWrite<T>(
+    label: string,
+    options: unknown,
+    method: string,
+    prepare: () => (transaction: JoinedTransaction | undefined) => Promise<T>,
+  ): Promise<T> {
+    let transaction: JoinedTransaction | undefined;
+    const write = capture(() => {
+      transaction = this.transactionIn({ manager: checkObject(options, method).manager }, method);
+      return prepare();
+    });
+    const written = this.tracker.start({ label, bytes: 0, send: async () => valueOf(write)(transaction) });
+    transaction?.include(written);
+    return written;
+  }
+
+  storeAll(jobs: NewJob[], transaction: JoinedTransaction | undefined): Promise<number[]> {
+    return this.writer.storeAll(jobs, transaction).then(idsOf);
   }
 
   async stream(chunks: AsyncIterable<JobDraft[]>): Promise<number> {

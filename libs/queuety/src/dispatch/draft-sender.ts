@@ -1,4 +1,6 @@
+import type { DispatchOutcome } from '../core/job-item.js';
 import type { Driver } from '../db/driver.js';
+import { asNew } from '../store/lifecycle/enqueue.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { appConnections } from '../transactions/app-connections.js';
 import type { JoinedTransaction } from '../transactions/join-transaction.js';
@@ -33,12 +35,12 @@ export class DraftSender {
     this.preparedDriver = driver;
   }
 
-  storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<number> {
+  storeOne(draft: JobDraft, transaction: JoinedTransaction | undefined): Promise<DispatchOutcome> {
     if (!transaction?.isFresh) return this.storeInOrder(draft, transaction);
     const checking = this.drafts.validate(draft);
     const inserting = checking ? undefined : this.insertAtOnce([draft], transaction);
     if (!inserting) return this.storeInOrder(draft, transaction, checking);
-    return inserting.then((ids) => ids?.[0] ?? this.storeInOrder(draft, transaction));
+    return inserting.then((ids) => (ids ? asNew(ids[0]!) : this.storeInOrder(draft, transaction)));
   }
 
   /** No promise, or a promise of no ids, means that the caller must store the list in the ordinary way. */
@@ -55,20 +57,20 @@ export class DraftSender {
     draft: JobDraft,
     transaction: JoinedTransaction | undefined,
     checking?: Promise<unknown>,
-  ): Promise<number> {
+  ): Promise<DispatchOutcome> {
     const scope = transaction?.key ?? this;
     let local: NewJob | undefined;
     if (this.completing.isLocal(draft)) {
       checking ??= this.drafts.validate(draft);
       const job = (local = this.completing.complete(draft));
-      const write = (): Promise<number> => this.writer.storeOne(job, transaction);
+      const write = (): Promise<DispatchOutcome> => this.writer.storeOne(job, transaction);
       if (!mayBeOrdered(job)) return checking?.then(write) ?? write();
       if (!checking && !transaction && !this.callOrder.isBusy(scope)) return write();
     }
     // Its failure is taken up below, perhaps only after a wait.
     checking?.catch(() => undefined);
     const { earlier, leave } = this.callOrder.enter(scope);
-    const store = async (): Promise<number> => {
+    const store = async (): Promise<DispatchOutcome> => {
       try {
         const job = local ?? (await this.completing.completer())(draft);
         if (!mayBeOrdered(job)) leave();

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import {
   type Check,
   checkCount,
+  checkId,
   checkKey,
   checkLongKey,
   checkName,
@@ -11,15 +12,17 @@ import {
   unchecked,
 } from '../core/checks.js';
 import { digest } from '../core/digest.js';
-import { checkDuration } from '../core/duration.js';
+import { checkDuration, checkPositiveDuration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
 import type { JobDescription } from '../core/job-item.js';
+import { type JobLocator, uniqueDigest } from '../core/job-keys.js';
 import type { Class } from '../core/job-middleware.js';
 import type { JobOptions, StoredRate } from '../core/job-options.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
+import { addTags, checkTags } from '../core/tags.js';
 import type { Tracing } from '../core/tracing.js';
 import type { CheckedConfig, HandlerConfig } from '../handlers/handler.js';
 import { isJobInstance, type Job, jobConfigOf } from '../handlers/job.js';
@@ -37,7 +40,9 @@ type Timing = Pick<NewJob, 'delayMs' | 'dueAt'>;
 
 /** A job as its caller described it, before its handler's config has filled the gaps. */
 export interface JobDraft
-  extends Timing, Pick<NewJob, 'handler' | 'payload' | 'uniqueKey' | 'debounced' | 'maxWaitMs' | 'afterId'> {
+  extends
+    Timing,
+    Pick<NewJob, 'handler' | 'payload' | 'uniqueKey' | 'debounced' | 'maxWaitMs' | 'afterId' | 'afterKey'> {
   queue?: string;
   priority?: Priority;
   maxAttempts?: number;
@@ -63,11 +68,24 @@ export const checkDelay: Check<Timing> = (value, label) => {
     : { delayMs: undefined, dueAt: Math.max(1, value.getTime()) };
 };
 
-export function uniqueKeyOf({ handler, payload }: JobDraft, key: unknown, label: string): string {
-  return key === undefined
-    ? digest('payload', handler, canonicalPayload(payload))
-    : digest('key', handler, checkKey(key, label));
+/** Without a `key`, the payload is the key. */
+export function setUnique(draft: JobDraft, key: string | undefined, keptMs: number | undefined): void {
+  const { handler, payload } = draft;
+  draft.uniqueKey =
+    key === undefined
+      ? digest('payload', handler, canonicalPayload(payload))
+      : uniqueDigest({ handler, key });
+  if (keptMs) draft.options.keyKeptMs = keptMs;
 }
+
+const checkLongUnique = shapeOf({ key: checkKey, for: checkPositiveDuration });
+
+const checkUnique: Check<{ key?: string; for?: number } | undefined> = (value, label) => {
+  if (typeof value === 'boolean') return value ? {} : undefined;
+  return typeof value === 'object' && value !== null
+    ? checkLongUnique(value, label)
+    : { key: checkKey(value, label) };
+};
 
 const checkOwnRate: Check<StoredRate> = (value, label) => {
   const { max, windowMs, ...rest } = checkRate(value, label);
@@ -84,6 +102,8 @@ export function setMetadata({ options }: JobDraft, metadata: string | undefined)
 const isJobClass = (target: unknown): target is Class<Job> =>
   typeof target === 'function' && isJobInstance(target.prototype);
 
+const checkJobKey = shapeOf({ handler: unchecked, key: checkKey });
+
 const checkDescription = shapeOf({
   handler: unchecked,
   payload: unchecked,
@@ -91,7 +111,8 @@ const checkDescription = shapeOf({
   priority: checkPriority,
   delay: checkDelay,
   maxAttempts: checkCount,
-  unique: unchecked,
+  unique: checkUnique,
+  tags: checkTags,
   metadata: encodeMetadata,
   fairBy: checkLongKey,
   orderedBy: checkLongKey,
@@ -120,6 +141,16 @@ export class Drafts {
     throw new InvalidInputException(
       `${handler.name} is not a handler. Put @QueuetyHandler('name') on the class, or register() it.`,
     );
+  }
+
+  /** Checks a job's id, or its `{ handler, key }`. */
+  locatorOf(job: unknown, label = 'A job id'): JobLocator {
+    if (typeof job !== 'object' || job === null || 'then' in job) return checkId(job, label);
+    const { handler, key } = checkJobKey(job, 'job');
+    return {
+      handler: this.nameOf(required(handler, 'job.handler'), 'job.handler'),
+      key: required(key, 'job.key'),
+    };
   }
 
   of(target: unknown, payload: unknown, label = ''): JobDraft {
@@ -155,6 +186,7 @@ export class Drafts {
       delay,
       maxAttempts,
       unique,
+      tags,
       rateLimit,
       fairBy,
       orderedBy,
@@ -171,9 +203,8 @@ export class Drafts {
     if (orderedBy) draft.options.orderKey = orderedBy;
     if (expiresIn) draft.options.expiry = expiresIn;
     if (maxCostUnits) draft.options.ownBudget = maxCostUnits;
-    if (unique !== undefined && unique !== false) {
-      draft.uniqueKey = uniqueKeyOf(draft, unique === true ? undefined : unique, `${label}.unique`);
-    }
+    if (unique) setUnique(draft, unique.key, unique.for);
+    addTags(draft.options, tags, `${label}.tags`);
     return draft;
   }
 
@@ -249,7 +280,7 @@ export class Drafts {
     };
   }
 
-  private newOptions(): JobOptions {
+  newOptions(): JobOptions {
     const trace = this.tracing?.capture();
     return trace ? { trace } : {};
   }

@@ -1,4 +1,5 @@
 import { Coalescer } from '../core/coalescer.js';
+import type { DispatchOutcome } from '../core/job-item.js';
 import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/lifecycle/enqueue.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { Unresolved } from '../store/schema/job-state.js';
@@ -29,15 +30,15 @@ export class JobWriter {
 
   constructor(private readonly store: Store) {}
 
-  storeOne(job: NewJob, transaction: JoinedTransaction | undefined): Promise<number> {
-    if (transaction) return this.storeAll([job], transaction).then(([id]) => id!);
+  storeOne(job: NewJob, transaction: JoinedTransaction | undefined): Promise<DispatchOutcome> {
+    if (transaction) return this.storeAll([job], transaction).then(([outcome]) => outcome!);
     if (job.uniqueKey) return this.keyTurns.add(job.uniqueKey, job);
     if (!isPlain(job)) return this.dependent.add(job);
     return (mayBeOrdered(job) ? this.ordered : this.plain).add(job);
   }
 
-  storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<number[]> {
-    const work = (tx: Transaction): Promise<number[]> => enqueue(tx, jobs);
+  storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<DispatchOutcome[]> {
+    const work = (tx: Transaction): Promise<DispatchOutcome[]> => enqueue(tx, jobs);
     if (transaction) return this.write(work, transaction);
     return takesOneStatement(jobs) ? this.store.autocommit(work) : this.write(enqueueUnlessBusy(jobs));
   }

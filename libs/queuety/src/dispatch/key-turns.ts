@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Entry as AnyEntry } from '../core/coalescer.js';
 import { hasFault, mayBlameOneJob } from '../core/exceptions.js';
+import type { DispatchOutcome } from '../core/job-item.js';
 import { repeatOnConflict } from '../db/repeat-on-conflict.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 
-type Entry = AnyEntry<NewJob, number>;
+type Entry = AnyEntry<NewJob, DispatchOutcome>;
 
 /**
  * Lets each unique or debounce key have one write at a time, so that an older payload never overtakes a newer.
@@ -13,9 +14,9 @@ type Entry = AnyEntry<NewJob, number>;
 export class KeyTurns {
   private readonly waitingByKey = new Map<string, Entry[]>();
 
-  constructor(private readonly write: (job: NewJob) => Promise<number>) {}
+  constructor(private readonly write: (job: NewJob) => Promise<DispatchOutcome>) {}
 
-  add(key: string, job: NewJob): Promise<number> {
+  add(key: string, job: NewJob): Promise<DispatchOutcome> {
     return new Promise((resolve, reject) => {
       if (!this.waitingByKey.has(key)) void this.serve(key);
       this.waitingByKey.get(key)!.push({ item: job, resolve, reject });
@@ -36,12 +37,12 @@ export class KeyTurns {
     let answered = 0;
     let chosen = 0;
     try {
-      const id = await repeatOnConflict(() => {
+      const { id, isNew } = await repeatOnConflict(() => {
         answered = waiting.length;
         chosen = waiting[0]!.item.debounced ? answered - 1 : 0;
         return this.write(waiting[chosen]!.item);
       });
-      for (const { resolve } of waiting.splice(0, answered)) resolve(id);
+      waiting.splice(0, answered).forEach(({ resolve }, at) => resolve({ id, isNew: isNew && at === 0 }));
     } catch (error) {
       let failed: Entry[];
       if (!mayBlameOneJob(error)) failed = waiting.splice(0);

@@ -1,4 +1,5 @@
 import type { HandlerRef } from '../core/job-item.js';
+import { addTags } from '../core/tags.js';
 import type { Job } from '../handlers/job.js';
 import type { Callbacks } from '../store/groups/callbacks.js';
 import { enqueueBatch } from '../store/groups/enqueue-job-group.js';
@@ -43,7 +44,10 @@ export class PendingBatch extends PendingJobGroup {
   dispatch(): Promise<number> {
     return this.send(
       (metadata) => {
-        for (const callback of this.callbacks.values()) setMetadata(callback, metadata);
+        for (const callback of this.callbacks.values()) {
+          setMetadata(callback, metadata);
+          addTags(callback.options, this.tags, 'withTags');
+        }
         return this.dispatcher.drafts.ofItems(this.items, 'createBatch', metadata);
       },
       (tx, jobs, complete) => {

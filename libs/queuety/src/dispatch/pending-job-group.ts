@@ -2,6 +2,7 @@ import { checkCount, checkName } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { checkPriority, type Priority } from '../core/priority.js';
+import { addTags, checkTags, mergeTags } from '../core/tags.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import type { Transaction } from '../store/transaction.js';
 import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
@@ -12,6 +13,7 @@ import type { JobDraft } from './job-draft.js';
 /** What chains and tracked batches share: options for all their jobs, which are stored together or not at all. */
 export abstract class PendingJobGroup {
   protected queue: string | undefined;
+  protected tags: string[] | undefined;
   private priority: Priority | undefined;
   private attempts: number | undefined;
   private budget: number | undefined;
@@ -43,6 +45,11 @@ export abstract class PendingJobGroup {
   /** Every attempt spends its `costUnits`. The job that would overspend is buried. */
   maxCostUnits(units: number): this {
     return this.set(() => (this.budget = checkCount(units, 'maxCostUnits')));
+  }
+
+  /** Gives these tags to every job, and to a batch's callbacks, beside their own. */
+  withTags(...tags: string[]): this {
+    return this.set(() => (this.tags = mergeTags('withTags', this.tags, checkTags(tags, 'withTags'))));
   }
 
   /** For the jobs that were not listed with `metadata`. It takes the place of what `metadata.capture` gives. */
@@ -91,6 +98,7 @@ export abstract class PendingJobGroup {
     draft.queue ??= this.queue;
     draft.maxAttempts ??= this.attempts;
     draft.priority ??= this.priority;
+    addTags(draft.options, this.tags, `withTags, with ${this.label}[${at}].tags,`);
     if (this.budget) draft.options.maxCostUnits = this.budget;
     return draft;
   }

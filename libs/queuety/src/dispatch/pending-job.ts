@@ -1,10 +1,12 @@
-import { checkCount, checkId, checkKey, checkLongKey, checkName, shapeOf } from '../core/checks.js';
-import { digest } from '../core/digest.js';
+import { checkCount, checkKey, checkLongKey, checkName, shapeOf } from '../core/checks.js';
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
+import type { DispatchOutcome, JobRef, UniqueOptions } from '../core/job-item.js';
+import { debounceDigest } from '../core/job-keys.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { checkPriority, type Priority } from '../core/priority.js';
+import { addTags, checkTags } from '../core/tags.js';
 import { isJobInstance } from '../handlers/job.js';
 import { checkRate } from '../limits/rate-limit.js';
 import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
@@ -13,7 +15,7 @@ import { bytesOf } from './backlog.js';
 import { capture, type Captured, valueOf } from './captured.js';
 import { DispatchPromise } from './dispatch-promise.js';
 import type { Dispatcher } from './dispatcher.js';
-import { checkDelay, type JobDraft, setMetadata, uniqueKeyOf } from './job-draft.js';
+import { checkDelay, type JobDraft, setMetadata, setUnique } from './job-draft.js';
 
 const OPTIONS = [
   'onQueue',
@@ -30,10 +32,12 @@ const OPTIONS = [
   'fairBy',
   'orderedBy',
   'expiresIn',
+  'withTags',
   'withMetadata',
   'inTransaction',
 ] as const;
 
+const checkUniqueOptions = shapeOf({ for: checkPositiveDuration });
 const checkDebounceOptions = shapeOf({ maxWait: checkPositiveDuration });
 
 /** A job on its way. It is sent once its options are set, awaited or not, and gives its id once committed. */
@@ -44,6 +48,7 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   private transaction: JoinedTransaction | undefined;
   private ambientJoin: Captured<void>;
   private isSent = false;
+  private isNew = true;
   /** The options that have been looked up and not called yet. */
   private readonly openOptions = new Set<string>();
   private onDescribed: (() => void) | undefined;
@@ -120,6 +125,11 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     return this.then();
   }
 
+  /** Resolves to the job's id, and to whether this dispatch has made the job or has found its key taken. */
+  outcome(): Promise<DispatchOutcome> {
+    return this.then((id) => ({ id, isNew: this.isNew }));
+  }
+
   /** Waits for the job, and gives what its handler returns. */
   result(options: ResultOptions = {}): Promise<Result> {
     // A bad option must keep the job from being stored.
@@ -151,18 +161,21 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   }
 
   /** While a job with this handler and payload (or key) is pending or processing, gives that job's id instead. */
-  unique(key?: string | number): this {
+  unique(key?: string | number, options: UniqueOptions = {}): this {
     return this.set((draft) => {
       if (draft.debounced) refuseTogether('unique');
-      draft.uniqueKey = uniqueKeyOf(draft, key, "unique's key");
+      const keptMs = checkUniqueOptions(options, 'unique').for;
+      setUnique(draft, key === undefined ? key : checkKey(key, "unique's key"), keptMs);
     });
   }
 
   /** Does not start until that job has completed. */
-  after(id: number): this {
+  after(job: JobRef): this {
     return this.set((draft) => {
       if (draft.debounced) refuseTogether('after');
-      draft.afterId = checkId(id, 'after');
+      const locator = this.dispatcher.drafts.locatorOf(job, 'after');
+      draft.afterId = typeof locator === 'number' ? locator : undefined;
+      draft.afterKey = typeof locator === 'number' ? undefined : locator;
     });
   }
 
@@ -171,11 +184,11 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     return this.set((draft) => {
       if (
         !draft.debounced &&
-        (draft.uniqueKey ?? draft.afterId ?? draft.delayMs ?? draft.dueAt) !== undefined
+        (draft.uniqueKey ?? draft.afterId ?? draft.afterKey ?? draft.delayMs ?? draft.dueAt) !== undefined
       ) {
         refuseTogether('unique, after or delay');
       }
-      draft.uniqueKey = digest('debounce', draft.handler, checkKey(key, "debounce's key"));
+      draft.uniqueKey = debounceDigest({ handler: draft.handler, key: checkKey(key, "debounce's key") });
       draft.maxWaitMs = checkDebounceOptions(options, 'debounce').maxWait;
       draft.delayMs = Math.min(
         checkPositiveDuration(duration, "debounce's duration"),
@@ -218,6 +231,11 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   /** Counted from when the job is first due. After that it is cancelled, and no attempt starts. */
   expiresIn(time: Duration | Date): this {
     return this.set(({ options }) => (options.expiry = checkExpiry(time, 'expiresIn')));
+  }
+
+  /** Gives the job up to 10 tags, by which filters find it. Its children inherit them. */
+  withTags(...tags: string[]): this {
+    return this.set(({ options }) => addTags(options, checkTags(tags, 'withTags'), 'withTags'));
   }
 
   /** Takes the place of what `metadata.capture` gives. */
@@ -272,7 +290,10 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     if (!this.draft) throw this.refusal;
     valueOf(this.ambientJoin);
     setMetadata(this.draft, valueOf(this.metadata));
-    return this.dispatcher.storeOne(this.draft, this.transaction);
+    return this.dispatcher.storeOne(this.draft, this.transaction).then(({ id, isNew }) => {
+      this.isNew = isNew;
+      return id;
+    });
   }
 }
 

@@ -1,10 +1,12 @@
 import { type Backoff, checkBackoff } from '../core/backoff.js';
 import { checkBoolean, checkCount, checkName, shapeOf } from '../core/checks.js';
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
+import { checkEvents, type EventRef } from '../core/event-contract.js';
 import { checkExpiry } from '../core/expiry.js';
 import type { JobContext } from '../core/job-context.js';
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { JobRecord } from '../core/job-record.js';
+import { checkTagsOrFunction, type TagsFunction } from '../core/tags.js';
 import {
   type AnyPayload,
   checkKeyOrFunction,
@@ -31,6 +33,10 @@ export interface HandlerConfig<Payload = AnyPayload> {
   orderedBy?: OptionalKey<Payload>;
   /** Counted from when a job is first due. After that it is cancelled, and no attempt starts. */
   expiresIn?: Duration | Date;
+  /** Up to 10 tags for each job. They are indexed, and filters compare them exactly. */
+  tags?: readonly string[] | TagsFunction<Payload>;
+  /** Subscribes the handler to these events. Each `publish` then makes a job, with the event's data as its payload. */
+  on?: EventRef | readonly EventRef[];
   /** Checked at the dispatch and by the worker. The handler is given the parsed value. */
   schema?: PayloadSchema<unknown, Payload>;
   /** Runs each attempt in a child process, for work that blocks the event loop or may crash. */
@@ -70,6 +76,8 @@ export const checkHandlerConfig = shapeOf({
   ...COMMON_SETTINGS,
   maxAttempts: checkCount,
   rateLimit: checkRate,
+  tags: checkTagsOrFunction,
+  on: checkEvents,
   schema: checkSchema,
 });
 

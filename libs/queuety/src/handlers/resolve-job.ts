@@ -1,6 +1,8 @@
 import { UnrecoverableException } from '../core/exceptions.js';
 import type { JobOptions } from '../core/job-options.js';
 import { decodePayload } from '../core/payload.js';
+import { printable } from '../core/printable.js';
+import { checkTags, mergeTags } from '../core/tags.js';
 import { optionalKeyFor } from '../limits/demands.js';
 import { applySchema } from './apply-schema.js';
 import type { CheckedConfig } from './handler.js';
@@ -16,10 +18,11 @@ export type ResolvedJob = Pick<ResolvedSettings, 'queue' | 'maxAttempts' | 'atte
 export function resolveJob(handler: string, payload: string, sources: SettingSources): ResolvedJob {
   const settings = resolveSettings(sources);
   const { fairBy, orderedBy, expiry } = settings;
-  const { byName: _byName, formerOrderKey, ...chosen } = settings.options;
-  const options: JobOptions = chosen;
+  const tags = sources.config?.tags;
+  const { byName: _byName, formerOrderKey, copied, ...chosen } = settings.options;
+  const options: JobOptions = copied ? { ...copied, ...chosen } : chosen;
   const data =
-    typeof fairBy === 'function' || typeof orderedBy === 'function'
+    typeof fairBy === 'function' || typeof orderedBy === 'function' || typeof tags === 'function'
       ? applySchema({ name: handler, config: sources.config! }, decodePayload(payload)).payload
       : undefined;
   if ((fairBy ?? options.parentFairKey) !== undefined)
@@ -27,6 +30,11 @@ export function resolveJob(handler: string, payload: string, sources: SettingSou
   const orderKey = orderedBy ?? formerOrderKey;
   if (orderKey !== undefined) options.orderKey = optionalKeyFor(orderKey, data, 'orderedBy');
   if (expiry) options.expiry = expiry;
+  if (tags && !options.configTags) {
+    options.configTags =
+      typeof tags === 'function' ? checkTags(tags(data), 'What the tags function returns') : tags;
+    mergeTags(`The config of ${printable(handler)}`, options.tags, options.configTags);
+  }
   return { ...settings, options };
 }
 
@@ -38,10 +46,14 @@ export function refuseAncestorsOrder({ orderKey, heldOrders }: JobOptions): void
 }
 
 /** Whether resolving would add something, as after a key function has thrown or a deploy has added a key to the config. */
-export function lacksKeys(options: JobOptions, { fairBy, orderedBy, expiresIn }: CheckedConfig): boolean {
+export function lacksKeys(
+  options: JobOptions,
+  { fairBy, orderedBy, expiresIn, tags }: CheckedConfig,
+): boolean {
   return (
     (fairBy !== undefined && typeof options.fairKey !== 'string') ||
     (orderedBy !== undefined && options.orderKey === undefined) ||
+    (tags !== undefined && options.configTags === undefined) ||
     (expiresIn !== undefined && options.expiry === undefined)
   );
 }

@@ -1,13 +1,14 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { Observable } from 'rxjs';
+import { defer, Observable, switchMap } from 'rxjs';
 import type { ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
+import type { EventRef } from '../core/event-contract.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
-import type { HandlerRef, ResultOf, Runnable } from '../core/job-item.js';
+import type { HandlerRef, JobRef, ResultOf, Runnable } from '../core/job-item.js';
 import type { Class } from '../core/job-middleware.js';
 import type {
   BatchRecord,
@@ -20,11 +21,14 @@ import type {
 import { DEFAULT_SHARD } from '../core/shards.js';
 import type { StepRecord } from '../core/steps.js';
 import { runInApp } from '../dispatch/app-binding.js';
+import { copyJob, type CopyOptions } from '../dispatch/copy-job.js';
 import { dispatchSync } from '../dispatch/dispatch-sync.js';
 import type { JobItem } from '../dispatch/job-draft.js';
 import { PendingBatch } from '../dispatch/pending-batch.js';
 import type { PendingChain } from '../dispatch/pending-chain.js';
 import type { PendingJob } from '../dispatch/pending-job.js';
+import { publish, type PublishOptions } from '../dispatch/publisher.js';
+import type { SubscriberRecord } from '../dispatch/subscriptions.js';
 import type { Handler } from '../handlers/handler.js';
 import type { Job } from '../handlers/job.js';
 import type { PayloadSchema } from '../handlers/payload-schema.js';
@@ -129,28 +133,53 @@ export class Queuety {
   }
 
   /** Waits for a job, from any process, and gives what its handler has returned. */
-  result<Result = unknown>(id: number, options?: ResultOptions): Promise<Result> {
-    return this.own.waiters.result(id, options) as Promise<Result>;
+  async result<Result = unknown>(job: JobRef, options?: ResultOptions): Promise<Result> {
+    const { waiters, admin } = this.own;
+    return waiters.result(await admin.idOf(job), options) as Promise<Result>;
   }
 
   /** Gives the job's state at once and at every change that it sees, and completes when the job has ended. */
-  watch(id: number): Observable<JobUpdate> {
-    return this.own.waiters.watch(id);
+  watch(job: JobRef): Observable<JobUpdate> {
+    const { waiters, admin } = this.own;
+    return defer(() => admin.idOf(job)).pipe(switchMap((id) => waiters.watch(id)));
   }
 
   /** Gives a job an event for its `waitFor`. It is kept until a wait takes it. */
   send(
-    id: number,
-    event: string,
+    job: JobRef,
+    event: EventRef,
     data?: unknown,
     options?: { manager?: AppTransaction | null },
   ): Promise<void> {
-    return this.own.dispatcher.send(id, event, data, options);
+    return this.own.dispatcher.send(job, event, data, options);
+  }
+
+  /** Stores a job for each of the event's subscribers, all or none, and returns their ids. */
+  publish(event: EventRef, data?: unknown, options?: PublishOptions): Promise<number[]> {
+    const { dispatcher, subscriptions } = this.own;
+    return publish(dispatcher, subscriptions, event, data, options);
+  }
+
+  /** The subscribers of all apps on this queue, by event and handler. */
+  subscribers(): Promise<SubscriberRecord[]> {
+    return this.own.subscriptions.list();
+  }
+
+  /** Drops a subscriber whose handler has been deleted from the code, without waiting the 30 days. */
+  async unsubscribe(event: EventRef, handler: HandlerRef): Promise<void> {
+    const { dispatcher, subscriptions } = this.own;
+    await subscriptions.remove(event, dispatcher.drafts.nameOf(handler));
+  }
+
+  /** Dispatches a new job with the handler, settings, tags and payload of a stored job, and returns its id. */
+  copy(job: JobRef, options?: CopyOptions): Promise<number> {
+    const { dispatcher, store } = this.own;
+    return copyJob(dispatcher, store, job, options);
   }
 
   /** In the order of their calls. A step that is still running is not among them. */
-  steps(id: number): Promise<StepRecord[]> {
-    return this.own.admin.steps(id);
+  steps(job: JobRef): Promise<StepRecord[]> {
+    return this.own.admin.steps(job);
   }
 
   findBatch(id: number): Promise<BatchRecord | null> {
@@ -222,11 +251,11 @@ export class Queuety {
     return this.engine.flush(this.withShards(checkFlushOptions(options, 'flush')));
   }
 
-  find(id: number): Promise<JobRecord | null> {
-    return this.own.admin.find(id);
+  find(job: JobRef): Promise<JobRecord | null> {
+    return this.own.admin.find(job);
   }
 
-  /** Newest first. */
+  /** Newest first, unless `order` is `'oldest'`. */
   list(options?: ListOptions): Promise<JobPage> {
     return this.own.admin.list(options);
   }
@@ -250,21 +279,21 @@ export class Queuety {
   }
 
   /** Gives a buried job one more run, and the buried children that it waits for. */
-  retry(id: number): Promise<void> {
-    return this.own.admin.retry(id);
+  retry(job: JobRef): Promise<void> {
+    return this.own.admin.retry(job);
   }
 
   retryBuried(filter?: JobFilter): Promise<number> {
     return this.own.admin.retryBuried(filter);
   }
 
-  bury(id: number): Promise<void> {
-    return this.own.admin.stop(id, 'buried');
+  bury(job: JobRef): Promise<void> {
+    return this.own.admin.stop(job, 'buried');
   }
 
   /** Also aborts the signal of a running job, and cancels its descendants and the jobs that wait on it. */
-  cancel(id: number): Promise<void> {
-    return this.own.admin.stop(id, 'cancelled');
+  cancel(job: JobRef): Promise<void> {
+    return this.own.admin.stop(job, 'cancelled');
   }
 
   /** Cancels the pending and processing jobs that match, and gives their number. It refuses an empty filter. */
@@ -273,12 +302,12 @@ export class Queuety {
   }
 
   /** Changes a pending job. No attempt is used, and no hook fires. */
-  reschedule(id: number, options: RescheduleOptions): Promise<void> {
-    return this.own.admin.reschedule(id, options);
+  reschedule(job: JobRef, options: RescheduleOptions): Promise<void> {
+    return this.own.admin.reschedule(job, options);
   }
 
-  delete(id: number): Promise<void> {
-    return this.own.admin.stop(id, 'deleted');
+  delete(job: JobRef): Promise<void> {
+    return this.own.admin.stop(job, 'deleted');
   }
 
   purge(options?: PurgeOptions): Promise<number> {

@@ -50,6 +50,7 @@ export class ShardConnections {
     await shard.dispatcher.prepare();
     const { description } = await shard.store.driver();
     if (this.shards.length > 1) await this.refuseTwin(shard, printable(description));
+    await shard.subscriptions.announce();
     shard.log.log(`Keeping jobs in ${printable(description)}`);
   }
 

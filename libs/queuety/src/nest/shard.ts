@@ -13,6 +13,7 @@ import { type App, runIsolated } from '../dispatch/app-binding.js';
 import { Dispatcher } from '../dispatch/dispatcher.js';
 import { PendingChain } from '../dispatch/pending-chain.js';
 import { PendingJob } from '../dispatch/pending-job.js';
+import { Subscriptions } from '../dispatch/subscriptions.js';
 import type { Registry } from '../handlers/registry.js';
 import { Schedules } from '../schedules/schedules.js';
 import { StepWriter } from '../steps/step-writer.js';
@@ -55,6 +56,7 @@ export class Shard implements Runtime {
   readonly admin: JobAdmin;
   readonly limits: LimitAdmin;
   readonly schedules: Schedules;
+  readonly subscriptions: Subscriptions;
   readonly metrics: Metrics;
   readonly jobLog: JobLog;
   /** How many jobs this process has stored. */
@@ -75,9 +77,10 @@ export class Shard implements Runtime {
       { store, localHandlers: () => registry.names, enter: (work) => this.enter(work) },
       host.drains,
     );
-    this.admin = new JobAdmin(store, registry, settings);
+    this.admin = new JobAdmin(store, registry, settings, this.dispatcher.drafts);
     this.limits = new LimitAdmin(store, registry, settings);
     this.schedules = new Schedules(store, registry, this.dispatcher, settings, name === DEFAULT_SHARD);
+    this.subscriptions = new Subscriptions(store, registry);
     this.metrics = new Metrics(store);
     store.afterCommit$.subscribe(({ events }) => events.forEach((event) => this.emit(event)));
   }

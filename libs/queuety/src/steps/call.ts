@@ -7,9 +7,9 @@ export class Call extends DispatchPromise<never> {
 
   constructor(private readonly onObserved: () => void) {
     super();
-    this.outcome = new Promise((resolve, reject) => Object.assign(this, { resolve, reject }));
+    this.settled = new Promise((resolve, reject) => Object.assign(this, { resolve, reject }));
     // A failure that nobody asks for fails the attempt, and must not end the process.
-    this.outcome.catch(() => undefined);
+    this.settled.catch(() => undefined);
   }
 
   override then<Good = never, Bad = never>(

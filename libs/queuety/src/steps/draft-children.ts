@@ -1,6 +1,7 @@
 import { InvalidInputException } from '../core/exceptions.js';
 import type { JobOptions } from '../core/job-options.js';
 import { stepLabel } from '../core/step-outcomes.js';
+import { addTags, tagsIn } from '../core/tags.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { setMetadata } from '../dispatch/job-draft.js';
 import { ANCESTORS_ORDER } from '../handlers/resolve-job.js';
@@ -39,10 +40,13 @@ export function draftChildren(
   const sharedBudgets = budgetsOf(job, options);
   const heldOrders = [...(options.heldOrders ?? []), ...(options.orderKey ? [options.orderKey] : [])];
   const heldKeys = [...(options.heldKeys ?? []), ...(plan.heldKeys ?? [])];
+  const tags = tagsIn(options);
   for (const draft of drafts) {
     if (draft.uniqueKey) refuse('a child cannot be unique: its parent needs a result from each.');
     setMetadata(draft, options.metadata);
     draft.priority ??= flipPriority(job.rank);
+    addTags(draft.options, tags, label);
+    if (options.isAlert) draft.options.isAlert = true;
     if (options.fairKey) draft.options.parentFairKey = options.fairKey;
     if (heldKeys.length > 0) draft.options.heldKeys = heldKeys;
     if (heldOrders.length > 0) draft.options.heldOrders = heldOrders;

@@ -56,7 +56,7 @@ async function asRetryable<T>(work: () => T | Promise<T>): Promise<T> {
 
 /** The work's writes must not commit without their record, also if the handler swallows the error. */
 function guard(transaction: JoinedTransaction | undefined, recording: Promise<StepRow>): Promise<StepRow> {
-  transaction?.include({ outcome: recording, isObserved: false });
+  transaction?.include({ settled: recording, isObserved: false });
   return recording;
 }
 

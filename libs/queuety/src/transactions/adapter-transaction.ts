@@ -108,11 +108,11 @@ export class AdapterTransaction implements JoinedTransaction {
     let hasFailed = false;
     const release = this.given.beforeEnd!(async (isCommit) => {
       if (this.member !== member || member.isBeingDescribed || (hasFailed && member.isObserved)) return;
-      await member.outcome.catch((error: unknown) => {
+      await member.settled.catch((error: unknown) => {
         if (isCommit) throw error;
       });
     });
-    member.outcome.then(release, (error: unknown) => {
+    member.settled.then(release, (error: unknown) => {
       hasFailed = true;
       if (member.isObserved || isTransactionEnded(error)) release();
     });

@@ -90,7 +90,7 @@ export class TypeOrmTransaction implements JoinedTransaction {
   /** The transaction does not end before this dispatch has. */
   include(member: Member): void {
     this.underWay.add(member);
-    member.outcome.then(
+    member.settled.then(
       () => this.underWay.delete(member),
       (error: unknown) => {
         if (this.underWay.delete(member) && this.runner.isTransactionActive)
@@ -137,7 +137,7 @@ export class TypeOrmTransaction implements JoinedTransaction {
       const sent = [...this.underWay].filter((member) => !member.isBeingDescribed);
       const steps = [...this.steps].filter((step) => step.depth >= endingDepth && !step.isCaller());
       if (sent.length + steps.length === 0) return;
-      await Promise.allSettled([...sent.map(({ outcome }) => outcome), ...steps.map(({ ended }) => ended)]);
+      await Promise.allSettled([...sent.map(({ settled }) => settled), ...steps.map(({ ended }) => ended)]);
     }
   }
 

@@ -65,16 +65,12 @@ async function dispatch(handler: string, flags: Flags, command: Command): Promis
 async function storeOne(shard: Shard, job: JobDescription): Promise<Answer> {
   const { dispatcher } = shard;
   const database = printable(await databaseOf(shard));
-  const stored = new Set<number>();
-  shard.events$.subscribe((event) => event.type === 'dispatched' && stored.add(event.id));
-  const id = await dispatcher.storeOne(dispatcher.drafts.ofItem(job, 'job'), undefined);
-  const duplicate = !stored.has(id);
+  const { id, isNew } = await dispatcher.storeOne(dispatcher.drafts.ofItem(job, 'job'), undefined);
+  const duplicate = !isNew;
   return {
     json: { id, duplicate },
     text: () =>
-      duplicate
-        ? `Stored nothing: job ${id} has the same key, and is pending or processing.`
-        : `Dispatched job ${id} to ${database}.`,
+      duplicate ? `Stored nothing: job ${id} holds the same key.` : `Dispatched job ${id} to ${database}.`,
   };
 }
 

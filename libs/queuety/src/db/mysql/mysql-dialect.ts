@@ -19,7 +19,11 @@ export const mysqlDialect: Dialect = {
     name: { type: 'varbinary', length: 764 },
     key: { type: 'varbinary', length: 32 },
     text: { type: 'longtext' },
+    // Unlike a DATETIME, it is converted from the time zone of the session that writes it.
+    time: { type: 'timestamp', precision: 3 },
   },
+
+  epochMs: (column) => sql`NULLIF(UNIX_TIMESTAMP(${column}) * 1000 DIV 1, 0)`,
 
   useIndex: (index) => `FORCE INDEX (${index ? `\`${index}\`` : 'PRIMARY'})`,
 

@@ -22,7 +22,11 @@ export function postgresDialect(choice: SchemaChoice): Dialect {
       name: { type: 'varchar' },
       key: { type: 'varchar' },
       text: { type: 'text' },
+      time: { type: 'timestamptz' },
     },
+
+    epochMs: (column) =>
+      sql`CASE WHEN isfinite(${column}) THEN ceil(date_part('epoch', ${column}) * 1000)::bigint END`,
 
     // There are no hints. The driver switches off the kinds of plan that a hint would rule out.
     useIndex: () => '',

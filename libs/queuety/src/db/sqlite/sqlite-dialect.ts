@@ -27,7 +27,10 @@ export const sqliteDialect: Dialect = {
     name: TEXT,
     key: TEXT,
     text: TEXT,
+    time: { type: 'datetime' },
   },
+
+  epochMs: (column) => sql`CAST(ROUND(unixepoch(${column}, 'auto', 'subsec') * 1000) AS INTEGER)`,
 
   useIndex: (index) => (index ? `INDEXED BY \`${index}\`` : ''),
 

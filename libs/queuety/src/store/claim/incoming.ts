@@ -6,6 +6,7 @@ import { FOR_UPDATE, idIn, join, type Sql, sql } from '../../db/sql.js';
 import { setDeadlines } from '../jobs/deadlines.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
+import { writeTags } from '../jobs/tags.js';
 import { isUnderWay } from '../jobs/under-way.js';
 import { enterOrders, passOrders, vacantOrders } from '../placing/orders.js';
 import { incomingListOf, place } from '../placing/place.js';
@@ -136,6 +137,7 @@ export async function placeIncoming(
       ...resolved.get(job.id)!,
       unresolved: Unresolved.Nothing,
       formerOrder: orderOf(job),
+      formerOptions: job.options,
     }));
   updateRows(
     session,
@@ -152,6 +154,7 @@ export async function placeIncoming(
     unresolved: Unresolved.Nothing,
     ...NO_LEASE,
   });
+  writeTags(tx, jobs);
   setDeadlines(
     tx,
     jobs.flatMap((job) => {

@@ -13,7 +13,7 @@ export const MYSQL: EngineStatements = {
   endAndCount: (session, ending) => endByRoute(session, ending, sql`ROW_COUNT()`),
 
   async lockKeys(session, digests, waits) {
-    const select = sql`SELECT digest, job_id FROM ${KEYS.by()} WHERE digest IN (${digests}) FOR UPDATE`;
+    const select = sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${digests}) FOR UPDATE`;
     if (!waits) session.defer(sql`${select} NOWAIT`);
     // A missing row cannot be locked, and an upsert takes an exclusive lock where a plain INSERT would share one.
     upsertRows(

@@ -27,7 +27,9 @@ export const POSTGRES: EngineStatements = {
   lockKeys(session, digests, waits) {
     if (!waits) session.defer(sql`SET LOCAL lock_timeout = ${KEY_WAIT_MS}`);
     const rows = digests.map((digest) => ({ digest, jobId: 0 }));
-    const tail = raw('ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING digest, job_id');
+    const tail = raw(
+      'ON CONFLICT (digest) DO UPDATE SET digest = excluded.digest RETURNING digest, job_id, kept_until',
+    );
     const locked = session.all<KeyRow>(insertStatement(KEYS, rows, tail));
     if (!waits) session.defer(sql`SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS}`);
     return locked;

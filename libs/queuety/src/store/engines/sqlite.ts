@@ -20,7 +20,7 @@ export const SQLITE: EngineStatements = {
       digests.map((digest) => ({ digest, jobId: 0 })),
       [],
     );
-    return session.all(sql`SELECT digest, job_id FROM ${KEYS} WHERE digest IN (${digests})`);
+    return session.all(sql`SELECT ${KEYS.columns} FROM ${KEYS} WHERE digest IN (${digests})`);
   },
 
   // CROSS JOIN keeps the gaps in the outer loop.

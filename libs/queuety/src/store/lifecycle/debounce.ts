@@ -6,6 +6,7 @@ import { setDeadlines } from '../jobs/deadlines.js';
 import { type JobFacts, lockJobs, NO_LEASE } from '../jobs/job-facts.js';
 import { dropOldPayloads, IN_PAYLOADS, isLarge, writePayloads } from '../jobs/payloads.js';
 import { recordDepartures } from '../jobs/record-arrivals.js';
+import { writeTags } from '../jobs/tags.js';
 import { isUnderWay } from '../jobs/under-way.js';
 import type { NewJob } from '../placing/insert-jobs.js';
 import { place } from '../placing/place.js';
@@ -51,6 +52,10 @@ export async function debounce(
     availableAt: (job) => job.availableAt,
     ...NO_LEASE,
   });
+  writeTags(
+    tx,
+    jobs.map((job, at) => ({ ...job, formerOptions: waiting[at]!.options })),
+  );
   setDeadlines(
     tx,
     jobs.flatMap((job) => {

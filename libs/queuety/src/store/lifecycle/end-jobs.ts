@@ -18,9 +18,10 @@ import { hasEnded, isOver, State } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
 import { deleteSteps } from '../steps/delete-steps.js';
 import { stopChildren } from '../steps/families.js';
+import { publishBurials } from '../subscribers/publish-burials.js';
 import type { Transaction } from '../transaction.js';
 import { readPredecessors } from '../unique/predecessors.js';
-import { dropFreeKeys } from '../unique/unique-keys.js';
+import { dropKeysOf } from '../unique/unique-keys.js';
 import { type HookOwner, oweHooks } from '../workers/hooks.js';
 import { lockDependents, lockOrphans } from './dependents.js';
 
@@ -112,13 +113,8 @@ async function writeEndings(
   for (const [as, group] of groupBy(endings, (ending) => ending.as)) {
     const items = group.map((ending) => ({ ...ending, id: ending.job.id }));
     if (as === 'deleted') {
-      await Promise.all([
-        deletePayloads(tx, idsOf(items)),
-        deleteSteps(
-          tx,
-          items.map(({ job }) => job),
-        ),
-      ]);
+      const jobs = items.map(({ job }) => job);
+      await Promise.all([deletePayloads(tx, idsOf(jobs)), deleteSteps(tx, jobs), dropKeysOf(tx, jobs)]);
       deleteRows(tx.session, JOBS, idsOf(items));
       deleteRows(tx.session, EXPIRIES, idsOf(items.filter(({ job }) => job.expiresAt !== null)));
       continue;
@@ -163,9 +159,6 @@ export async function followEndings(
       met.map((subjectId) => ({ kind: 'completed', subjectId })),
     );
 
-  const keys = changed.flatMap(({ job }) => job.uniqueKey ?? []);
-  if (keys.length > 0) await dropFreeKeys(tx, keys);
-
   // A job that is blocked, on a prerequisite or on its order, is not the holder.
   const holders = changed.flatMap(({ job, isRevoked }) => {
     const digest = !isRevoked && job.state !== State.Blocked && orderOf(job);
@@ -179,8 +172,14 @@ export async function followEndings(
   );
 
   const { jobGroups, stopped } = await countEndings(tx, changed);
-  const buried = changed.filter(({ as }) => as === 'buried').map(({ job }) => job);
-  oweHooks(tx, buried, jobGroups, hookOwner);
+  const burials = changed.flatMap(({ job, as, error }) => (as === 'buried' ? { job, error: error! } : []));
+  oweHooks(
+    tx,
+    burials.map(({ job }) => job),
+    jobGroups,
+    hookOwner,
+  );
+  await publishBurials(tx, burials);
   if (stopped.length > 0)
     await cancelMembers(
       tx,

@@ -1,20 +1,27 @@
 import { InvalidInputException } from '../../core/exceptions.js';
+import type { DispatchOutcome } from '../../core/job-item.js';
+import { printable } from '../../core/printable.js';
+import { NOW } from '../../db/sql.js';
 import { lockJobs, readStates } from '../jobs/job-facts.js';
 import { isLarge } from '../jobs/payloads.js';
+import { tagDigestsOf } from '../jobs/tags.js';
 import { insertJobs, needsRowsBeside, type NewJob, statementsOf } from '../placing/insert-jobs.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
+import { locateJob } from '../unique/locate-job.js';
 import { assignKeys, lockKeys, readCommittedHolders } from '../unique/unique-keys.js';
 import { debounce } from './debounce.js';
 import { linkDependents } from './link-dependents.js';
 import { recordReplacements } from './replacements.js';
 
-export const isPlain = (job: NewJob): boolean => !job.uniqueKey && !job.afterId;
+export const isPlain = (job: NewJob): boolean => !job.uniqueKey && !job.afterId && !job.afterKey;
+
+export const asNew = (id: number): DispatchOutcome => ({ id, isNew: true });
 
 export function takesOneStatement(jobs: readonly NewJob[]): boolean {
   return (
     jobs.every(isPlain) &&
-    !jobs.some((job) => isLarge(job) || needsRowsBeside(job)) &&
+    !jobs.some((job) => isLarge(job) || needsRowsBeside(job) || tagDigestsOf(job).length > 0) &&
     statementsOf(jobs).length === 1
   );
 }
@@ -24,8 +31,8 @@ export async function enqueue(
   tx: Transaction,
   given: readonly NewJob[],
   forKeys = { waits: true },
-): Promise<number[]> {
-  if (given.every(isPlain)) return insertJobs(tx, given);
+): Promise<DispatchOutcome[]> {
+  if (given.every(isPlain)) return (await insertJobs(tx, given)).map(asNew);
 
   const jobs = await checkPrerequisites(tx, given);
   const keyed = new Map<string, NewJob>();
@@ -49,7 +56,15 @@ export async function enqueue(
   const freshIds = await insertJobs(tx, fresh);
   const ids = new Map(fresh.map((job, at) => [job, freshIds[at]!]));
   const keys = fresh.flatMap((job) => (job.uniqueKey ? { digest: job.uniqueKey, jobId: ids.get(job)! } : []));
-  assignKeys(tx, keys);
+  assignKeys(
+    tx,
+    fresh.map((job) => ({
+      id: ids.get(job)!,
+      uniqueKey: job.uniqueKey ?? null,
+      options: job.options,
+      createdAt: NOW,
+    })),
+  );
   recordReplacements(
     tx,
     keys
@@ -63,15 +78,27 @@ export async function enqueue(
     const dependents = fresh.filter((job) => job.afterId).map((job) => ids.get(job)!);
     await linkDependents(tx, await lockJobs(tx, dependents));
   }
-  return jobs.map((job) => (job.uniqueKey ? holders.get(job.uniqueKey)! : ids.get(job)!));
+  return jobs.map((job) =>
+    ids.has(job) ? asNew(ids.get(job)!) : { id: holders.get(job.uniqueKey!)!, isNew: false },
+  );
 }
 
 /** For a dispatch on Queuety's own connections, which must not all end up waiting for one key. */
-export function enqueueUnlessBusy(jobs: readonly NewJob[]): (tx: Transaction) => Promise<number[]> {
+export function enqueueUnlessBusy(jobs: readonly NewJob[]): (tx: Transaction) => Promise<DispatchOutcome[]> {
   return (tx) => enqueue(tx, jobs, { waits: false });
 }
 
-async function checkPrerequisites(tx: Transaction, jobs: readonly NewJob[]): Promise<NewJob[]> {
+async function withAfterId(tx: Transaction, job: NewJob): Promise<NewJob> {
+  const afterId = await locateJob(tx, job.afterKey!);
+  if (afterId !== undefined) return { ...job, afterId };
+  throw new InvalidInputException(
+    `after names no job: ${printable(job.afterKey!.handler)} has none with that key. It never existed, or it was deleted or purged.`,
+  );
+}
+
+async function checkPrerequisites(tx: Transaction, given: readonly NewJob[]): Promise<NewJob[]> {
+  const jobs: NewJob[] = [];
+  for (const job of given) jobs.push(job.afterKey ? await withAfterId(tx, job) : job);
   const states = await readStates(
     tx,
     jobs.flatMap((job) => job.afterId ?? []),

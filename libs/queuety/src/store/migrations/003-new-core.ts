@@ -1,4 +1,5 @@
 import type { Dialect } from '../../db/driver.js';
+import { APP_TERMS } from './003-app-terms.js';
 import { SchemaChanges } from './schema-changes.js';
 
 type Step = (change: SchemaChanges) => string[];
@@ -23,6 +24,7 @@ const STEPS: Step[] = [
   shareWatching,
   indexJobsByHandler,
   addTotals,
+  ...APP_TERMS,
   dropVersionsTable,
 ];
 

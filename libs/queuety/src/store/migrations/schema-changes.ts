@@ -10,7 +10,7 @@ export class SchemaChanges {
   readonly table = (name: string): string => `\`${this.prefix}${name}\``;
 
   readonly type = (kind: ColumnKind): string => {
-    const { type, length } = this.dialect.columnTypes[kind];
+    const { type, precision, length = precision } = this.dialect.columnTypes[kind];
     return length ? `${type}(${length})` : type;
   };
 

@@ -42,7 +42,7 @@ export async function retryJob(store: Store, id: number): Promise<void> {
     throw new JobStatusException(
       successorId
         ? `Job ${id} is debounced, and job ${successorId} has a newer payload for its key. The older one does not run again.`
-        : `Job ${id} is unique, and another job with its key is pending or processing. Retry it after that one.`,
+        : `Job ${id} is unique, and another job with its key is pending or processing, or has completed and keeps the key. Retry it when the key is free.`,
     );
   });
 }
@@ -174,9 +174,6 @@ async function retakeKeys(tx: Transaction, jobs: readonly JobFacts[]): Promise<J
     ({ id, uniqueKey }) =>
       !uniqueKey || (!successors.has(id) && !holders.has(uniqueKey) && holders.set(uniqueKey, id)),
   );
-  assignKeys(
-    tx,
-    free.flatMap(({ id, uniqueKey }) => (uniqueKey ? { digest: uniqueKey, jobId: id } : [])),
-  );
+  assignKeys(tx, free);
   return free;
 }

@@ -1,11 +1,13 @@
 import { chunks } from '../../core/collections.js';
 import { deadlineOf } from '../../core/expiry.js';
+import type { JobKey } from '../../core/job-keys.js';
 import type { Priority } from '../../core/priority.js';
 import { ROWS_PER_STATEMENT, TEXT_PER_STATEMENT, type Values } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
 import { recordDeadlines } from '../jobs/deadlines.js';
 import { IN_PAYLOADS, isLarge, writePayloads } from '../jobs/payloads.js';
 import { recordArrivals } from '../jobs/record-arrivals.js';
+import { type Retagged, writeTags } from '../jobs/tags.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { flipPriority, State, type Unresolved, WAITS_FOR_JOB, WAITS_FOR_TIME } from '../schema/job-state.js';
 import { expiryOf, orderOf } from '../schema/stored-options.js';
@@ -29,6 +31,8 @@ export interface NewJob {
   /** The key replaces a waiting job's payload, instead of keeping this job out. */
   debounced?: boolean;
   afterId?: number;
+  /** Names the prerequisite until `enqueue` has found its id. */
+  afterKey?: JobKey;
   jobGroupId?: number;
   /** How long after the first dispatch a debounced job is due at the latest. */
   maxWaitMs?: number;
@@ -117,17 +121,20 @@ export const bareRowsOf = (jobs: readonly NewJob[]): Values<JobRow>[] =>
 export async function insertJobs(tx: Transaction, jobs: readonly NewJob[]): Promise<number[]> {
   const now = jobs.some(expiryOf) ? await tx.now() : 0;
   const stored: Stored[] = [];
+  const withOptions: Retagged[] = [];
   for (const chunk of statementsOf(jobs)) {
     const placed = chunk.map((job) => ({ job, ...placementOfNew(job), expiresAt: deadlineOfNew(job, now) }));
     const ids = await tx.session.insert(JOBS, rowsOf(placed));
     placed.forEach(({ job, state, waitList, expiresAt }, at) => {
       const [id, { handler, queue }] = [ids[at]!, job];
       stored.push({ id, handler, queue, rank: flipPriority(job.priority), state, waitList, expiresAt });
+      if (job.options !== null) withOptions.push({ id, options: job.options, formerOptions: null });
       if (isLarge(job)) writePayloads(tx, [{ jobId: id, payload: job.payload }]);
       tx.announce({ type: 'dispatched', id, handler, queue });
     });
   }
   recordBeside(tx, stored);
+  writeTags(tx, withOptions);
   return stored.map(({ id }) => id);
 }
 

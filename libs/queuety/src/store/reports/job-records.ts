@@ -10,6 +10,7 @@ import { SEPARATE_PAYLOAD } from '../jobs/payloads.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { flipPriority, statusOf } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
+import { eventOf, scheduleOf, tagsOf } from '../schema/stored-options.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 
 type Times = 'createdAt' | 'availableAt' | 'startedAt' | 'finishedAt';
@@ -85,6 +86,9 @@ function toRecord(row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): Job
     batchId: row.batchId,
     payload: readValue(row.separatePayload ?? row.payload),
     metadata: readMetadata(row.options),
+    tags: tagsOf(row),
+    schedule: scheduleOf(row) ?? null,
+    event: eventOf(row) ?? null,
     lastError: last ? { name: last.name, message: last.message, stack: last.stack } : null,
     errors: errors.map((error) => ({ ...error, at: new Date(error.at) })),
     logs,

@@ -10,7 +10,18 @@ import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 /** A job as one line of a list, which costs the same whatever the job holds. */
 export interface JobSummary extends Omit<
   JobRecord,
-  'parentId' | 'after' | 'batchId' | 'logs' | 'metadata' | 'lastError' | 'errors' | 'progress' | 'result'
+  | 'parentId'
+  | 'after'
+  | 'batchId'
+  | 'logs'
+  | 'metadata'
+  | 'lastError'
+  | 'errors'
+  | 'progress'
+  | 'result'
+  | 'tags'
+  | 'schedule'
+  | 'event'
 > {
   payload: unknown;
   /** False for a large one, which is left unread. */

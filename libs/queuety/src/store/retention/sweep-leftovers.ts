@@ -5,11 +5,11 @@ import { type Sql, sql } from '../../db/sql.js';
 import { dropLimits } from '../limits/limit-rows.js';
 import { sweepFamilyBudgets } from '../limits/sweep-family-budgets.js';
 import { sweepEmptyWaitLists, sweepReservations } from '../limits/sweep-wait-lists.js';
-import { HOOKS, JOB_GROUPS, type JobGroupRow, JOBS, KEYS, REPLACEMENTS } from '../schema/entities.js';
-import { State } from '../schema/job-state.js';
+import { HOOKS, JOB_GROUPS, type JobGroupRow, JOBS, REPLACEMENTS } from '../schema/entities.js';
+import { isOver, type State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { dropFreeKeys } from '../unique/unique-keys.js';
+import { sweepKeys } from '../unique/sweep-keys.js';
 
 const CHUNK = 1000;
 const FULL_SWEEP_MS = 86_400_000;
@@ -26,7 +26,7 @@ const FIRST_JOB_GROUP: JobGroupPlace = { finishedAt: 0, id: 0 };
  * and the hooks and budgets of deleted jobs.
  *
  * A sweep goes on from where the last one stopped, so it reads only the job groups that have passed retention and the replacements
- * that were made since. What had to stay then does no harm, and neither does a stray key or hook. Those are read in
+ * that were made since. What had to stay then does no harm, and neither does a stray hook. Those are read in
  * the first sweep, and then once a day. For example, a batch with a buried job is passed over when its time comes, and
  * goes within a day of that job.
  */
@@ -41,8 +41,8 @@ export class Leftovers {
       sweepJobGroups(tx, after, now - retentionMs),
     );
     this.lastSuccessorId = yield* walk(store, isFull ? 0 : this.lastSuccessorId, sweepReplacements);
+    yield* sweepKeys(store);
     if (!isFull) return;
-    yield* walk(store, '', sweepKeys);
     yield* walk(store, 0, sweepHooks);
     yield* sweepEmptyWaitLists(store);
     yield* sweepReservations(store);
@@ -65,10 +65,6 @@ async function* walk<Place>(
 }
 
 const stateOf = (jobId: Sql): Sql => sql`(SELECT state FROM ${JOBS} AS job WHERE job.id = ${jobId})`;
-
-/** Whether a job can never run again. The state of one that is gone is null. */
-const isOver = ({ state }: { state: State | null }): boolean =>
-  state === null || state === State.Completed || state === State.Cancelled;
 
 async function sweepJobGroups(
   tx: Transaction,
@@ -102,20 +98,9 @@ async function sweepReplacements(tx: Transaction, after: number): Step<number> {
   deleteRows(
     tx.session,
     REPLACEMENTS,
-    rows.filter(isOver).map(({ jobId }) => jobId),
+    rows.filter(({ state }) => state === null || isOver(state)).map(({ jobId }) => jobId),
   );
   return { last: rows.at(-1)?.successorId ?? after, count: rows.length };
-}
-
-async function sweepKeys(tx: Transaction, after: string): Step<string> {
-  const keys = await tx.session.all<{ digest: string; state: State | null }>(sql`
-    SELECT digest, ${stateOf(sql`held.job_id`)} AS state FROM ${KEYS.by(undefined, 'AS held')}
-    WHERE digest > ${after} ORDER BY digest LIMIT ${CHUNK}`);
-  await dropFreeKeys(
-    tx,
-    keys.filter(isOver).map(({ digest }) => digest),
-  );
-  return { last: keys.at(-1)?.digest ?? after, count: keys.length };
 }
 
 async function sweepHooks(tx: Transaction, after: number): Step<number> {

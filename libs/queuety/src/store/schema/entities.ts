@@ -143,12 +143,65 @@ export const TOTAL_CHANGES = new Table<TotalRow & { id: number }>('total_changes
 /** The latest job with a unique or debounce key. That job's state says whether the key is held. */
 export interface KeyRow {
   digest: string;
+  /** Zero for the id of a published event, which is kept as a key without a job. */
   jobId: number;
+  /** Until this time the key is held also if its job has completed or is gone. Otherwise zero. */
+  keptUntil: number;
 }
 
 export const KEYS = new Table<KeyRow>('keys', {
   key: ['digest'],
-  columns: { digest: 'key', jobId: 'bigint' },
+  columns: { digest: 'key', jobId: 'bigint', keptUntil: 'bigint=0' },
+  indexes: { end: ['keptUntil', 'jobId'] },
+});
+
+/** One tag of a job, or the name of its schedule, as a digest. The job's options have the text. */
+export const TAGS = new Table<{ jobId: number; digest: string }>('tags', {
+  key: ['jobId', 'digest'],
+  columns: { jobId: 'bigint', digest: 'key' },
+  indexes: { tag: ['digest', 'jobId'] },
+});
+
+/** A handler that gets a job whenever the event is published. */
+export interface SubscriberRow {
+  event: string;
+  handler: string;
+  /** When an app with the subscriber last booted. */
+  bootedAt: number;
+  /** The same, or when a worker with the subscriber last confirmed it. */
+  seenAt: number;
+}
+
+export const SUBSCRIBERS = new Table<SubscriberRow>('subscribers', {
+  key: ['event', 'handler'],
+  columns: { event: 'name', handler: 'name', bootedAt: 'bigint', seenAt: 'bigint' },
+});
+
+/**
+ * A job that was dispatched with SQL. These columns are public, and must stay as they are. They take any text, so that a
+ * bad value makes a buried job and does not fail the transaction that has inserted it.
+ */
+export interface InboxRow {
+  id: number;
+  handler: string | null;
+  payload: string | null;
+  queue: string | null;
+  priority: string | null;
+  runAt: unknown;
+  uniqueKey: string | null;
+}
+
+export const INBOX = new Table<InboxRow>('inbox', {
+  key: ['id'],
+  columns: {
+    id: 'id',
+    handler: 'text?',
+    payload: 'text?',
+    queue: 'text?',
+    priority: 'text?',
+    runAt: 'time?',
+    uniqueKey: 'text?',
+  },
 });
 
 /** The one job of an order key that may run. The row exists while the key has an unfinished job. */
@@ -558,6 +611,8 @@ export interface HandlerRow {
   /** Its config has `fairBy`, or `orderedBy`. */
   isFair: Flag;
   isOrdered: Flag;
+  /** Its config has `tags`. */
+  isTagged?: Flag;
   expiry: string | null;
   /** The limits that its config and its app declare. */
   limits: string | null;
@@ -579,6 +634,7 @@ export const HANDLERS = new Table<HandlerRow>('handlers', {
     limits: 'text?',
     limitTerms: 'key?',
     isOrdered: 'flag=0',
+    isTagged: 'flag=0',
   },
 });
 
@@ -726,6 +782,9 @@ export const TABLES = [
   TOTAL_CHANGES,
   DUTIES,
   KEYS,
+  TAGS,
+  SUBSCRIBERS,
+  INBOX,
   ORDERS,
   ARRIVALS,
   EXPIRIES,

@@ -2,6 +2,7 @@ import { rememberedDigest } from '../../core/digest.js';
 import { UnrecoverableException } from '../../core/exceptions.js';
 import type { Expiry } from '../../core/expiry.js';
 import type { JobOptions } from '../../core/job-options.js';
+import { tagsIn } from '../../core/tags.js';
 import type { JobRow } from './entities.js';
 import { fieldsOf, parseStored } from './stored-json.js';
 
@@ -47,3 +48,18 @@ export function expiryOf(job: Job): Expiry | undefined {
 
 export const withOptions = ({ options }: Job, added: JobOptions): string =>
   JSON.stringify({ ...fieldsOf(parseStored(options)), ...added });
+
+const textsOf = (value: unknown): string[] =>
+  Array.isArray(value) ? value.filter((each) => typeof each === 'string') : [];
+
+export const tagsOf = (job: Job): string[] =>
+  tagsIn({ tags: textsOf(optionOf(job, 'tags')), configTags: textsOf(optionOf(job, 'configTags')) });
+
+export const scheduleOf = (job: Job): string | undefined => keyOf(job, 'schedule');
+
+export const eventOf = (job: Job): string | undefined => keyOf(job, 'event');
+
+export const isAlert = (job: Job): boolean => optionOf(job, 'isAlert') === true;
+
+/** Zero for a job that keeps its unique key only until it ends. */
+export const keyKeptMsOf = (job: Job): number => Number(optionOf(job, 'keyKeptMs')) || 0;

@@ -4,12 +4,13 @@ import type { Session } from '../../db/driver.js';
 import { deleteRows, KEYS_PER_LIST, selectEach } from '../../db/rows.js';
 import { raw, type Sql, sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
+import { tagDigestsOf } from '../jobs/tags.js';
 import { dropLimits } from '../limits/limit-rows.js';
-import { EVENTS, JOBS, LOGS, RESULTS, STEPS } from '../schema/entities.js';
+import { EVENTS, JOBS, LOGS, RESULTS, STEPS, TAGS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 
-/** For jobs that are being deleted: their steps, events, logs and budgets. */
+/** For jobs that are being deleted: their steps, events, logs, tags and budgets. */
 export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
   const owners = idsOf(jobs.filter(({ options }) => options?.includes('"ownBudget"')));
   // A descendant may outlive the job and still spend from its budget, so a parent's is left to `sweepFamilyBudgets`.
@@ -20,8 +21,15 @@ export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): P
       sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND job_group_id IS NOT NULL`,
   );
   await deleteRowsOf(tx.session, idsOf(jobs));
+  deleteByJob(tx.session, TAGS, idsOf(jobs.filter((job) => tagDigestsOf(job).length > 0)));
   const kept = new Set(idsOf(parents));
   await dropLimits(tx, owners.filter((id) => !kept.has(id)).map(jobBudgetKey));
+}
+
+/** For a table whose primary key begins with the job's id. */
+function deleteByJob(session: Session, table: Sql, jobIds: readonly number[]): void {
+  for (const slice of chunks(jobIds, KEYS_PER_LIST))
+    session.defer(session.dialect.deleteByKey(table, raw('job_id'), slice));
 }
 
 /** Few jobs have such rows, and a look is cheaper than a DELETE for each. */
@@ -37,24 +45,26 @@ async function deleteRowsOf(session: Session, jobIds: readonly number[]): Promis
     idsIn(EVENTS.by('job')),
     idsIn(LOGS.by('job')),
   ]);
-  for (const slice of chunks(idsOf(owners), KEYS_PER_LIST))
-    for (const table of [STEPS, RESULTS])
-      session.defer(session.dialect.deleteByKey(table, raw('job_id'), slice));
+  for (const table of [STEPS, RESULTS]) deleteByJob(session, table, idsOf(owners));
   deleteRows(session, EVENTS, idsOf(events));
   deleteRows(session, LOGS, idsOf(lines));
 }
 
-/** Drops the steps, events and logs of jobs that were deleted by hand, once every older job is gone too. */
+/** Drops the steps, events, logs and tags of jobs that were deleted by hand, once every older job is gone too. */
 export async function* sweepSteps(store: Store): AsyncGenerator<void> {
   const oldestJob = sql`(SELECT id FROM ${JOBS.by()} ORDER BY id LIMIT 1)`;
-  for (const table of [STEPS.by(), EVENTS.by('job'), LOGS.by('job')]) {
+  for (const table of [STEPS.by(), EVENTS.by('job'), LOGS.by('job'), TAGS.by()]) {
     for (;;) {
       const orphans = await store.read((session) =>
         session.all<{ id: number }>(sql`
           SELECT job_id AS id FROM ${table} WHERE job_id < ${oldestJob} ORDER BY job_id LIMIT ${KEYS_PER_LIST}`),
       );
       if (orphans.length === 0) break;
-      yield await store.transact((tx) => deleteRowsOf(tx.session, distinct(idsOf(orphans))));
+      const jobIds = distinct(idsOf(orphans));
+      yield await store.transact(({ session }) => {
+        deleteByJob(session, TAGS, jobIds);
+        return deleteRowsOf(session, jobIds);
+      });
     }
   }
 }

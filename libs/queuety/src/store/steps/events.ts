@@ -1,4 +1,5 @@
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
+import type { JobLocator } from '../../core/job-keys.js';
 import { deleteRows, insertRows, upsertRows } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
 import { readStates } from '../jobs/job-facts.js';
@@ -6,20 +7,22 @@ import { askToResume } from '../jobs/suspensions.js';
 import { type EventRow, EVENTS, type StepRow, STEPS } from '../schema/entities.js';
 import { hasEnded, statusOf } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
+import { locateJob } from '../unique/locate-job.js';
 import { finished, newStep, type Wait } from './step-writes.js';
 
-export type NewEvent = Pick<EventRow, 'jobId' | 'name' | 'payload'>;
+export type NewEvent = Pick<EventRow, 'name' | 'payload'> & { job: JobLocator };
 
 /** It locks nothing, so it can be part of the app's transaction. */
-export async function sendEvent(tx: Transaction, event: NewEvent): Promise<void> {
-  const { jobId } = event;
+export async function sendEvent(tx: Transaction, { job, ...event }: NewEvent): Promise<void> {
+  const jobId = await locateJob(tx, job);
+  if (jobId === undefined) throw new JobNotFoundException(job);
   const state = (await readStates(tx, [jobId])).get(jobId);
   if (state === undefined) throw new JobNotFoundException(jobId);
   if (hasEnded(state))
     throw new JobStatusException(
       `Job ${jobId} is ${statusOf(state)}. Only a pending or processing job can be sent an event.`,
     );
-  insertRows(tx.session, EVENTS, [{ ...event, sentAt: NOW }]);
+  insertRows(tx.session, EVENTS, [{ ...event, jobId, sentAt: NOW }]);
   askToResume(tx, [jobId]);
 }
 

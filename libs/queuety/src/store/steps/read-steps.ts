@@ -6,7 +6,7 @@ import { sql } from '../../db/sql.js';
 import { ownedBy } from '../jobs/fetched-job.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { JOBS, RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
-import { State } from '../schema/job-state.js';
+import { isOver, type State } from '../schema/job-state.js';
 import { PAYLOAD_ROW } from './step-writes.js';
 
 /** Not JSON, so it is no step's outcome. */
@@ -65,9 +65,8 @@ export async function readStepRecords(session: Session, jobId: number): Promise<
       WHERE job_id = ${jobId} AND ${IS_CALL}`),
     session.all<{ state: State }>(sql`SELECT state FROM ${JOBS} WHERE id = ${jobId}`),
   ]);
-  const isOver = job?.state === State.Completed || job?.state === State.Cancelled;
   const shown = {
-    waiting: isOver ? 'cancelled' : 'waiting',
+    waiting: job && isOver(job.state) ? 'cancelled' : 'waiting',
     completed: 'completed',
     failed: 'failed',
     escaped: 'failed',

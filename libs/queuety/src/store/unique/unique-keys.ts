@@ -1,20 +1,19 @@
 import { chunks, distinct } from '../../core/collections.js';
 import { DatabaseException, hasFault } from '../../core/exceptions.js';
 import { deleteRows, KEYS_PER_LIST, selectEach, upsertRows } from '../../db/rows.js';
-import { SKIP_LOCKED, sql } from '../../db/sql.js';
+import { SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
 import { readStates } from '../jobs/job-facts.js';
-import { JOBS, type KeyRow, KEYS } from '../schema/entities.js';
+import { type JobRow, type KeyRow, KEYS } from '../schema/entities.js';
 import { hasEnded, State } from '../schema/job-state.js';
-import type { Transaction } from '../transaction.js';
+import { keyKeptMsOf } from '../schema/stored-options.js';
+import { Transaction } from '../transaction.js';
 
 export interface Keys {
-  /** The pending or processing job of each key that has one. */
+  /** The job of each key that is held: a pending or processing job, or a completed job that keeps its key. */
   held: Map<string, number>;
   /** The buried job of each key whose latest job is buried. A retry may bring it back. */
   buried: Map<string, number>;
-  /** The keys whose latest job has completed, was cancelled or is gone. */
-  unused: string[];
 }
 
 /** Locks the keys until the commit. A wait may last as long as a caller's transaction, so it can be made a conflict. */
@@ -44,58 +43,82 @@ export async function readCommittedHolders(
   digests: readonly string[],
 ): Promise<Map<string, number>> {
   if (!tx.readOutside || digests.length === 0) return new Map();
-  const rows = await tx.readOutside((session) =>
-    selectEach<KeyRow>(
+  return tx.readOutside(async (session) => {
+    const rows = await selectEach<KeyRow>(
       session,
       digests,
-      (slice) => sql`
-        SELECT digest, job_id FROM ${KEYS.by()}
-        WHERE digest IN (${slice}) AND (SELECT state FROM ${JOBS} WHERE id = job_id) <= ${State.Processing}`,
+      (slice) => sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${slice})`,
+    );
+    return (await sortKeys(new Transaction(session), rows)).held;
+  });
+}
+
+type KeyedJob = Pick<JobRow, 'id' | 'uniqueKey' | 'options'> & { createdAt: number | Sql };
+
+/** Gives the jobs their keys, which must have been locked. */
+export function assignKeys(tx: Transaction, jobs: readonly KeyedJob[]): void {
+  const rows = jobs.flatMap((job) => {
+    if (!job.uniqueKey) return [];
+    const keptMs = keyKeptMsOf(job);
+    return { digest: job.uniqueKey, jobId: job.id, keptUntil: keptMs && sql`${job.createdAt} + ${keptMs}` };
+  });
+  upsertRows(tx.session, KEYS, rows);
+}
+
+/** Drops the keys of jobs that are being deleted, except those that a completed job keeps. */
+export async function dropKeysOf(
+  tx: Transaction,
+  jobs: readonly Pick<JobRow, 'id' | 'state' | 'uniqueKey' | 'options'>[],
+): Promise<void> {
+  const keyed = jobs.filter(({ uniqueKey }) => uniqueKey);
+  if (keyed.length === 0) return;
+  // A kept key whose job is gone counts as completed, so the row of a job that has not completed must go with the job.
+  const unearned = keyed.filter((job) => job.state !== State.Completed && keyKeptMsOf(job) > 0);
+  await lockKeys(
+    tx,
+    unearned.map(({ uniqueKey }) => uniqueKey!),
+    { waits: false },
+  );
+  const [rows, now] = await Promise.all([
+    lockFreeKeys(
+      tx,
+      keyed.map(({ uniqueKey }) => uniqueKey!),
     ),
+    tx.now(),
+  ]);
+  const states = new Map(keyed.map(({ id, state }) => [id, state]));
+  const unused = rows.filter(({ jobId, keptUntil }) =>
+    states.get(jobId) === State.Completed || jobId === 0 ? keptUntil <= now : states.has(jobId),
   );
-  return new Map(rows.map(({ digest, jobId }) => [digest, jobId]));
+  deleteRows(
+    tx.session,
+    KEYS,
+    unused.map(({ digest }) => digest),
+  );
 }
 
-/** The keys must have been locked. */
-export function assignKeys(tx: Transaction, keys: readonly KeyRow[]): void {
-  upsertRows(tx.session, KEYS, keys);
-}
-
-/**
- * Tidies up after jobs that have ended. It is their state that frees a key, so a row that someone's long
- * transaction has locked is skipped rather than waited for. Returns the number dropped.
- */
-export async function dropFreeKeys(tx: Transaction, digests: readonly string[]): Promise<number> {
-  const rows = await selectEach<KeyRow>(
+/** A row that someone's long transaction has locked is skipped rather than waited for. A sweep comes back to it. */
+export function lockFreeKeys(tx: Transaction, digests: readonly string[]): Promise<KeyRow[]> {
+  return selectEach<KeyRow>(
     tx.session,
-    digests,
-    (slice) => sql`SELECT digest, job_id FROM ${KEYS.by()} WHERE digest IN (${slice}) ${SKIP_LOCKED}`,
+    distinct(digests),
+    (slice) => sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${slice}) ${SKIP_LOCKED}`,
   );
-  const { unused, buried } = await sortKeys(tx, rows);
-  // A buried debounced job keeps its row, so that the next dispatch can record that it has been replaced.
-  const unique = await selectEach<{ uniqueKey: string }>(
-    tx.session,
-    [...buried.values()],
-    (slice) => sql`
-      SELECT unique_key FROM ${JOBS.by()}
-      WHERE id IN (${slice}) AND COALESCE(options, '') NOT LIKE ${'%"debounced"%'}`,
-  );
-  unused.push(...unique.map(({ uniqueKey }) => uniqueKey));
-  deleteRows(tx.session, KEYS, unused);
-  return unused.length;
 }
 
 async function sortKeys(tx: Transaction, rows: readonly KeyRow[]): Promise<Keys> {
-  const states = await readStates(
-    tx,
-    rows.flatMap(({ jobId }) => jobId || []),
-  );
-  const keys: Keys = { held: new Map(), buried: new Map(), unused: [] };
-  for (const { digest, jobId } of rows) {
-    const state = states.get(jobId);
+  const [states, now] = await Promise.all([
+    readStates(
+      tx,
+      rows.flatMap(({ jobId }) => jobId || []),
+    ),
+    rows.some(({ keptUntil }) => keptUntil > 0) ? tx.now() : 0,
+  ]);
+  const keys: Keys = { held: new Map(), buried: new Map() };
+  for (const { digest, jobId, keptUntil } of rows) {
+    const state = states.get(jobId) ?? State.Completed;
     if (state === State.Buried) keys.buried.set(digest, jobId);
-    else if (state === undefined || hasEnded(state)) keys.unused.push(digest);
-    else keys.held.set(digest, jobId);
+    else if (state === State.Completed ? keptUntil > now : !hasEnded(state)) keys.held.set(digest, jobId);
   }
   return keys;
 }

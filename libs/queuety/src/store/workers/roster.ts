@@ -13,6 +13,8 @@ export interface WorkerProfile extends Scope {
   retentionMs?: number;
   /** The fingerprints of the schedules that its decorators declare. */
   schedules: readonly string[];
+  /** The fingerprints of its handlers' subscriptions. A stored profile may lack the list. */
+  subscriptions?: readonly string[];
   /** The catch classes whose calls it takes. A stored profile may lack the list. */
   catches?: readonly string[];
   /** A stored profile may lack the list. */

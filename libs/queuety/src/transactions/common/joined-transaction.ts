@@ -5,7 +5,7 @@ import type { Transaction } from '../../store/transaction.js';
 
 /** A dispatch, or the record of a step, as its transaction sees it. */
 export interface Member {
-  readonly outcome: Promise<unknown>;
+  readonly settled: Promise<unknown>;
   readonly isObserved: boolean;
   readonly isBeingDescribed?: boolean;
   /** Only a dispatch has this. It is sent without waiting for the next microtask. */

@@ -28,7 +28,7 @@ export class InsertsAtOnce {
   }
 
   /** Returns nothing, and sends nothing, if the statement is too large for the server. */
-  insert(adapter: TransactionAdapter, { rows, arrival }: SingleInsert): Promise<number[]> | undefined {
+  insert(adapter: TransactionAdapter, { rows, beside }: SingleInsert): Promise<number[]> | undefined {
     if (adapter.engine === 'postgres') return Promise.reject(otherDatabase(this.own));
     const { spelling, maxPacketBytes } = this.basics();
     // A client may take a ? or a :name for a placeholder, also inside a literal.
@@ -39,12 +39,12 @@ export class InsertsAtOnce {
     if (insert.length + 16 >= maxPacketBytes) return undefined;
 
     // Nothing can come between these statements, so LAST_INSERT_ID() is the job's. The last gives the app its own back.
-    // If the job is refused, its id is NULL, and so its arrival is refused too.
+    // If the job is refused, its id is NULL, and so the rows beside it are refused too.
     const saved = adapter.run('SET @queuety_app_id = LAST_INSERT_ID()', []);
     const writes = writeInside(adapter, [
       insert,
       'SET @queuety_id = IF(ROW_COUNT() > 0, LAST_INSERT_ID(), NULL)',
-      ...(arrival ? [spell(arrival(sql`@queuety_id`))] : []),
+      ...beside(sql`@queuety_id`).map(spell),
     ]);
     const ids = adapter.all(
       'SELECT @queuety_id AS id, @@auto_increment_increment AS step, LAST_INSERT_ID(@queuety_app_id) AS restored',
@@ -66,7 +66,7 @@ export class InsertsAtOnce {
     // The ids of one INSERT are evenly spaced.
     if (writes.status === 'fulfilled') return Array.from({ length: count }, (_, at) => id! + at * step);
     if (id !== null) {
-      // Only the arrival was refused, and no worker would find the job. The COMMIT may have come first.
+      // Only a row beside the job was refused, and the job would not be found. The COMMIT may have come first.
       const remove = sql`DELETE FROM ${JOBS} WHERE id = ${id}`;
       await writeInside(adapter, [spell(remove)]).catch(() => this.own.session((own) => own.run(remove)));
     }

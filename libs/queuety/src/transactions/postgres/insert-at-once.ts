@@ -3,7 +3,7 @@ import type { Driver } from '../../db/driver.js';
 import { escapeNul } from '../../db/postgres/pipeline.js';
 import { fromPostgresError } from '../../db/postgres/postgres-errors.js';
 import { insertStatement } from '../../db/rows.js';
-import { NOTHING, type Spelling, sql } from '../../db/sql.js';
+import { join, type Spelling, sql } from '../../db/sql.js';
 import { JOBS } from '../../store/schema/entities.js';
 import { fromAdapterError, otherDatabase, transactionEnded } from '../common/adapter-errors.js';
 import { KnownIdentity, POSTGRES_IDENTITY } from '../common/identity.js';
@@ -30,7 +30,7 @@ export class InsertsAtOnce {
 
   async insert(
     adapter: TransactionAdapter,
-    { rows, arrival }: SingleInsert,
+    { rows, beside }: SingleInsert,
     isIdentified: boolean,
   ): Promise<number[]> {
     if (adapter.engine === 'mysql') throw otherDatabase(this.own);
@@ -48,10 +48,13 @@ export class InsertsAtOnce {
       .join('; ');
     if (opening) adapter.run(opening, []).catch(() => undefined);
     const isOpen = adapter.identify ? sql`(pg_current_xact_id_if_assigned() IS NOT NULL)::int` : 1;
+    const others = beside(sql`(SELECT id FROM added)`).map(
+      (insert, at) => sql`, beside_${at} AS (${insert})`,
+    );
     const values: string[] = [];
     const text = sql`
       WITH added AS (${insertStatement(JOBS, rows)} RETURNING id)
-      ${arrival ? sql`, arrival AS (${arrival(sql`(SELECT id FROM added)`)})` : NOTHING}
+      ${join(others, ' ')}
       SELECT id::text AS cell FROM added ORDER BY added.id LIMIT ${rows.length} / ${isOpen} * ${this.identity.guard!}`.spell(
       {
         ...this.spelling(),

@@ -1,0 +1,123 @@
+import { shapeOf, unchecked } from '../core/checks.js';
+import { JobNotFoundException } from '../core/exceptions.js';
+import type { JobOptions } from '../core/job-options.js';
+import { encodePayload } from '../core/payload.js';
+import { encodeOptions } from '../handlers/resolve-job.js';
+import { hasOwnLimits } from '../limits/job-limits.js';
+import { type Original, readOriginal } from '../store/jobs/read-original.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
+import { flipPriority, Unresolved } from '../store/schema/job-state.js';
+import { decodeOptions } from '../store/schema/stored-options.js';
+import type { Store } from '../store/store.js';
+import { locateJob } from '../store/unique/locate-job.js';
+import type { AppTransaction } from '../transactions/join-transaction.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { JobDraft } from './job-draft.js';
+
+export interface CopyOptions {
+  /** Takes the place of the original's payload. */
+  payload?: unknown;
+  /** A transaction of the app, as `inTransaction` takes it. */
+  manager?: AppTransaction | null;
+}
+
+const checkOptions = shapeOf({ payload: unchecked, manager: unchecked });
+
+/** Dispatches a job like a stored one, and returns its id. The copy is due at once, and has no key, parent, chain or batch. */
+export function copyJob(
+  dispatcher: Dispatcher,
+  store: Store,
+  job: unknown,
+  options: unknown = {},
+): Promise<number> {
+  const { drafts } = dispatcher;
+  return dispatcher.startWrite('a copy', options, 'copy', () => {
+    const { payload } = checkOptions(options, 'copy');
+    const locator = drafts.locatorOf(job);
+    const edited =
+      payload === undefined ? undefined : encodePayload(payload, drafts.maxPayloadBytes, 'copy.payload');
+    const ownOptions = drafts.newOptions();
+    return async (transaction) => {
+      const original = await store.read(async (session) => {
+        const id = await locateJob({ session }, locator);
+        return id === undefined ? undefined : readOriginal(session, id);
+      });
+      if (!original) throw new JobNotFoundException(locator);
+      const settings = { ...settingsOf(decodeOptions(original.options)), ...ownOptions };
+      let copy: NewJob;
+      if (edited === undefined) copy = withSamePayload(original, settings);
+      else {
+        const complete = await dispatcher.completer();
+        const draft = withNewPayload(original, settings, edited);
+        await drafts.validate(draft);
+        copy = complete(draft);
+      }
+      return (await dispatcher.storeAll([copy], transaction))[0]!;
+    };
+  });
+}
+
+/** Leaves out what ties a job to its key, its family or its schedule, and a deadline that is a date. */
+function settingsOf(options: JobOptions): JobOptions {
+  const settings = { ...options };
+  for (const name of TIES) delete settings[name];
+  if (settings.expiry && 'at' in settings.expiry) delete settings.expiry;
+  return settings;
+}
+
+const TIES = [
+  'debounced',
+  'keyKeptMs',
+  'maxCostUnits',
+  'sharedBudgets',
+  'heldOrders',
+  'heldKeys',
+  'serialSchedule',
+  'schedule',
+  'trace',
+] as const;
+
+/** The settings were worked out for this very payload, so they hold as they are. */
+function withSamePayload(original: Original, options: JobOptions): NewJob {
+  const { handler, queue, unresolved, rank, payload, maxAttempts, attemptsPinned } = original;
+  return {
+    handler,
+    queue,
+    unresolved,
+    payload,
+    maxAttempts,
+    attemptsPinned: attemptsPinned === 1,
+    priority: flipPriority(rank),
+    hasLimits: hasOwnLimits(options),
+    options: encodeOptions(options),
+  };
+}
+
+/** A key function or a job class has the last word on the new payload. The original's settings fill the gaps. */
+function withNewPayload(original: Original, settings: JobOptions, payload: string): JobDraft {
+  const {
+    fairKey,
+    orderKey,
+    configTags: _configTags,
+    byName: _byName,
+    copied: earlier,
+    ...copied
+  } = settings;
+  const { tags, metadata, event } = copied;
+  return {
+    handler: original.handler,
+    payload,
+    queue: original.unresolved === Unresolved.All ? undefined : original.queue,
+    priority: flipPriority(original.rank),
+    maxAttempts: original.attemptsPinned ? original.maxAttempts : undefined,
+    options: {
+      copied: { ...earlier, ...copied },
+      ...(fairKey && { parentFairKey: fairKey }),
+      ...(orderKey && { formerOrderKey: orderKey }),
+      // A job is found by these, and shown with them, also before it has been resolved.
+      ...(tags && { tags }),
+      ...(metadata && { metadata }),
+      ...(event && { event }),
+    },
+  };
+}

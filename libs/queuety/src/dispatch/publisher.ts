@@ -1,0 +1,65 @@
+import { checkLongKey, shapeOf, unchecked } from '../core/checks.js';
+import { idsOf } from '../core/collections.js';
+import { checkEvent, isEventContract } from '../core/event-contract.js';
+import { InvalidInputException } from '../core/exceptions.js';
+import { decodePayload, encodePayload } from '../core/payload.js';
+import { isSchema, parsePayload } from '../handlers/payload-schema.js';
+import { enqueue } from '../store/lifecycle/enqueue.js';
+import { takeEventId } from '../store/unique/event-ids.js';
+import type { AppTransaction } from '../transactions/join-transaction.js';
+import { checkTags } from '../core/tags.js';
+import type { Dispatcher } from './dispatcher.js';
+import type { Subscriptions } from './subscriptions.js';
+
+export interface PublishOptions {
+  /** A transaction of the app, as `inTransaction` takes it. */
+  manager?: AppTransaction | null;
+  /** A repeat of this event with the same id within 7 days does nothing. */
+  id?: string | number;
+  /** Tags for every subscriber's job. */
+  tags?: readonly string[];
+}
+
+const checkOptions = shapeOf({ manager: unchecked, id: checkLongKey, tags: checkTags });
+
+/** Stores a job for each subscriber of an event, or none, and returns their ids. */
+export function publish(
+  dispatcher: Dispatcher,
+  subscriptions: Subscriptions,
+  event: unknown,
+  data: unknown,
+  options: unknown = {},
+): Promise<number[]> {
+  const { maxPayloadBytes } = dispatcher.drafts;
+  const encode = (value: unknown): string => encodePayload(value, maxPayloadBytes, "The event's data");
+  return dispatcher.startWrite('an event', options, 'publish', () => {
+    const { id, tags } = checkOptions(options, 'publish');
+    const name = checkEvent(event, "The event's name");
+    const schema = isEventContract(event) && isSchema(event.schema) ? event.schema : undefined;
+    const given = encode(data);
+    const metadata = dispatcher.captureMetadata();
+    const shared = {
+      ...dispatcher.drafts.newOptions(),
+      event: name,
+      ...(metadata && { metadata }),
+      ...(tags?.length && { tags }),
+    };
+    return async (transaction) => {
+      // A subscriber may have several events, so the event's schema is applied here and not by the subscriber's worker.
+      const payload = schema
+        ? encode(await parsePayload(schema, decodePayload(given), name, InvalidInputException))
+        : given;
+      const [handlers, complete] = await Promise.all([
+        subscriptions.handlersOf(name),
+        dispatcher.completer(),
+      ]);
+      // A subscriber's own schema is left to its worker, so that one subscriber cannot refuse the event for all.
+      const jobs = handlers.map((handler) => complete({ handler, payload, options: { ...shared } }));
+      if (id === undefined) return jobs.length > 0 ? dispatcher.storeAll(jobs, transaction) : [];
+      return dispatcher.write(
+        async (tx) => ((await takeEventId(tx, name, id)) ? idsOf(await enqueue(tx, jobs)) : []),
+        transaction,
+      );
+    };
+  });
+}

@@ -1,0 +1,55 @@
+import { deleteRows, KEYS_PER_LIST, upsertRows } from '../../db/rows.js';
+import { NOW, type Sql, sql } from '../../db/sql.js';
+import { readStates } from '../jobs/job-facts.js';
+import { JOBS, KEYS } from '../schema/entities.js';
+import type { Store } from '../store.js';
+import type { Transaction } from '../transaction.js';
+import { lockFreeKeys } from './unique-keys.js';
+
+const OLDEST_JOB = sql`COALESCE((SELECT id FROM ${JOBS.by()} ORDER BY id LIMIT 1), ${Number.MAX_SAFE_INTEGER})`;
+
+/**
+ * A key's row usually goes with its job. This drops the kept keys whose time is over, and the rows that a deletion had to
+ * skip, once every older job is gone too. It reads no other key.
+ */
+export async function* sweepKeys(store: Store): AsyncGenerator<void> {
+  for (const condition of [
+    sql`kept_until BETWEEN 1 AND ${NOW}`,
+    sql`kept_until = 0 AND job_id < ${OLDEST_JOB}`,
+  ])
+    while ((await store.transact((tx) => sweepSome(tx, condition))) > 0) yield;
+}
+
+/** Returns how many rows it has taken out of the condition. */
+async function sweepSome(tx: Transaction, condition: Sql): Promise<number> {
+  const found = await tx.session.all<{ digest: string }>(
+    sql`SELECT digest FROM ${KEYS.by('end')} WHERE ${condition} ORDER BY kept_until, job_id LIMIT ${KEYS_PER_LIST}`,
+  );
+  if (found.length === 0) return 0;
+  const [locked, now] = await Promise.all([
+    lockFreeKeys(
+      tx,
+      found.map(({ digest }) => digest),
+    ),
+    tx.now(),
+  ]);
+  const free = locked.filter(({ keptUntil }) => keptUntil <= now);
+  const stored = await readStates(
+    tx,
+    free.map(({ jobId }) => jobId),
+  );
+  const unused = free.filter(({ jobId }) => !stored.has(jobId));
+  // Its job is still found by this key, and takes the row along when it is deleted.
+  const lapsed = free.filter(({ jobId, keptUntil }) => stored.has(jobId) && keptUntil > 0);
+  deleteRows(
+    tx.session,
+    KEYS,
+    unused.map(({ digest }) => digest),
+  );
+  upsertRows(
+    tx.session,
+    KEYS,
+    lapsed.map((row) => ({ ...row, keptUntil: 0 })),
+  );
+  return unused.length + lapsed.length;
+}
