@@ -1,6 +1,9 @@
 // The work that every product's jobs do. A job's payload is `{ n }`, where n is the job's number.
 import { setTimeout as sleep } from 'node:timers/promises';
 
+/** How many jobs a bulk handler is given at a time. */
+export const BULK_SIZE = 500;
+
 const GOLDEN_RATIO = 0.618_033_988_75;
 
 /** Spreads the jobs' lengths evenly from `least` to `most` milliseconds, the same way in every run. */

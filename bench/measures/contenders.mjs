@@ -29,4 +29,5 @@ export const BULLMQ_POSTGRES = peer('bullmq-postgres', 'BullMQ on PostgreSQL', '
   share: 0.1,
 });
 export const BULLMQ_REDIS = peer('bullmq-redis', 'BullMQ on Redis', 'bullmq', 'redis');
+export const PG_BOSS = peer('pg-boss', 'pg-boss', 'pg-boss', 'postgres');
 export const DBOS = peer('dbos', 'DBOS Transact', 'dbos', 'postgres', { share: 0.2, hasNoQueue: true });

@@ -41,7 +41,7 @@ export async function drain(lab, { jobs, isLinked = true, kinds, ...settings }) 
 }
 
 /** A measure with a single figure, which has the measure's name. */
-const single = ({ name, contenders, rounds, take, ...figure }) => ({
+export const single = ({ name, contenders, rounds, take, ...figure }) => ({
   name,
   contenders,
   rounds,

@@ -1,4 +1,5 @@
 import { APP } from './app.mjs';
+import { BULK } from './bulk.mjs';
 import { CPU_BOUND } from './cpu-bound.mjs';
 import { DISPATCH } from './dispatch.mjs';
 import { OVER_THE_LINK, STEPS } from './drains.mjs';
@@ -13,6 +14,7 @@ export const MEASURES = [
   IDLE_STATEMENTS,
   LIMITS,
   ...OVER_THE_LINK,
+  BULK,
   CPU_BOUND,
   DISPATCH,
   STEPS,

@@ -3,6 +3,7 @@ import { NestFactory } from '@nestjs/core';
 import { DashboardApi } from '../../dist/esm/dashboard/dashboard-api.js';
 import { Queuety, QueuetyHandler, QueuetyModule, runWorker } from '../../dist/esm/index.js';
 import { ENGINE } from '../../dist/esm/nest/tokens.js';
+import { BULK_SIZE } from '../agent/job.mjs';
 
 const TENANTS = 200;
 
@@ -16,12 +17,16 @@ const CONFIGS = {
   rateLimit: { rateLimit: { max: 1000, window: '1m', key: tenantOf } },
   fairBy: { fairBy: tenantOf },
   orderedBy: { orderedBy: tenantOf },
+  bulk: { bulk: { size: BULK_SIZE, wait: '1s' } },
 };
 
 function handlerFor(kind, handle) {
   class BenchHandler {
     handle(payload, context) {
       return handle(payload, (name, work) => context.step(name, work));
+    }
+    handleBulk(jobs) {
+      for (const { payload } of jobs) handle(payload);
     }
   }
   QueuetyHandler(kind, CONFIGS[kind])(BenchHandler);

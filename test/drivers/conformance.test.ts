@@ -79,6 +79,8 @@ onEveryEngine('a driver', (database) => {
       isJobClass: 0,
       isFair: 0,
       isOrdered: 0,
+      isTagged: 0,
+      isBulk: 0,
       limitTerms: null,
       expiry: null,
       limits: null,

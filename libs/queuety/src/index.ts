@@ -1,6 +1,7 @@
 export type { ListOptions, PurgeOptions, RescheduleOptions } from './admin/job-admin.js';
 export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
+export type { BulkContext, BulkJob } from './core/bulk.js';
 export type { Duration } from './core/duration.js';
 export { defineEvent, type EventContract, JobBuried } from './core/event-contract.js';
 export type { QueuetyEvent } from './core/events.js';

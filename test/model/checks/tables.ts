@@ -8,7 +8,7 @@ import { LONG_TICK_MS, type World } from '../world.js';
 const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'controls', 'duties', 'workers'];
 
 /** These are empty soon after every job has ended, and the operator has undone every setting. */
-const OWED = ['arrivals', 'cascades', 'orders', 'revocations', 'schedules'];
+const OWED = ['arrivals', 'cascades', 'leaders', 'orders', 'revocations', 'schedules'];
 
 /** These are empty once the jobs are past retention. */
 const PURGED = [

@@ -6,6 +6,7 @@ const REASONS = {
   event: 'waits for an event',
   job: 'after another job',
   order: 'behind an earlier job',
+  bulk: 'gathering for a bulk call',
   'rate-limit': 'rate limited',
   concurrency: 'concurrency limit',
   budget: 'cost budget',

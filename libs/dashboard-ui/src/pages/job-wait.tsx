@@ -76,6 +76,8 @@ function reasonOf(job: Job): ComponentChildren {
           ) : null}
         </>
       );
+    case 'bulk':
+      return 'It runs once its bulk call is full, or the oldest job of that call has waited for long enough.';
     case 'pause':
       return (
         <>

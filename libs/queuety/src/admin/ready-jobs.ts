@@ -12,9 +12,13 @@ import { readLimits } from '../store/limits/limit-rows.js';
 import { type DueJobs, readDueJobs } from '../store/reports/due-jobs.js';
 import type { HandlerRow } from '../store/schema/entities.js';
 import { Unresolved } from '../store/schema/job-state.js';
+import { bulkOf } from '../store/schema/stored-bulk.js';
 import { fieldsOf, parseStored } from '../store/schema/stored-json.js';
 import { Transaction } from '../store/transaction.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
+
+/** A sum of the shares of a bulk call may miss a whole number by a hair. */
+const ROUNDING = 1e-6;
 
 type Need = Pick<Demand, 'limitKey' | 'units' | 'max' | 'target'>;
 
@@ -42,7 +46,7 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
         : jobs,
     )
     .filter(({ queue }) => !controls.paused.has(queue))
-    .map((jobs) => ({ ...jobs, needs: needsOf(jobs, declaredBy(jobs.handler)) }));
+    .map((jobs) => ({ ...jobs, needs: sharesOf(jobs, needsOf(jobs, declaredBy(jobs.handler))) }));
   const keys = distinct(groups.flatMap(({ needs }) => needs.map(({ limitKey }) => limitKey)));
   const rows = indexBy(await readLimits(session, keys), ({ digest }) => digest);
   const limits = new Map(keys.map((key) => [key, new Limit(rows.get(key) ?? unusedRow(key), now)]));
@@ -50,7 +54,7 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
   const roomFor = ({ limitKey, units, max, target }: Need): number => {
     const limit = limits.get(limitKey)!;
     const ceiling = controls.overrides.get(target ?? rows.get(limitKey)?.target ?? '') ?? max;
-    return limit.isClosed ? 0 : Math.floor((ceiling - limit.usage) / units);
+    return limit.isClosed ? 0 : Math.floor((ceiling - limit.usage) / units + ROUNDING);
   };
   const ready = new Map<string, number>();
   for (const { id, queue, count, needs } of groups) {
@@ -62,6 +66,12 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
     ready.set(queue, (ready.get(queue) ?? 0) + starting);
   }
   return ready;
+}
+
+/** A bulk call counts once against a limit, so each of its jobs needs a share. */
+function sharesOf({ options = null }: DueJobs, needs: Need[]): Need[] {
+  const size = bulkOf({ options })?.size;
+  return size ? needs.map((need) => ({ ...need, units: need.units / size })) : needs;
 }
 
 interface Declared {

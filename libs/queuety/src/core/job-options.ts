@@ -1,4 +1,5 @@
 import type { BackoffRule } from './backoff.js';
+import type { StoredBulk } from './bulk.js';
 import type { Expiry } from './expiry.js';
 
 export interface StoredRate {
@@ -63,4 +64,5 @@ export interface JobOptions {
   keyKeptMs?: number;
   /** Only until a copy with a new payload is resolved: the original's settings, which its job class's beat. */
   copied?: JobOptions;
+  bulk?: StoredBulk;
 }

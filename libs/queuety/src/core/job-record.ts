@@ -15,6 +15,7 @@ export const WAITING_REASONS = [
   'event',
   'job',
   'order',
+  'bulk',
   'rate-limit',
   'concurrency',
   'budget',

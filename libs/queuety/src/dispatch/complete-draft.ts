@@ -2,6 +2,7 @@ import type { Expiry } from '../core/expiry.js';
 import { decodePayload } from '../core/payload.js';
 import { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
+import { refuseBesideBulk } from '../handlers/bulk.js';
 import { checkHandlerConfig } from '../handlers/handler.js';
 import type { Registry } from '../handlers/registry.js';
 import { encodeOptions, type ResolvedJob, resolveJob } from '../handlers/resolve-job.js';
@@ -33,6 +34,10 @@ export function completeDraft(draft: JobDraft, knowledge: Knowledge): NewJob {
   const sources = { chosen: draft, jobClass, config, module: knowledge.module };
   const resolved = isComplete && !draft.isCallback ? tryToResolve(draft, sources) : undefined;
   const { queue, maxAttempts, attemptsPinned, options } = resolved ?? resolveSettings(sources);
+  if (isComplete ? config?.bulk : knowledge.published?.get(draft.handler)?.isBulk) {
+    const { orderKey, isolate } = { ...draft.jobClass?.options, ...draft.options };
+    refuseBesideBulk(draft.handler, { orderedBy: orderKey, isolate });
+  }
   const isQueueFinal = isComplete || draft.queue !== undefined;
   return {
     handler: draft.handler,
@@ -89,6 +94,7 @@ function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
     isComplete:
       row?.isJobClass === 0 &&
       !row.isTagged &&
+      !row.isBulk &&
       (!row.isFair || options.fairKey !== undefined) &&
       (!row.isOrdered || options.orderKey !== undefined),
   };

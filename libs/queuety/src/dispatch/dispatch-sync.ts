@@ -6,6 +6,7 @@ import { decodeMetadata } from '../core/metadata.js';
 import { decodePayload, encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
 import { stepLabel } from '../core/step-outcomes.js';
+import { callWithOneJob } from '../handlers/bulk-job.js';
 import { asHandler, callHandle } from '../handlers/definition.js';
 import { JobScope, take } from '../handlers/injector.js';
 import { isJobInstance, type Job, jobConfigOf, jobNameOf } from '../handlers/job.js';
@@ -62,7 +63,7 @@ export async function dispatchSync(
     parsePayload(schema, value, name, InvalidInputException);
   if (isJobInstance(target)) {
     const type = target.constructor as Class;
-    const { schema, queue: configured } = jobConfigOf(type);
+    const { schema, bulk, queue: configured } = jobConfigOf(type);
     const queue = target.queue ?? configured ?? DEFAULT_QUEUE;
     const name = jobNameOf(type) ?? type.name;
     const data = (schema ? await parse(schema, dataOf(target), name) : dataOf(target)) as object;
@@ -74,7 +75,7 @@ export async function dispatchSync(
     for (const [key, value] of Object.entries(injected)) {
       Object.defineProperty(job, key, { value, writable: true, configurable: true, enumerable: false });
     }
-    return callHandle(asHandler(job), context, context.payload);
+    return (bulk ? callWithOneJob : callHandle)(asHandler(job), context, context.payload);
   }
 
   await (registry.isExplored ? registry.refresh() : registry.explore());
@@ -101,5 +102,9 @@ export async function dispatchSync(
   );
   const scope = new JobScope(context);
   const handler = await definition.instantiate({ ...context, options: {} }, scope);
-  return callHandle(handler, context, pipes ? await pipes(parsed, scope) : parsed);
+  return (config.bulk ? callWithOneJob : callHandle)(
+    handler,
+    context,
+    pipes ? await pipes(parsed, scope) : parsed,
+  );
 }

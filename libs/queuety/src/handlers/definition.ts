@@ -2,6 +2,7 @@ import { isObservable, fromEvent, lastValueFrom, takeUntil } from 'rxjs';
 import { InvalidInputException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
+import { type BulkHandler, checkMethods } from './bulk.js';
 import { type CheckedConfig, checkHandlerConfig, type Handler } from './handler.js';
 import { type Injector, JobScope, type Source, take } from './injector.js';
 import { settingsByName } from './job-by-name.js';
@@ -30,8 +31,8 @@ export interface Definition {
 
 const startupScope = (name: string): JobScope => new JobScope({ name, payload: {} });
 
-export function checkHandle(type: Class, instance: Partial<Handler>): void {
-  if (typeof instance.handle !== 'function')
+export function checkHandle(type: Class, instance: Partial<Handler & BulkHandler>): void {
+  if (typeof (instance.handle ?? instance.handleBulk) !== 'function')
     throw new InvalidInputException(`${type.name} has no handle() method.`);
 }
 
@@ -48,13 +49,15 @@ export async function defineHandler(
   const sample = isAsked ? await take(source, startupScope(name)) : (prototype as Handler);
   checkHandle(type, sample);
   refuseEnhancers(type, { pipesToo: false });
+  const config = {
+    ...checkHandlerConfig(declared, `@QueuetyHandler on ${type.name}`),
+    ...checkHandlerConfig((await sample.config?.()) ?? {}, `${type.name}.config()`),
+  };
+  checkMethods(type, sample, config);
   return {
     name,
     type,
-    config: {
-      ...checkHandlerConfig(declared, `@QueuetyHandler on ${type.name}`),
-      ...checkHandlerConfig((await sample.config?.()) ?? {}, `${type.name}.config()`),
-    },
+    config,
     hasFailed: typeof sample.failed === 'function',
     pipes: pipesOf(type, injector),
     instantiate: (_job, scope) => take(source, scope),
@@ -62,11 +65,13 @@ export async function defineHandler(
   };
 }
 
-type JobWithHooks = Job & { failed?(error: Error): unknown; middleware?: Handler['middleware'] };
+type JobWithHooks = Job &
+  Partial<BulkHandler> & { failed?(error: Error): unknown; middleware?: Handler['middleware'] };
 
-export function asHandler(job: JobWithHooks): Handler {
+export function asHandler(job: JobWithHooks): Handler & Partial<BulkHandler> {
   return {
     handle: (_payload, context) => job.handle(context),
+    handleBulk: job.handleBulk?.bind(job),
     failed: job.failed?.bind(job),
     middleware: job.middleware?.bind(job),
   };
@@ -80,6 +85,7 @@ export async function defineJobClass(
   const prototype = type.prototype as JobWithHooks;
   checkHandle(type, prototype as Partial<Handler>);
   refuseEnhancers(type, { pipesToo: true });
+  checkMethods(type, prototype, jobConfigOf(type));
   const build = (job: JobData, properties: object): Handler =>
     asHandler(Object.assign(restore(type, job.payload, job), properties));
   const sample = prototype.middleware && (await take(injected, startupScope(name)));
@@ -99,7 +105,10 @@ export async function defineJobClass(
 
 /** Gives what `handle` comes to: its value, its promise's, or the last of its Observable. */
 export async function callHandle(handler: Handler, context: JobContext, payload: unknown): Promise<unknown> {
-  const value: unknown = await handler.handle(payload, context);
+  return lastValueOf(await handler.handle(payload, context), context);
+}
+
+export function lastValueOf(value: unknown, context: Pick<JobContext, 'signal'>): unknown {
   if (!isObservable(value)) return value;
   context.signal.throwIfAborted();
   return lastValueFrom(value.pipe(takeUntil(fromEvent(context.signal, 'abort'))), {

@@ -16,6 +16,7 @@ import {
   type OptionalKey,
   type RateLimit,
 } from '../limits/rate-limit.js';
+import { type BulkOptions, checkBulk } from './bulk.js';
 import { checkSchema, type PayloadSchema } from './payload-schema.js';
 
 export interface HandlerConfig<Payload = AnyPayload> {
@@ -41,6 +42,8 @@ export interface HandlerConfig<Payload = AnyPayload> {
   schema?: PayloadSchema<unknown, Payload>;
   /** Runs each attempt in a child process, for work that blocks the event loop or may crash. */
   isolate?: boolean;
+  /** Gives many jobs to one call of `handleBulk`, which takes the place of `handle`. */
+  bulk?: BulkOptions<Payload>;
 }
 
 export interface Handler<Payload = unknown> {
@@ -79,6 +82,7 @@ export const checkHandlerConfig = shapeOf({
   tags: checkTagsOrFunction,
   on: checkEvents,
   schema: checkSchema,
+  bulk: checkBulk,
 });
 
 export type CheckedConfig = ReturnType<typeof checkHandlerConfig>;

@@ -25,15 +25,18 @@ const NOT_RUN = {
 const PASSING_STATUSES = [408, 429];
 
 /** Those of the class, and then those of its `handle`. */
-function enhancersOf<T>(type: Class, key: string): T[] {
-  const { handle } = type.prototype as { handle?: object };
+function enhancersOf<T>(type: Class, key: string, method = 'handle'): T[] {
+  const handle = (type.prototype as Record<string, object | undefined>)[method];
   return [type, handle].flatMap((target) => (target && (Reflect.getMetadata(key, target) as T[])) ?? []);
 }
 
 /** Nest's enhancers that would do nothing on a job must not look as if they guard it. */
-export function refuseEnhancers(type: Class, { pipesToo }: { pipesToo: boolean }): void {
+export function refuseEnhancers(
+  type: Class,
+  { pipesToo, method }: { pipesToo: boolean; method?: string },
+): void {
   for (const [key, decorator] of Object.entries(NOT_RUN)) {
-    if (enhancersOf(type, key).length === 0) continue;
+    if (enhancersOf(type, key, method).length === 0) continue;
     throw new InvalidInputException(
       `${type.name} has ${decorator}, which does not apply to jobs. Return a middleware from its middleware() instead.`,
     );

@@ -1,4 +1,5 @@
 import { INJECTABLE_WATERMARK } from '@nestjs/common/constants.js';
+import type { BulkJob } from '../core/bulk.js';
 import type { HandlerConfig } from './handler.js';
 import type { PayloadSchema } from './payload-schema.js';
 
@@ -14,7 +15,11 @@ export function QueuetyHandler<Payload>(
   name: string,
   config: HandlerConfig<NoInfer<Payload>> & { schema: PayloadSchema<unknown, Payload> },
 ): (
-  target: abstract new (...args: never[]) => { handle: (payload: Payload, context: never) => unknown },
+  target: abstract new (
+    ...args: never[]
+  ) =>
+    | { handle: (payload: Payload, context: never) => unknown }
+    | { handleBulk: (jobs: BulkJob<Payload>[], context: never) => unknown },
 ) => void;
 /** Makes a provider the handler of the jobs with this name. */
 export function QueuetyHandler(name: string, config?: HandlerConfig): ClassDecorator;

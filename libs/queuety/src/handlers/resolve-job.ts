@@ -5,6 +5,7 @@ import { printable } from '../core/printable.js';
 import { checkTags, mergeTags } from '../core/tags.js';
 import { optionalKeyFor } from '../limits/demands.js';
 import { applySchema } from './apply-schema.js';
+import { storedBulkOf } from './bulk.js';
 import type { CheckedConfig } from './handler.js';
 import { type ResolvedSettings, resolveSettings, type SettingSources } from './resolve-settings.js';
 
@@ -21,9 +22,11 @@ export function resolveJob(handler: string, payload: string, sources: SettingSou
   const tags = sources.config?.tags;
   const { byName: _byName, formerOrderKey, copied, ...chosen } = settings.options;
   const options: JobOptions = copied ? { ...copied, ...chosen } : chosen;
+  const parse = (): unknown =>
+    applySchema({ name: handler, config: sources.config! }, decodePayload(payload)).payload;
   const data =
     typeof fairBy === 'function' || typeof orderedBy === 'function' || typeof tags === 'function'
-      ? applySchema({ name: handler, config: sources.config! }, decodePayload(payload)).payload
+      ? parse()
       : undefined;
   if ((fairBy ?? options.parentFairKey) !== undefined)
     options.fairKey = optionalKeyFor(fairBy ?? '', data, 'fairBy') || (options.parentFairKey ?? '');
@@ -35,6 +38,9 @@ export function resolveJob(handler: string, payload: string, sources: SettingSou
       typeof tags === 'function' ? checkTags(tags(data), 'What the tags function returns') : tags;
     mergeTags(`The config of ${printable(handler)}`, options.tags, options.configTags);
   }
+  // A job that got an order key before a deploy added `bulk` keeps its order, in a call of its own.
+  if (sources.config?.bulk && !options.orderKey) options.bulk = storedBulkOf(sources.config, options, parse);
+  else if (options.bulk) delete options.bulk;
   return { ...settings, options };
 }
 
@@ -48,9 +54,10 @@ export function refuseAncestorsOrder({ orderKey, heldOrders }: JobOptions): void
 /** Whether resolving would add something, as after a key function has thrown or a deploy has added a key to the config. */
 export function lacksKeys(
   options: JobOptions,
-  { fairBy, orderedBy, expiresIn, tags }: CheckedConfig,
+  { fairBy, orderedBy, expiresIn, tags, bulk }: CheckedConfig,
 ): boolean {
   return (
+    (bulk !== undefined && !options.bulk && !options.orderKey) ||
     (fairBy !== undefined && typeof options.fairKey !== 'string') ||
     (orderedBy !== undefined && options.orderKey === undefined) ||
     (tags !== undefined && options.configTags === undefined) ||

@@ -21,6 +21,7 @@ import type { KeyFunction, Rate } from './rate-limit.js';
 
 /** What can limit every job of one handler: its config, the module's options, and what operators have set. */
 export interface HandlerLimits {
+  bulk?: object;
   rateLimit?: Rate;
   concurrencyGroup?: string | KeyFunction;
   concurrencyLimit?: number;
@@ -65,6 +66,8 @@ export const isLimit = (entry: MiddlewareEntry): boolean =>
  * planner what those jobs demand. The narrowest limits come first, since a wait list stands at the first that stops it.
  */
 const RULES: LimitRule[] = [
+  // This is no limit, but only an admission claims the other jobs of a bulk call.
+  { applies: ({ options, config }) => options.bulk ?? config.bulk, demands: () => [] },
   {
     // Side by side, an older payload could be the last to finish.
     applies: ({ options }) => options.debounced,

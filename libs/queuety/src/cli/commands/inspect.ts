@@ -13,6 +13,7 @@ const REASONS: Record<WaitingFor, string> = {
   event: 'an event',
   job: 'another job to complete',
   order: 'an earlier job with its order key to end',
+  bulk: 'more jobs to share its bulk call',
   'rate-limit': 'room in a rate limit',
   concurrency: 'room in its concurrency group',
   budget: 'room in a cost budget',

@@ -3,7 +3,8 @@ import type { Demand } from '../../core/demand.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, updateRows, upsertRows } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
-import type { Fence } from '../jobs/fetched-job.js';
+import { type CallRequest, claimFollowers } from './followers.js';
+import type { Fence, FetchedJob } from '../jobs/fetched-job.js';
 import { readOutdated } from '../lifecycle/replacements.js';
 import type { Snapshot } from '../limits/allocation.js';
 import type { Candidate, Capacity, QueueOrder } from '../limits/candidates.js';
@@ -24,6 +25,8 @@ export interface Offer extends Candidate, Pick<JobRow, 'uniqueKey' | 'attempts' 
   isReplaceable: boolean;
   /** As it was read. A held job has no lease, so this and its wait list show whether it has changed since. */
   dueAt: number;
+  /** Set if it leads a bulk call. */
+  call: CallRequest | undefined;
 }
 
 export interface AdmissionRequest extends SnapshotRequest {
@@ -33,6 +36,8 @@ export interface AdmissionRequest extends SnapshotRequest {
   leased: readonly Pick<JobRow, 'id' | 'uniqueKey'>[];
   capacity: Capacity;
   order: QueueOrder;
+  /** How much more the worker can hold in payloads. */
+  payloadBytes: number;
 }
 
 export interface Admitted {
@@ -44,6 +49,8 @@ export interface Admitted {
   overspent: Demand | undefined;
   /** The job must not run, because this later job with its debounce key has replaced it. */
   successorId: number | undefined;
+  /** The other jobs of the bulk call that it leads. They are claimed too. */
+  followers?: FetchedJob[];
 }
 
 export interface Admission {
@@ -103,7 +110,7 @@ export async function admit(
     .map((offer) => (successors.has(offer.id) ? { ...offer, demands: [], fairKey: undefined } : offer));
 
   const decision = decide(snapshot, candidates, request.capacity, request.order);
-  const admitted = decision.admitted.map(
+  const admitted: Admitted[] = decision.admitted.map(
     ({ candidate: { id, attempts, maxAttempts, demands, permits: kept }, overspent }) => ({
       id,
       attempts,
@@ -123,6 +130,7 @@ export async function admit(
   );
   writeLists(session, decision.lists, snapshot, reserved);
   saveLimits(tx, decision.limits);
+  await addFollowers(tx, admitted, decision, request);
   await judgeSamples(
     tx,
     snapshot.lists.map(({ row }) => row),
@@ -137,6 +145,27 @@ export async function admit(
     isSuspectNext: decision.isSuspectNext,
     nextWakeAt: decision.nextWakeAt,
   };
+}
+
+/** The calls share the worker's room for payloads equally. A leader that must not run takes no followers. */
+async function addFollowers(
+  tx: Transaction,
+  admitted: readonly Admitted[],
+  decision: Decision<Offer>,
+  { fence, payloadBytes }: AdmissionRequest,
+): Promise<void> {
+  const leaders = admitted.flatMap((job, at) => {
+    const { call } = decision.admitted[at]!.candidate;
+    return call ? { job, call } : [];
+  });
+  if (leaders.length === 0) return;
+  const calls = leaders.map(({ job, call }) => ({
+    ...call,
+    count: job.overspent || job.successorId ? 0 : call.count,
+    bytes: Math.min(call.bytes, payloadBytes / leaders.length),
+  }));
+  const followers = await claimFollowers(tx, calls, fence);
+  leaders.forEach(({ job }, at) => (job.followers = followers[at]));
 }
 
 /** Returns the ids of the candidates that are still as the worker read them. */

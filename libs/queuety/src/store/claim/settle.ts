@@ -8,7 +8,7 @@ import { NOW, type Sql, sql } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
 import { type ClaimedJob, eachStillClaimed, stillClaimedBy } from '../jobs/fetched-job.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
-import { endAttempts, type EndedAttempt, type Outcome, VERDICTS } from '../lifecycle/end-attempts.js';
+import { endAttempts, type EndedAttempt, type Outcome, verdictOf } from '../lifecycle/end-attempts.js';
 import { followEndings } from '../lifecycle/end-jobs.js';
 import { meterPermits, returnPermits } from '../limits/permits.js';
 import { claimKey, closeRevocations } from '../recovery/revocations.js';
@@ -126,7 +126,11 @@ export async function followCompletions(tx: Transaction, completions: readonly C
   const holders = completions.filter(({ job }) => job.permits !== null);
   await returnPermits(
     tx,
-    holders.map(({ job: { permits, meteredAt } }) => ({ permits, meteredAt, verdict: 'ran' })),
+    holders.map(({ job: { permits, meteredAt }, outcome }) => ({
+      permits,
+      meteredAt,
+      verdict: verdictOf(outcome),
+    })),
   );
   await followEndings(
     tx,
@@ -155,7 +159,7 @@ export async function settleAfterReading(
   await endAttempts(tx, held, hookOwner);
   if (taken.length > 0) {
     const verdicts = new Map(
-      taken.map(({ job, outcome }) => [claimKey(job.id, job.attempts), VERDICTS[outcome.kind]]),
+      taken.map(({ job, outcome }) => [claimKey(job.id, job.attempts), verdictOf(outcome)]),
     );
     await closeRevocations(tx, hookOwner.workerId, ({ jobId, attempt }) =>
       verdicts.get(claimKey(jobId, attempt)),

@@ -1,7 +1,10 @@
 import { insertRows } from '../../db/rows.js';
 import { type ArrivalRow, ARRIVALS, type JobRow } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
+import { bulkListOf } from '../schema/stored-bulk.js';
 import type { Transaction } from '../transaction.js';
+
+const MAY_LEAD = [State.Scheduled, State.Held, State.Ready];
 
 /** For jobs that have just been put on their keys' wait lists. One row for each list is enough: that of its first job. */
 export function recordArrivals(tx: Transaction, arrivals: readonly ArrivalRow[]): void {
@@ -16,11 +19,26 @@ export function recordArrivals(tx: Transaction, arrivals: readonly ArrivalRow[])
   tx.afterCommit.arrivals = (tx.afterCommit.arrivals ?? 0) + firsts.size;
 }
 
-/**
- * For jobs that this transaction ends or changes, as they stood before. A held job may have been the first of its wait
- * list, and have kept others back. The list's limits are woken after the commit, so they need not be locked here.
- */
+/** For jobs that this transaction ends or changes, as they stood before. One that led a bulk call leaves its list without a leader. */
 export function recordDepartures(
+  tx: Transaction,
+  jobs: readonly Pick<JobRow, 'id' | 'state' | 'waitList' | 'handler' | 'queue' | 'options'>[],
+): void {
+  recordLimitDepartures(tx, jobs);
+  recordArrivals(
+    tx,
+    jobs.flatMap((job) => {
+      const waitList = MAY_LEAD.includes(job.state) && bulkListOf(job);
+      return waitList ? { jobId: job.id, kind: 'bulk', waitList, queue: '', handler: '', rank: 0 } : [];
+    }),
+  );
+}
+
+/**
+ * A held job may have been the first of its wait list, and have kept others back. The list's limits are woken after the
+ * commit, so they need not be locked here.
+ */
+export function recordLimitDepartures(
   tx: Transaction,
   jobs: readonly Pick<JobRow, 'id' | 'state' | 'waitList'>[],
 ): void {

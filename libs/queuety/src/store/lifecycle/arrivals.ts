@@ -1,6 +1,7 @@
 import { idsOf } from '../../core/collections.js';
 import { deleteRows } from '../../db/rows.js';
 import { SKIP_LOCKED, sql } from '../../db/sql.js';
+import { openBulkLists } from '../bulk/leaders.js';
 import { changeLimits } from '../limits/limit-rows.js';
 import { listTurns, turnDemand } from '../limits/turns.js';
 import { findLimitsOfLists } from '../limits/wake-limits.js';
@@ -36,6 +37,10 @@ export async function takeArrivals(tx: Transaction): Promise<number> {
   await openOrders(
     tx,
     arrivals.flatMap(({ kind, waitList }) => (kind === 'order' ? waitList : [])),
+  );
+  await openBulkLists(
+    tx,
+    arrivals.flatMap(({ kind, waitList }) => (kind === 'bulk' ? waitList : [])),
   );
   await resumeJobs(
     tx,

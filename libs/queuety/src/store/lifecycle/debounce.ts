@@ -76,11 +76,15 @@ const isUnstarted = (job: JobFacts): boolean =>
 
 /**
  * A caller's transaction may keep its locks for long, so it locks no job that a worker waits for: a job that has started, or
- * a blocked job, which a worker needs when the job ahead ends.
+ * a blocked or gathering job, which a worker needs when the job ahead ends.
  */
 async function lockHolders(tx: Transaction, ids: readonly number[]): Promise<JobFacts[]> {
   const seen = await tx.readOutside?.((session) => lockJobs({ session }, ids, NOTHING));
-  const busy = new Set(idsOf(seen?.filter((job) => !isUnstarted(job) || job.state === State.Blocked) ?? []));
+  const busy = new Set(
+    idsOf(
+      seen?.filter((job) => !isUnstarted(job) || [State.Blocked, State.Gathering].includes(job.state)) ?? [],
+    ),
+  );
   return lockJobs(
     tx,
     ids.filter((id) => !busy.has(id)),

@@ -12,7 +12,8 @@ import { type Ending, endJobs, expired } from './end-jobs.js';
 import { endReplaced } from './replacements.js';
 import { type Returning, returnToPending } from './return-to-pending.js';
 
-export type Outcome = { hasSteps?: boolean } & (
+/** `verdict` is given for a job that holds the permits of a whole bulk call, and says how that call went. */
+export type Outcome = { hasSteps?: boolean; verdict?: Verdict } & (
   | { kind: 'completed'; result: string | null; timing: AttemptTiming }
   /** Without `retryInMs` the job is buried. If the attempt has finished a step, `firstRetryInMs` takes its place. */
   | { kind: 'failed'; error: JobError; retryInMs?: number; firstRetryInMs?: number; timing?: AttemptTiming }
@@ -37,7 +38,7 @@ export interface EndedAttempt {
   outcome: Outcome;
 }
 
-export const VERDICTS: Record<Outcome['kind'], Verdict> = {
+const VERDICTS: Record<Outcome['kind'], Verdict> = {
   completed: 'ran',
   failed: 'failed',
   released: 'released',
@@ -48,6 +49,8 @@ export const VERDICTS: Record<Outcome['kind'], Verdict> = {
   refused: 'unstarted',
   lost: 'ran',
 };
+
+export const verdictOf = (outcome: Outcome): Verdict => outcome.verdict ?? VERDICTS[outcome.kind];
 
 export function isLastAttempt(job: Pick<JobFacts, 'attempts' | 'maxAttempts' | 'manualRetry'>): boolean {
   return job.attempts >= job.maxAttempts || job.manualRetry === ManualRetry.LastAttempt;
@@ -115,7 +118,7 @@ async function settlePermits(
       ...(outcome.hasSteps || isUnderWay(job)
         ? splitPermits(job.permits)
         : { kept: null, returned: job.permits }),
-      verdict: outcome.kind === 'released' && hasAdvanced ? ('ran' as const) : VERDICTS[outcome.kind],
+      verdict: outcome.kind === 'released' && hasAdvanced ? ('ran' as const) : verdictOf(outcome),
     }));
   await returnPermits(
     tx,

@@ -1,5 +1,6 @@
 import type { Dialect } from '../../db/driver.js';
 import { APP_TERMS } from './003-app-terms.js';
+import { addBulkCalls } from './003-bulk.js';
 import { SchemaChanges } from './schema-changes.js';
 
 type Step = (change: SchemaChanges) => string[];
@@ -25,6 +26,7 @@ const STEPS: Step[] = [
   indexJobsByHandler,
   addTotals,
   ...APP_TERMS,
+  addBulkCalls,
   dropVersionsTable,
 ];
 

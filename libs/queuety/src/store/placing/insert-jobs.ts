@@ -64,7 +64,8 @@ function placementOfNew(job: NewJob): Placement {
 /** Whether storing the job also takes an arrival or a deadline. */
 export const needsRowsBeside = (job: NewJob): boolean =>
   job.options !== null &&
-  (placementOfNew(job).state === State.Held || (orderOf(job) ?? expiryOf(job)) !== undefined);
+  ([State.Held, State.Gathering].includes(placementOfNew(job).state) ||
+    (orderOf(job) ?? expiryOf(job)) !== undefined);
 
 /** A job with a prerequisite is first due when that completes. */
 function deadlineOfNew(job: NewJob, now: number): number | null {

@@ -6,6 +6,7 @@ import { recordArrivals } from '../jobs/record-arrivals.js';
 import { turnListOf } from '../limits/turns.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State, Unresolved, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { bulkListOf } from '../schema/stored-bulk.js';
 import { fairKeyOf } from '../schema/stored-options.js';
 import type { ReadyJob, Transaction } from '../transaction.js';
 
@@ -31,6 +32,12 @@ export const asIncoming = ({ handler }: Pick<JobRow, 'handler'>): Placement => (
  * worked out its fair key, then scheduled until the delay is over, and then held on that key's wait list.
  */
 export function placementOf(job: Placeable, dueAt?: number): Placement {
+  const list = job.unresolved === Unresolved.Nothing && dueAt === undefined && bulkListOf(job);
+  return list ? { state: State.Gathering, waitList: list, waitOrder: job.rank } : placementAlone(job, dueAt);
+}
+
+/** Where a job waits that shares no call, and where the leader of a bulk call waits for all of its jobs. */
+export function placementAlone(job: Placeable, dueAt?: number): Placement {
   if (job.unresolved !== Unresolved.Nothing) return asIncoming(job);
   if (dueAt !== undefined) return { state: State.Scheduled, waitList: WAITS_FOR_TIME, waitOrder: dueAt };
   const fairKey = fairKeyOf(job);
@@ -90,15 +97,17 @@ export function tellWorkers(
 ): void {
   for (const { id, handler, queue, rank, state } of jobs) {
     if (state === State.Ready) tx.afterCommit.ready.push({ id, handler, queue, rank });
+    // Workers hear of a gathering job through the leader of its list.
+    else if (state === State.Gathering) continue;
     else if (state !== State.Incoming) tx.afterCommit.shouldPoll = true;
     else if (!tx.afterCommit.incoming?.includes(handler)) (tx.afterCommit.incoming ??= []).push(handler);
   }
-  const held = jobs.filter(({ state }) => state === State.Held);
+  const listed = jobs.filter(({ state }) => state === State.Held || state === State.Gathering);
   recordArrivals(
     tx,
-    held.map(({ id, queue, handler, rank, waitList }) => ({
+    listed.map(({ id, state, queue, handler, rank, waitList }) => ({
       jobId: id,
-      kind: 'turn',
+      kind: state === State.Held ? 'turn' : 'bulk',
       waitList: waitList!,
       queue,
       handler,

@@ -11,6 +11,7 @@ import {
   type WaitListRow,
 } from '../schema/entities.js';
 import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { DUE_FOLLOWERS } from './bulk-waits.js';
 
 /** Each job that is examined costs a row read. The others are taken to have only the limits of their handler. */
 const MOST_EXAMINED = 10_000;
@@ -74,6 +75,7 @@ const SOURCES: Record<string, Source> = {
       ${unopened('order', ORDERS, sql`wait_list`)} JOIN ${BY_ID} ON job.id = ${firstOn(sql`list.wait_list`)}
       WHERE job.available_at <= ${NOW}`,
   },
+  inDueCall: { group: ROUTE, from: DUE_FOLLOWERS },
   resumed: {
     group: ROUTE,
     from: sql`

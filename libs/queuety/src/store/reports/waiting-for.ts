@@ -13,10 +13,11 @@ import { type JobRow, type LimitRow, LIMITS, ORDERS, WAIT_LISTS } from '../schem
 import { isPending, State } from '../schema/job-state.js';
 import { readPublishedHandlers } from '../workers/published-handlers.js';
 import { readLiveWorkers } from '../workers/roster.js';
+import { BULK_WAIT } from './bulk-waits.js';
 
 /** What it takes, beside a job's own columns, to say why it waits. The jobs table must be named `job`. */
 export const WAIT_COLUMNS = sql`
-  ${NOW} AS now, (SELECT kind FROM ${WAIT_LISTS} WHERE digest = job.wait_list) AS limit_kind,
+  ${NOW} AS now, COALESCE((SELECT kind FROM ${WAIT_LISTS} WHERE digest = job.wait_list), ${BULK_WAIT}) AS limit_kind,
   CASE WHEN job.state = ${State.Held} THEN job.wait_list END AS held_on,
   CASE WHEN job.state = ${State.Blocked} AND job.after_id IS NULL THEN
     COALESCE((SELECT job_id FROM ${ORDERS} WHERE digest = job.wait_list), NULLIF(${firstOn(sql`job.wait_list`)}, job.id))
@@ -26,7 +27,7 @@ export const WAIT_COLUMNS = sql`
 /** `behindId` is the job ahead of an ordered one. */
 export type WaitColumns = {
   now: number;
-  limitKind: Exclude<DemandKind, 'spending'> | null;
+  limitKind: Exclude<DemandKind, 'spending'> | 'bulk' | null;
   heldOn: string | null;
   behindId: number | null;
   awaited: string | null;

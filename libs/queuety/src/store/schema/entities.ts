@@ -216,6 +216,12 @@ export const ORDERS = new Table<OrderRow>('orders', {
   columns: { digest: 'key', jobId: 'bigint' },
 });
 
+/** The job that stands for the next bulk call of the list that `digest` names. The row exists while the list has a job. */
+export const LEADERS = new Table<{ digest: string; jobId: number }>('leaders', {
+  key: ['digest'],
+  columns: { digest: 'key', jobId: 'bigint' },
+});
+
 /**
  * The first of the jobs that one transaction has put on a wait list, until that list has been opened. Or, as `resume`,
  * a job for which an event or a child's ending has come. Or, as `left`, a job that has left a limit's wait list
@@ -223,7 +229,7 @@ export const ORDERS = new Table<OrderRow>('orders', {
  */
 export interface ArrivalRow {
   jobId: number;
-  kind: 'turn' | 'order' | 'resume' | 'left';
+  kind: 'turn' | 'order' | 'bulk' | 'resume' | 'left';
   waitList: string;
   queue: string;
   handler: string;
@@ -613,6 +619,7 @@ export interface HandlerRow {
   isOrdered: Flag;
   /** Its config has `tags`. */
   isTagged?: Flag;
+  isBulk: Flag;
   expiry: string | null;
   /** The limits that its config and its app declare. */
   limits: string | null;
@@ -635,6 +642,7 @@ export const HANDLERS = new Table<HandlerRow>('handlers', {
     limitTerms: 'key?',
     isOrdered: 'flag=0',
     isTagged: 'flag=0',
+    isBulk: 'flag=0',
   },
 });
 
@@ -786,6 +794,7 @@ export const TABLES = [
   SUBSCRIBERS,
   INBOX,
   ORDERS,
+  LEADERS,
   ARRIVALS,
   EXPIRIES,
   REPLACEMENTS,

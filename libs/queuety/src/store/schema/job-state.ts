@@ -3,6 +3,8 @@ import { Priority } from '../../core/priority.js';
 
 /** Finer than the public status, so that a claim reads only rows that can run. The numbers are stored. */
 export enum State {
+  /** Is due, and waits on a list to be claimed with the leader of its bulk call. */
+  Gathering = -2,
   /** Waits for a worker that has its handler to work out its settings. No claim reads it. */
   Incoming = -1,
   /** Has a prerequisite that has not been looked at under a lock yet. */
@@ -20,7 +22,15 @@ export enum State {
 }
 
 export const STATES_OF: Record<JobStatus, State[]> = {
-  pending: [State.Incoming, State.Linking, State.Scheduled, State.Blocked, State.Held, State.Ready],
+  pending: [
+    State.Gathering,
+    State.Incoming,
+    State.Linking,
+    State.Scheduled,
+    State.Blocked,
+    State.Held,
+    State.Ready,
+  ],
   processing: [State.Processing],
   completed: [State.Completed],
   buried: [State.Buried],

@@ -22,6 +22,7 @@ export async function publishHandlers(store: Store, handlers: readonly HandlerRo
         row.isJobClass,
         row.isFair,
         row.isOrdered,
+        row.isBulk,
         row.expiry,
         row.limits,
       ],

@@ -4,6 +4,7 @@ import { asUnrecoverable, InvalidInputException } from '../../core/exceptions.js
 import type { JobContext } from '../../core/job-context.js';
 import { decodeMetadata } from '../../core/metadata.js';
 import type { StepNews, Steps, Suspension } from '../../core/steps.js';
+import type { Handler } from '../../handlers/handler.js';
 import { type AttemptControls, CONTROLS } from '../../middleware/pipeline.js';
 import type { HandleRun } from '../../steps/handle-run.js';
 import type { ReportKind } from '../../steps/reports.js';
@@ -39,6 +40,8 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   suspend(suspension: Suspension): void;
   /** Throws if the attempt has been aborted. */
   beforeHandle(): void;
+  /** Takes the place of `handle` for a job that shares a bulk call. Returns nothing for any other job. */
+  joinCall?(handler: Handler, context: JobContext, payload: unknown): Promise<unknown> | undefined;
 }
 
 /** What a handler sees of its attempt. The functions are bound, so that it can be destructured. */

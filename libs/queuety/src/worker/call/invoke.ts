@@ -74,6 +74,8 @@ function handle(
 ): Promise<unknown> {
   const call = (payload: unknown): Promise<unknown> => {
     run.beforeHandle();
+    const shared = run.joinCall?.(handler, context, payload);
+    if (shared) return shared;
     const handleRun = new HandleRun(app, run, context);
     AttemptContext.enter(context, handleRun);
     return handleRun.follow(callHandle(handler, context, payload));

@@ -29,6 +29,8 @@ export interface JobPlan
   demands: readonly Demand[];
   /** The limit keys of what the job keeps while it is under way. */
   heldKeys?: string[];
+  /** The other jobs of the bulk call that this job leads. They start with it, or go back with it. */
+  followers?: Claim[];
 }
 
 export interface PlannedJob {

@@ -29,12 +29,12 @@ export class Admissions {
     taken: Taken,
     planned: readonly PlannedJob[],
   ): Promise<AdmissionRequest | undefined> {
-    const { runtime, executor, poller } = this.parts;
+    const { runtime, executor, planner, poller } = this.parts;
     const { jobs, fronts, order } = taken;
     const leased = jobs.filter(({ state }) => state === State.Ready);
     this.isEarlierReady = false;
     if (leased.length + fronts.jobs.length + fronts.opened.length === 0) return undefined;
-    const offers = offersOf(executor.isolated.offerable(planned));
+    const offers = offersOf(executor.isolated.offerable(planned), planner);
     // The worker has made room for a suspect, so no other job may take that room first.
     const suspects = executor.suspects.isClearing(runtime.name)
       ? offers.filter((offer) => offer.mustRunAlone)
@@ -49,6 +49,7 @@ export class Admissions {
       paused: poller.controls.paused,
       capacity: roomBeside(terms.room, planned, executor.suspects.isClear(runtime.name)),
       order,
+      payloadBytes: terms.room.payloadBytes,
     };
   }
 

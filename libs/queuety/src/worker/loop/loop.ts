@@ -19,6 +19,7 @@ import { Admissions } from './admission.js';
 import { claimJobs, type ClaimTerms, type Taken } from './claim-jobs.js';
 import { mayWait } from './offers.js';
 import type { Parts } from './parts.js';
+import { planFollowers } from './plan-followers.js';
 import { planJobs } from './plan-jobs.js';
 import { Reporter } from './reporter.js';
 import { resolveIncoming } from './resolve-incoming.js';
@@ -133,6 +134,7 @@ export class Loop implements Claimant {
       const taken = await this.claim(round, terms, completions);
       const planned = await this.plan(round, terms, taken);
       const admission = await this.admit(round, terms, scope, taken, planned);
+      if (admission) await planFollowers(this.parts, fence, planned, admission);
       if (taken.now > 0) executor.capacity.noteRound(performance.now() - began, terms.room, admission);
       // If the claim has taken too long, another shard may have used the room.
       const mayStart = shift.isClaiming() && claimOrder.isHeldBy(this);

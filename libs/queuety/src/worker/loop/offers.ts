@@ -4,6 +4,8 @@ import { turnDemand } from '../../store/limits/turns.js';
 import { ManualRetry, State } from '../../store/schema/job-state.js';
 import type { PlannedJob } from '../call/job-plan.js';
 import { mustRunAlone } from '../run/suspects.js';
+import { callRequestOf } from './plan-followers.js';
+import type { Planner } from './planner.js';
 
 /** The number of the attempt that the job is claimed for. */
 const attemptOf = ({ job }: PlannedJob): number =>
@@ -23,12 +25,13 @@ export function mayWait(each: PlannedJob): boolean {
     job.losses === 0 &&
     !plan.options.debounced &&
     !plan.isolate &&
+    !plan.definition.config.bulk &&
     plan.demands.every(({ charge }) => charge !== 'failure' && charge !== 'attempt')
   );
 }
 
 /** Describes leased and held jobs for `decide`. */
-export function offersOf(planned: readonly PlannedJob[]): Offer[] {
+export function offersOf(planned: readonly PlannedJob[], planner: Planner): Offer[] {
   const fairKeyOf = ({ plan }: PlannedJob): string | undefined =>
     plan.action.kind === 'run' ? plan.options.fairKey : undefined;
   const fairQueues = new Set(
@@ -38,6 +41,8 @@ export function offersOf(planned: readonly PlannedJob[]): Offer[] {
     const { job, plan } = each;
     // In a queue where fair keys are waiting, the jobs without a key take their turn as one more key.
     const takesTurns = fairQueues.has(job.queue);
+    const isAlone =
+      plan.action.kind !== 'divert' && mustRunAlone({ job, isLastAttempt: isLastAttempt(each) });
     return {
       id: job.id,
       queue: job.queue,
@@ -54,8 +59,8 @@ export function offersOf(planned: readonly PlannedJob[]): Offer[] {
       costUnits: plan.costUnits,
       isReplaceable: plan.options.debounced === true && !isUnderWay(job),
       mayWait: mayWait(each),
-      mustRunAlone:
-        plan.action.kind !== 'divert' && mustRunAlone({ job, isLastAttempt: isLastAttempt(each) }),
+      mustRunAlone: isAlone,
+      call: callRequestOf(each, isAlone, planner.attemptsOf(plan.definition)),
     };
   });
 }

@@ -5,6 +5,7 @@ import type { JobOptions } from '../../core/job-options.js';
 import { decodePayload } from '../../core/payload.js';
 import { printable } from '../../core/printable.js';
 import { applySchema } from '../../handlers/apply-schema.js';
+import { refuseBesideBulk } from '../../handlers/bulk.js';
 import type { Definition } from '../../handlers/definition.js';
 import { lacksKeys } from '../../handlers/resolve-job.js';
 import { resolveSettings } from '../../handlers/resolve-settings.js';
@@ -68,9 +69,12 @@ export class Planner {
 
   /** The attempts that this app's config gives each handler's jobs, where it does. */
   get attemptsByHandler(): Map<string, number> {
-    const { registry, settings } = this.runtime;
-    const counts = registry.all.map(({ name, config }) => [name, config.maxAttempts ?? settings.maxAttempts]);
+    const counts = this.runtime.registry.all.map((each) => [each.name, this.attemptsOf(each)]);
     return new Map(counts.filter((entry): entry is [string, number] => entry[1] !== undefined));
+  }
+
+  attemptsOf({ config }: Definition): number | undefined {
+    return config.maxAttempts ?? this.runtime.settings.maxAttempts;
   }
 
   /** The names of the handlers whose jobs all have a limit, or of those that give their jobs none. */
@@ -94,7 +98,8 @@ export class Planner {
       backoff,
       timeoutMs,
       costUnits,
-      isolate,
+      // A job that asks for both fails, in this process.
+      isolate: isolate && !definition.config.bulk,
       action: RUN,
       demands: NO_DEMANDS,
     };
@@ -116,6 +121,7 @@ export class Planner {
 
   private addLimits(job: FetchedJob, plan: JobPlan, controls: Controls): Action {
     const { definition, options } = plan;
+    if (definition.config.bulk) refuseBesideBulk(job.handler, { isolate: options.isolate });
     plan.payload = decodePayload(job.payload!);
     if (definition.config.schema)
       Object.assign(plan, applySchema(definition, plan.payload, job.firstPayload));
@@ -147,6 +153,7 @@ export class Planner {
     { rates, throttled }: Controls,
   ): HandlerLimits {
     return {
+      bulk: config.bulk,
       rateLimit: config.rateLimit,
       concurrencyGroup: config.concurrencyGroup,
       concurrencyLimit: config.concurrencyLimit,

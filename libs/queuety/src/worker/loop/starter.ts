@@ -72,7 +72,7 @@ export class Starter {
       if (!executor.hasHandedBack && !(foremost && this.precedes(foremost, last))) continue;
       for (const claim of own.slice(poolOf(terms.room.pools, last.queue).freeSlots)) kept.delete(claim);
     }
-    for (const claim of claims) if (!kept.has(claim)) executor.handBack(claim.job);
+    for (const claim of claims) if (!kept.has(claim)) executor.handBack(claim);
     return executor.start([...kept]);
   }
 
@@ -101,7 +101,7 @@ export class Starter {
       } else if (job.state === State.Processing) {
         if (plan && !blocked.has(executor.slots.poolOf(job)))
           claims.push({ job: asClaimed(job, fence), plan, waitMs });
-        else executor.handBack(asClaimed(job, fence));
+        else executor.handBack({ job: asClaimed(job, fence) });
       } else if (job.state === State.Ready && !held.has(job.id)) {
         blocked.add(executor.slots.poolOf(job));
         poller.queues.giveBack(job);

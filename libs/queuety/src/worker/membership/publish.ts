@@ -23,6 +23,7 @@ export async function publish(
       rate: rate ? JSON.stringify(rate) : null,
       isFair: config.fairBy === undefined ? (0 as const) : (1 as const),
       isOrdered: config.orderedBy === undefined ? (0 as const) : (1 as const),
+      isBulk: config.bulk ? (1 as const) : (0 as const),
       expiry: config.expiresIn ? JSON.stringify(config.expiresIn) : null,
       limits: limits.length > 0 ? JSON.stringify(limits) : null,
       retentionMs: settings.retentionMs,

@@ -12,9 +12,11 @@ import {
   WorkerLostException,
 } from '../../core/exceptions.js';
 import { describeThrown } from '../../core/job-error.js';
+import type { JobContext } from '../../core/job-context.js';
 import type { JobMiddleware } from '../../core/job-middleware.js';
 import type { Origin } from '../../core/origin.js';
 import type { StepNews, Suspension } from '../../core/steps.js';
+import type { Handler } from '../../handlers/handler.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import { isLastAttempt, type Outcome } from '../../store/lifecycle/end-attempts.js';
 import type { Run } from '../call/attempt-context.js';
@@ -39,6 +41,15 @@ export interface Host extends Invoker {
   noteTimeout(milliseconds: number): void;
   finish(attempt: Attempt, outcome: Outcome, thrown?: unknown): void;
 }
+
+/** The bulk call that an attempt shares with others. It takes the attempt's outcome in the worker's place. */
+export interface SharedCall extends Pick<Host, 'finish'> {
+  join(attempt: Attempt, handler: Handler, context: JobContext, payload: unknown): Promise<unknown>;
+  noteInterruption(attempt: Attempt, reason: Error, graceMs: number): void;
+}
+
+export const shutdownReason = (): Error =>
+  new WorkerLostException('The worker shut down before the job had finished.');
 
 // After the abort at the end of a shutdown, a handler gets this long to let go of what its limits guard.
 export const ABORT_GRACE_MS = 500;
@@ -74,6 +85,7 @@ export class Attempt implements Run {
   constructor(
     private readonly claim: Claim,
     private readonly host: Host,
+    private readonly call?: SharedCall,
   ) {
     ({ job: this.job, plan: this.plan } = claim);
     this.origin = { id: this.job.id, handler: this.job.handler };
@@ -103,13 +115,21 @@ export class Attempt implements Run {
   beforeHandle(): void {
     // Middleware may have taken so long that the job has timed out, or been handed to another worker.
     this.controller?.signal.throwIfAborted();
-    this.noteHandling();
+    if (!this.call) this.noteHandling();
+  }
+
+  joinCall(handler: Handler, context: JobContext, payload: unknown): Promise<unknown> | undefined {
+    return this.call?.join(this, handler, context, payload);
   }
 
   noteHandling(): void {
     // Middleware that does not wait for `next` may get here after the outcome, which has counted the start.
-    if (this.job.permits !== null && !this.isFinished && this.plan.demands.some(isMetered))
-      this.host.reportStart(this.job);
+    if (!this.isFinished) this.reportStart();
+  }
+
+  /** Opens the windows of the job's rates. */
+  reportStart(): void {
+    if (this.job.permits !== null && this.plan.demands.some(isMetered)) this.host.reportStart(this.job);
   }
 
   release(delay: Duration): void {
@@ -160,9 +180,9 @@ export class Attempt implements Run {
     this.child?.drain();
   }
 
-  abortForShutdown(): void {
-    const reason = new WorkerLostException('The worker shut down before the job had finished.');
-    const { uncaught } = this.origin;
+  /** `uncaught` is an error that the job's code has thrown outside any promise that Queuety awaits. */
+  abortForShutdown(uncaught = this.origin.uncaught): void {
+    const reason = shutdownReason();
     // The error may be why it never ended. Handed back for free, it would stop one worker after another.
     if (uncaught) this.interruption ??= () => this.fail(uncaught);
     // A job with a single attempt must never start twice.
@@ -272,6 +292,7 @@ export class Attempt implements Run {
     });
     // Listeners run in the context of whoever aborts.
     this.host.enter(() => (this.controller ??= new AbortController()).abort(reason), this.origin);
+    this.call?.noteInterruption(this, reason, graceMs);
   }
 
   /** A handler that blocked the event loop past its timeout has kept the timer from firing. */
@@ -316,7 +337,7 @@ export class Attempt implements Run {
     clearTimeout(this.timer);
     if (this.hasSteps) outcome.hasSteps = true;
     if (this.child) this.host.children.giveBack(this.child);
-    const report = (): void => this.host.finish(this, outcome, thrown);
+    const report = (): void => (this.call ?? this.host).finish(this, outcome, thrown);
     // Once the outcome is stored, the lines would be refused.
     if (this.logging) void endsWithin(LAST_LINES_MS, this.logging).then(report);
     else report();

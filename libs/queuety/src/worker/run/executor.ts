@@ -10,14 +10,15 @@ import { encodeReport } from '../call/encode-report.js';
 import type { Claim } from '../call/job-plan.js';
 import type { Runtime } from '../common/runtime.js';
 import type { CheckedWorkerOptions } from '../common/worker-options.js';
-import { Attempt, type Host } from './attempt.js';
+import { Attempt } from './attempt.js';
+import { BulkCall, type CallHost } from './bulk-call.js';
 import { CapacityGauge, type Room } from './capacity.js';
 import type { HookRunner } from './hook-runner.js';
 import { CHILDREN, type IsolatedJobs } from './isolated-jobs.js';
 import { LogWriter } from './log-writer.js';
 import { Outbox } from './outbox.js';
 import type { Resources } from './resources.js';
-import type { Slots, SlotUser } from './slots.js';
+import type { Occupant, Slots, SlotUser } from './slots.js';
 import type { Suspects } from './suspects.js';
 import { Throttles } from './throttles.js';
 
@@ -31,9 +32,9 @@ export interface ExecutorParts {
 }
 
 /** Runs the jobs that the worker has claimed from one shard, and collects what is to be reported of them. */
-export class Executor implements Host, SlotUser {
+export class Executor implements CallHost, SlotUser {
   readonly outbox = new Outbox();
-  /** This shard's attempts. `slots` has those of all shards. */
+  /** This shard's attempts, also those in bulk calls, until their outcomes are in the outbox. */
   readonly running = new Set<Attempt>();
   readonly slots: Slots;
   readonly suspects: Suspects;
@@ -46,6 +47,7 @@ export class Executor implements Host, SlotUser {
   maxTextBytes = Infinity;
   readonly capacity: CapacityGauge;
   private readonly logWriter: LogWriter;
+  private slotsInUse = 0;
 
   constructor(private readonly parts: ExecutorParts) {
     ({ slots: this.slots, suspects: this.suspects, isolated: this.isolated } = parts.resources);
@@ -88,7 +90,7 @@ export class Executor implements Host, SlotUser {
 
   /** Whether any of this shard's jobs runs, or waits for a slot. */
   get hasJobs(): boolean {
-    return this.running.size > 0 || this.waiting.length > 0;
+    return this.slotsInUse > 0 || this.waiting.length > 0;
   }
 
   get isIdle(): boolean {
@@ -97,7 +99,8 @@ export class Executor implements Host, SlotUser {
 
   /** Every claim that the database may still count as this worker's. */
   get holding(): ClaimedJob[] {
-    return [...this.running, ...this.waiting, ...this.outbox.unsettled].map(({ job }) => job);
+    const waiting = this.waiting.flatMap((claim) => [claim, ...(claim.plan.followers ?? [])]);
+    return [...this.running, ...waiting, ...this.outbox.unsettled].map(({ job }) => job);
   }
 
   /** Whether a job is on its way back to its queue. */
@@ -133,22 +136,16 @@ export class Executor implements Host, SlotUser {
 
   /** Returns how many of the jobs will run. The others go back, or were claimed only to be sent on. */
   start(claims: readonly Claim[]): number {
-    const wanted = claims.filter((claim) => {
-      const { action } = claim.plan;
-      if (action.kind === 'divert') this.settle(claim.job, action.outcome);
-      else if (this.throttles.covers(claim)) this.handBack(claim.job);
-      else return true;
-      return false;
-    });
-    const running = this.isolated.select(wanted, ({ job }) => this.handBack(job));
+    const running = this.isolated.select(this.withoutDiverted(claims), (claim) => this.handBack(claim));
     for (const claim of running)
       for (const pool of this.poolsOf(claim)) this.parts.resources.claimOrder.noteServed(pool);
     if (running.length > 0) this.slots.add(running, this);
     return running.length;
   }
 
-  handBack(job: ClaimedJob): void {
+  handBack({ job, plan }: Pick<Claim, 'job'> & Partial<Claim>): void {
     this.settle(job, { kind: 'unstarted' });
+    for (const follower of plan?.followers ?? []) this.handBack(follower);
   }
 
   /** Hands back this shard's jobs that wait for a slot. */
@@ -215,10 +212,15 @@ export class Executor implements Host, SlotUser {
   }
 
   finish(attempt: Attempt, outcome: Outcome, thrown?: unknown): void {
+    if ('timing' in outcome) this.slots.poolOf(attempt.job).turnover.noteEnding(attempt.runMs);
+    this.report(attempt, outcome, thrown);
+    this.vacate(attempt);
+  }
+
+  report(attempt: Attempt, outcome: Outcome, thrown: unknown): void {
     const { job } = attempt;
     this.parts.resources.hasAbandoned ||= attempt.isAbandoned;
     if (outcome.kind === 'unstarted' || outcome.kind === 'expired') this.parts.resources.attemptsMade--;
-    if ('timing' in outcome) this.slots.poolOf(job).turnover.noteEnding(attempt.runMs);
     if (mayBury(outcome)) {
       this.parts.hooks.remember(job.id, thrown);
       // A burial may cancel the rest of its batch, which must then not have started.
@@ -226,17 +228,42 @@ export class Executor implements Host, SlotUser {
     }
     this.settle(job, outcome);
     this.running.delete(attempt);
-    this.slots.vacate(attempt);
-    this.parts.resources.claimOrder.noteFree(this.poolsOf(attempt));
   }
 
-  newAttempt(claim: Claim): Attempt {
-    const { job } = claim;
-    const attempt = new Attempt(claim, this);
+  vacate(occupant: Occupant): void {
+    this.parts.resources.hasAbandoned ||= occupant.isAbandoned;
+    this.slotsInUse--;
+    this.slots.vacate(occupant);
+    this.parts.resources.claimOrder.noteFree(this.poolsOf(occupant));
+    this.parts.onChange();
+  }
+
+  occupy(claim: Claim): Occupant {
+    const { job, plan } = claim;
+    const occupant = plan.definition.config.bulk
+      ? new BulkCall(claim, this)
+      : this.track(new Attempt(claim, this));
+    this.slotsInUse++;
+    if (job.losses > 0) this.suspects.noteStart(occupant, { job, isLastAttempt: isLastAttempt(job) });
+    return occupant;
+  }
+
+  track(attempt: Attempt): Attempt {
     this.running.add(attempt);
     this.parts.resources.attemptsMade++;
-    if (job.losses > 0) this.suspects.noteStart(attempt, { job, isLastAttempt: isLastAttempt(job) });
     return attempt;
+  }
+
+  /** Sends on the jobs that must not run, also those among a leader's followers, and returns the others. */
+  private withoutDiverted(claims: readonly Claim[]): Claim[] {
+    return claims.filter((claim) => {
+      const { job, plan } = claim;
+      plan.followers &&= this.withoutDiverted(plan.followers);
+      if (plan.action.kind === 'divert') this.settle(job, plan.action.outcome);
+      else if (this.throttles.covers(claim)) this.handBack(claim);
+      else return true;
+      return false;
+    });
   }
 
   private poolsOf({ job, plan }: Pick<Claim, 'job' | 'plan'>): string[] {

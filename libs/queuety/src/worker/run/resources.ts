@@ -44,10 +44,10 @@ export class Resources {
   /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
   beginShutdown(): void {
     this.isDraining = true;
-    for (const attempt of this.slots.running) attempt.beginShutdown();
+    for (const occupant of this.slots.running) occupant.beginShutdown();
   }
 
   abortForShutdown(): void {
-    for (const attempt of this.slots.running) attempt.abortForShutdown();
+    for (const occupant of this.slots.running) occupant.abortForShutdown();
   }
 }

@@ -2,17 +2,28 @@ import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { type ByPool, poolOf } from '../../core/concurrency.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
-import type { Claim } from '../call/job-plan.js';
-import type { Attempt } from './attempt.js';
+import type { Claim, JobPlan } from '../call/job-plan.js';
 import { Turnover } from './turnover.js';
 
 /** Jobs that were claimed ahead and have not started by then go back, for other workers and in their order. */
 const LONGEST_WAIT_MS = 100;
 
+/** What runs in one slot: an attempt, or a bulk call with the job and the plan of its leader. */
+export interface Occupant {
+  readonly job: ClaimedJob;
+  readonly plan: JobPlan;
+  readonly timeoutMs: number;
+  /** The handler was still going when the slot was given up. */
+  readonly isAbandoned: boolean;
+  start(): void;
+  beginShutdown(): void;
+  abortForShutdown(): void;
+}
+
 /** The part of a worker that has claimed a job from its shard. */
 export interface SlotUser {
-  newAttempt(claim: Claim): Attempt;
-  handBack(job: ClaimedJob): void;
+  occupy(claim: Claim): Occupant;
+  handBack(claim: Claim): void;
 }
 
 export type Waiting = Claim & { user: SlotUser; staleAt: number };
@@ -34,9 +45,9 @@ export class SlotPool {
   }
 }
 
-/** The attempts that are running, and the claimed jobs that wait for one of them to end. */
+/** The attempts and bulk calls that are running, and the claimed jobs that wait for one of them to end. */
 export class Slots {
-  readonly running = new Set<Attempt>();
+  readonly running = new Set<Occupant>();
   pools: ByPool<SlotPool> = new Map();
   /** Of the jobs that run or wait. */
   costUnits = 0;
@@ -83,11 +94,11 @@ export class Slots {
     }
   }
 
-  vacate(attempt: Attempt): void {
-    const pool = this.poolOf(attempt.job);
-    this.running.delete(attempt);
+  vacate(occupant: Occupant): void {
+    const pool = this.poolOf(occupant.job);
+    this.running.delete(occupant);
     pool.running--;
-    this.count(attempt, -1);
+    this.count(occupant, -1);
     // Jobs that block the event loop keep the timer from firing.
     this.handBackIfStale(pool);
     this.fill(pool);
@@ -99,7 +110,7 @@ export class Slots {
       pool.waiting = pool.waiting.filter((claim) => !leaving.has(claim));
       for (const claim of leaving) {
         this.count(claim, -1);
-        claim.user.handBack(claim.job);
+        claim.user.handBack(claim);
       }
     }
     if (this.waiting.length > 0) return;
@@ -110,16 +121,17 @@ export class Slots {
   private count({ job, plan }: Pick<Claim, 'job' | 'plan'>, sign: 1 | -1): void {
     this.costUnits += sign * plan.costUnits;
     this.payloadBytes += sign * job.payloadLength;
+    if (plan.followers) for (const each of plan.followers) this.payloadBytes += sign * each.job.payloadLength;
     if (plan.isolate) this.isolated += sign;
   }
 
   private fill(pool: SlotPool): void {
     while (pool.freeSlots > 0 && pool.waiting.length > 0) {
       const claim = pool.waiting.pop()!;
-      const attempt = claim.user.newAttempt(claim);
-      this.running.add(attempt);
+      const occupant = claim.user.occupy(claim);
+      this.running.add(occupant);
       pool.running++;
-      attempt.start();
+      occupant.start();
     }
   }
 

@@ -1,6 +1,6 @@
 import type { Clock } from '../../core/clock.js';
 import type { FetchedJob } from '../../store/jobs/fetched-job.js';
-import type { Attempt } from './attempt.js';
+import type { Occupant } from './slots.js';
 
 // A crash costs every job of the worker an attempt, and nothing shows which one caused it. So a job that has been lost
 // before makes its last attempt alone: if one job kills the worker among 99, each of the 100 gets its last attempt by
@@ -13,19 +13,19 @@ export const mustRunAlone = ({ job, isLastAttempt }: Suspect): boolean => job.lo
 
 /** Keeps the jobs that may have killed a worker apart from those that a crash would bury. */
 export class Suspects {
-  private alone: { attempt: Attempt; until: number } | undefined;
+  private alone: { occupant: Occupant; until: number } | undefined;
   /** When a shard began to make room for a job that must run alone. One shard does so at a time. */
   private clearing: { shard: string; since: number } | undefined;
 
   constructor(
     private readonly clock: Clock,
-    private readonly running: ReadonlySet<Attempt>,
+    private readonly running: ReadonlySet<Occupant>,
   ) {}
 
   /** Whether the worker must take no job of this shard for now. */
   isHoldingBack(shard: string): boolean {
     const now = this.clock.now();
-    if (this.alone && this.running.has(this.alone.attempt) && now < this.alone.until) return true;
+    if (this.alone && this.running.has(this.alone.occupant) && now < this.alone.until) return true;
     if (!this.clearing || now >= this.clearing.since + ALONE_MS) return false;
     return this.running.size > 0 || !this.isClearing(shard);
   }
@@ -40,8 +40,8 @@ export class Suspects {
     return this.running.size === 0 || (this.isClearing(shard) && !this.isHoldingBack(shard));
   }
 
-  noteStart(attempt: Attempt, suspect: Suspect): void {
-    if (mustRunAlone(suspect)) this.alone = { attempt, until: this.clock.now() + ALONE_MS };
+  noteStart(occupant: Occupant, suspect: Suspect): void {
+    if (mustRunAlone(suspect)) this.alone = { occupant, until: this.clock.now() + ALONE_MS };
   }
 
   /** For after each round that had a free slot. `isSuspectNext` says that a job waits to have the worker to itself. */

@@ -1,0 +1,196 @@
+import { Priority } from 'queuety';
+import { expect, it } from 'vitest';
+import { boot, eventually, handler, range } from '../support/app.js';
+import { onEveryEngine, onEveryServer } from '../support/engines.js';
+import { appDataSource, openTransaction, statusesOf } from '../support/jobs.js';
+import { fieldOf, readyCount, tracker, tracks } from './bulk-handler.js';
+
+const THREE = { bulk: { size: 3, wait: '1h' } };
+
+onEveryEngine('The jobs of a bulk handler', (database) => {
+  it('start when a call is full, or when the oldest has waited', async () => {
+    const { calls, Track } = tracker(THREE);
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    const ids = await queuety.batch(tracks([1, 2]));
+    expect(await queuety.flush()).toBe(0);
+    expect(await fieldOf(queuety, ids, 'waitingFor')).toEqual(['bulk', 'bulk']);
+    expect(await queuety.queues()).toMatchObject([{ pending: 2, ready: 0 }]);
+
+    await queuety.dispatch('track', 3);
+    expect(await fieldOf(queuety, ids, 'waitingFor')).toEqual(['worker', 'worker']);
+    expect(await readyCount(queuety)).toBe(3);
+    await queuety.dispatch('track', 4);
+    expect(await queuety.flush()).toBe(3);
+
+    advance('40m');
+    await queuety.dispatch('track', 5);
+    expect(await queuety.flush()).toBe(0);
+    advance('21m');
+    expect(await readyCount(queuety)).toBe(2);
+    await queuety.flush();
+    expect(calls).toEqual([
+      [1, 2, 3],
+      [4, 5],
+    ]);
+    expect(await queuety.stats()).toMatchObject({ pending: 0, completed: 5 });
+    expect(await database.query('SELECT * FROM queuety_leaders')).toEqual([]);
+  });
+
+  it('start for a full key behind a thousand keys that are still waiting', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 3, wait: '1h', by: ({ key }) => key } });
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    await queuety.batch(tracks([...range(1100), ...range(1100), 1099].map((key) => ({ key }))));
+    await queuety.flush();
+    expect(calls).toEqual([[{ key: 1099 }, { key: 1099 }, { key: 1099 }]]);
+
+    advance('61m');
+    await queuety.flush({ concurrency: 200 });
+    expect(calls.slice(1).toSorted((a, b) => a[0].key - b[0].key)).toEqual(
+      range(1099).map((key) => [{ key }, { key }]),
+    );
+  });
+
+  it('each run once, in full calls, when several apps dispatch and work at the same time', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 10, wait: '1h', by: (n) => n % 3 } });
+    const apps = [];
+    for (const providers of [[Track], [Track], []])
+      apps.push(await boot(database, { providers, worker: providers.length > 0 }));
+    await Promise.all(
+      range(6).map(async (caller) => {
+        for (const n of range(25, caller * 25)) await apps[caller % 3].queuety.dispatch('track', n);
+      }),
+    );
+    await eventually(async () => expect((await apps[0].queuety.stats()).completed).toBe(150), 15_000);
+    expect(calls.flat().toSorted((a, b) => a - b)).toEqual(range(150));
+    expect(calls.map((call) => [call.length, new Set(call.map((n) => n % 3)).size])).toEqual(
+      range(15).map(() => [10, 1]),
+    );
+  });
+
+  it('go by priority, and an urgent job takes its call ahead of other jobs', async () => {
+    const order: unknown[] = [];
+    const { Track } = tracker(THREE, (jobs) => order.push(jobs.map(({ payload }) => payload)));
+    const { queuety } = await boot(database, {
+      providers: [Track, handler('plain', () => order.push('plain'))],
+    });
+    await queuety.batch(tracks([1, 2, 3, 4, 5]));
+    await queuety.dispatch('plain').withPriority(Priority.High);
+    await queuety.dispatch('track', 6).withPriority(Priority.Urgent);
+    await queuety.flush({ concurrency: 1 });
+    expect(order).toEqual([[6, 1, 2], 'plain', [3, 4, 5]]);
+  });
+
+  it('do not count while they are delayed, and do not run while their queue is paused', async () => {
+    const { calls, Track } = tracker(THREE);
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    const delayed = await queuety.dispatch('track', 1).delay('10m');
+    const ids = await queuety.batch(tracks([2, 3]));
+    expect(await queuety.flush()).toBe(0);
+    expect((await queuety.find(delayed)).waitingFor).toBe('time');
+
+    await queuety.pause('default');
+    advance('11m');
+    expect(await queuety.flush()).toBe(0);
+    expect(await fieldOf(queuety, [delayed, ...ids], 'waitingFor')).toEqual(['pause', 'pause', 'pause']);
+    await queuety.resume('default');
+    await queuety.flush();
+    expect(calls).toEqual([[1, 2, 3]]);
+  });
+
+  it('go on when the oldest is cancelled, deleted, rescheduled or expires', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 10, wait: '1h' } });
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    const [first, second, third, fourth] = await queuety.batch(tracks([1, 2, 3, 4]));
+    const expiring = await queuety.dispatch('track', 5).expiresIn('30m');
+    await queuety.batch(tracks([6, 7]));
+    await queuety.cancel(first);
+    await queuety.delete(second);
+    await queuety.reschedule(third, { delay: '1d' });
+    await queuety.reschedule(fourth, { queue: 'other' });
+    advance('61m');
+    await queuety.flush({ concurrency: 1 });
+    expect(calls.toSorted()).toEqual([[4], [6, 7]]);
+    expect(await statusesOf(queuety, [third, expiring])).toEqual(['pending', 'cancelled']);
+  });
+
+  it('keep to unique and debounce keys, and share a call all the same', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 10, wait: '1h' } });
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    for (const version of [1, 2]) {
+      await queuety.dispatch('track', `unique ${version}`).unique('key');
+      for (const key of ['a', 'b']) await queuety.dispatch('track', `${key} ${version}`).debounce(key, '1m');
+      advance('2m');
+      await queuety.flush();
+    }
+    advance('1h');
+    await queuety.flush();
+    expect(calls).toEqual([['unique 1', 'a 2', 'b 2']]);
+    expect(await database.query('SELECT digest FROM queuety_limits')).toEqual([]);
+  });
+
+  it('work as links of chains, in tracked batches and as children', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 3 } }, (jobs) =>
+      jobs.forEach((job) => job.complete(job.payload * 2)),
+    );
+    const Parent = handler('parent', (_payload, context) => context.children('all', tracks([7, 8, 9])));
+    const { queuety } = await boot(database, { providers: [Track, Parent] });
+    await queuety.chain(tracks([1, 3])).dispatch();
+    await queuety.chain(tracks([2, 4])).dispatch();
+    await queuety.flush();
+    const batch = await queuety.createBatch(tracks([5, 6])).dispatch();
+    await queuety.flush();
+    const parent = await queuety.dispatch('parent');
+    await queuety.flush();
+    expect(calls).toEqual([
+      [1, 2],
+      [3, 4],
+      [5, 6],
+      [7, 8, 9],
+    ]);
+    expect(await queuety.findBatch(batch)).toMatchObject({ completed: 2, pending: 0 });
+    expect((await queuety.find(parent)).result).toEqual([14, 16, 18]);
+  });
+
+  it('still run after a deploy has added bulk, and after one has removed it', async () => {
+    const ran: unknown[] = [];
+    const { calls, Track } = tracker(THREE);
+    const plain = await boot(database, {
+      providers: [handler('track', (payload) => void ran.push(payload))],
+    });
+    const bulk = await boot(database, { providers: [Track] });
+    await plain.queuety.batch(tracks([1, 2, 3]));
+    await plain.queuety.dispatch('track', 'ordered').orderedBy('key');
+    await bulk.queuety.flush();
+    expect(calls.toSorted()).toEqual([[1, 2, 3], ['ordered']]);
+
+    await bulk.queuety.batch(tracks([4, 5, 6, 7]));
+    plain.advance('61m');
+    await plain.queuety.flush();
+    expect(ran).toEqual([4, 5, 6, 7]);
+  });
+
+  it('make a call of at most 16 MiB', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 100 } });
+    const { queuety } = await boot(database, { providers: [Track] });
+    await queuety.batch(tracks(range(18).map(() => 'x'.repeat(1_000_000))));
+    await queuety.flush();
+    expect(calls.map(({ length }) => length)).toEqual([16, 2]);
+    expect(calls.flat().every(({ length }) => length === 1_000_000)).toBe(true);
+  });
+});
+
+onEveryServer("A bulk job in the app's transaction", (database) => {
+  it('holds up no other job, and counts from its commit', async () => {
+    const { calls, Track } = tracker(THREE);
+    const { queuety } = await boot(database, { providers: [Track] });
+    const transaction = await openTransaction(await appDataSource(database));
+    await queuety.dispatch('track', 1).inTransaction(transaction.manager);
+    await queuety.batch(tracks([2, 3, 4, 5, 6]));
+    await queuety.flush();
+    expect(calls).toEqual([[2, 3, 4]]);
+
+    await transaction.commit();
+    await eventually(async () => expect(await queuety.flush()).toBe(3));
+    expect(calls[1]).toEqual([1, 5, 6]);
+  });
+});
