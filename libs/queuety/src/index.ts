@@ -23,10 +23,10 @@ export type { JobContext } from './core/job-context.js';
 export type { JobError } from './core/job-error.js';
 export type { DispatchOutcome, JobRef, UniqueOptions } from './core/job-item.js';
 export type { JobMiddleware, MiddlewareEntry } from './core/job-middleware.js';
+export type { JobFilter } from './core/job-filter.js';
 export type {
   AttemptError,
   BatchRecord,
-  JobFilter,
   JobPage,
   JobRecord,
   JobStatus,

@@ -14,13 +14,28 @@ import { JobWait } from './job-wait.js';
 
 type Job = View<'job'>;
 
+function Tags({ tags }: Pick<Job, 'tags'>) {
+  return (
+    <span class="tags">
+      {tags.map((tag) => (
+        <a key={tag} href={linkTo('jobs', { tag })}>
+          {tag}
+        </a>
+      ))}
+    </span>
+  );
+}
+
 function Facts({ job }: { job: Job }) {
-  const { queue, startedAt, finishedAt, worker } = job;
+  const { queue, schedule, startedAt, finishedAt, worker } = job;
   const hasRunToEnd = job.status === 'completed' && startedAt && finishedAt;
   const facts: [string, ComponentChildren][] = [
     ['Status', <Badge tone={job.status} />],
     ['Queue', <a href={linkTo('jobs', { queue })}>{queue}</a>],
     ['Parent', job.parentId && <a href={linkTo('job', { id: job.parentId })}>job {job.parentId}</a>],
+    ['Schedule', schedule && <a href={linkTo('jobs', { schedule })}>{schedule}</a>],
+    ['Event', job.event],
+    ['Tags', job.tags.length > 0 && <Tags tags={job.tags} />],
     ['Priority', PRIORITIES[job.priority]],
     ['Attempts', attemptsOf(job)],
     ['Created', <Time at={job.createdAt} />],

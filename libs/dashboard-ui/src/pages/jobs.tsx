@@ -48,6 +48,7 @@ function scopeOf({
   jobGroup = batchId,
   attempts,
   parentId,
+  schedule,
   limitKey,
   waitList,
   workerId,
@@ -56,6 +57,7 @@ function scopeOf({
     errorGroup && `Buried with “${errorGroup}”`,
     jobGroup && `Of chain or batch ${jobGroup}`,
     parentId && `Children of job ${parentId}`,
+    schedule && `Made by the schedule “${schedule}”`,
     attempts && 'With a failed attempt',
     limitKey && 'Held by one limit',
     waitList && 'Waiting under one key',
@@ -64,13 +66,16 @@ function scopeOf({
   return scopes.find(Boolean);
 }
 
+/** Whether anything but a queue and a status confines the list. */
+const isNarrowed = (params: RouteParams): boolean =>
+  Boolean(params.handler ?? params.tag ?? params.key ?? params.search ?? scopeOf(params));
+
 function Filters({ params, overview, workers }: PageProps) {
-  const { queue, handler, search, errorGroup } = params;
+  const { queue, errorGroup } = params;
   // Jobs are counted by queue and status only.
-  const queues =
-    (handler ?? search ?? scopeOf(params))
-      ? undefined
-      : overview.data?.queues.filter((row) => !queue || row.queue === queue);
+  const queues = isNarrowed(params)
+    ? undefined
+    : overview.data?.queues.filter((row) => !queue || row.queue === queue);
   const statuses = STATUSES.map((value) => ({
     value,
     label: capitalized(value),
@@ -85,6 +90,8 @@ function Filters({ params, overview, workers }: PageProps) {
       <div class="tools">
         <QueueFilter params={params} overview={overview} />
         <TextFilter params={params} name="handler" label="Handler" suggestions={[...handlers]} />
+        <TextFilter params={params} name="tag" label="Tag" />
+        <TextFilter params={params} name="key" label="Unique or debounce key" />
         <TextFilter params={params} name="search" label="Payload or error" />
       </div>
     </div>
@@ -119,11 +126,7 @@ export function JobsPage(props: PageProps) {
           </>
         )
       }
-      tools={
-        (scope ?? filter.status ?? filter.queue ?? filter.handler ?? filter.search) && (
-          <BulkActions filter={filter} />
-        )
-      }
+      tools={(isNarrowed(filter) || (filter.status ?? filter.queue)) && <BulkActions filter={filter} />}
     >
       <Filters {...props} />
       <Loaded reading={reading}>
@@ -137,7 +140,10 @@ export function JobsPage(props: PageProps) {
                 <Table columns={COLUMNS} rows={jobs} keyOf={(job) => job.id} />
               ) : (
                 <Empty icon="jobs" title={idsLeft === undefined ? 'No jobs here' : 'None so far'}>
-                  Jobs that match appear as they come. Names of queues and handlers are compared exactly.
+                  Jobs that match appear as they come. Queues, handlers, tags and keys are compared exactly.
+                  {params.key &&
+                    !params.handler &&
+                    ' For a handler that no worker has had yet, give its name with the key.'}
                 </Empty>
               )}
             </Card>

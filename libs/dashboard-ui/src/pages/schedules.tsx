@@ -63,7 +63,7 @@ const COLUMNS: Column<Schedule>[] = [
     sortBy: 'name',
     cell: ({ name, handler, declared, overlap, queue, priority }) => (
       <>
-        <a class="name" href={linkTo('jobs', { handler })}>
+        <a class="name" href={linkTo('jobs', { schedule: name })}>
           {name}
         </a>
         <small class="line">

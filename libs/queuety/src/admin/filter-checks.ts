@@ -1,5 +1,57 @@
-import { type Check, type Checked, checkObject, shapeOf } from '../core/checks.js';
+import { types } from 'node:util';
+import {
+  type Check,
+  type Checked,
+  checkId,
+  checkKey,
+  checkName,
+  checkObject,
+  checkText,
+  listOf,
+  oneOf,
+  refuse,
+  shapeOf,
+  unchecked,
+} from '../core/checks.js';
+import { checkDuration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import { JOB_STATUSES, type JobStatus, WAITING_REASONS } from '../core/job-record.js';
+
+export const checkSearch: Check<string> = (value, label) =>
+  checkName(Number.isFinite(value) ? String(value) : checkText(value, label).trim(), label);
+
+const checkStatus = oneOf(JOB_STATUSES);
+
+const checkStatuses: Check<JobStatus[]> = (value, label) =>
+  Array.isArray(value) ? listOf(checkStatus)(value, label) : [checkStatus(value, label)];
+
+/** A time, or a duration that means that long ago by the database's clock. */
+export type Moment = { at: number } | { agoMs: number };
+
+/** A query string or a flag gives a time as text, such as '2026-03-01T09:00Z'. */
+export const checkMoment: Check<Moment> = (value, label) => {
+  const isWritten = typeof value === 'string' && /^\s*\d{4}-\d\d-\d\d/.test(value);
+  const date = isWritten ? new Date(value.trim()) : value;
+  if (!types.isDate(date)) return { agoMs: checkDuration(value, label) };
+  return Number.isNaN(date.getTime()) ? refuse(label, 'a valid date', String(value)) : { at: date.getTime() };
+};
+
+/** It takes the app's handlers to check `handler` and `parentId`, so `JobAdmin` does that. */
+export const FILTER = {
+  status: checkStatuses,
+  queue: checkName,
+  handler: unchecked,
+  tag: checkKey,
+  schedule: checkName,
+  waitingFor: oneOf(WAITING_REASONS),
+  since: checkMoment,
+  until: checkMoment,
+  search: checkSearch,
+  batchId: checkId,
+  parentId: unchecked,
+};
+
+export type CheckedFilter = Checked<typeof FILTER>;
 
 /**
  * For the filter of a call that changes jobs. A field that is lost on the way widens the filter: for a user who has no

@@ -1,23 +1,15 @@
-import {
-  type Check,
-  checkCount,
-  checkId,
-  checkName,
-  checkText,
-  oneOf,
-  refuse,
-  shapeOf,
-} from '../core/checks.js';
+import { type Check, checkCount, checkId, checkName, oneOf, refuse, shapeOf } from '../core/checks.js';
+import { distinct } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException, JobNotFoundException } from '../core/exceptions.js';
+import type { JobFilter } from '../core/job-filter.js';
 import type { JobRef } from '../core/job-item.js';
 import type { JobLocator } from '../core/job-keys.js';
 import {
   type BatchRecord,
-  JOB_STATUSES,
-  type JobFilter,
   type JobPage,
   type JobRecord,
+  type JobStatus,
   type QueueStats,
 } from '../core/job-record.js';
 import { checkPriority, type Priority } from '../core/priority.js';
@@ -25,6 +17,7 @@ import type { Settings } from '../core/settings.js';
 import type { StepRecord } from '../core/steps.js';
 import { checkDelay, type Drafts } from '../dispatch/job-draft.js';
 import type { Registry } from '../handlers/registry.js';
+import { beyond, type JobSearch } from '../store/filters/job-filter.js';
 import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { finishAllCascades } from '../store/lifecycle/finish-cascades.js';
 import { setPaused } from '../store/limits/controls.js';
@@ -39,11 +32,15 @@ import { readStats } from '../store/reports/queue-stats.js';
 import { purgeJobs } from '../store/retention/purge-jobs.js';
 import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
-import { locateJob } from '../store/unique/locate-job.js';
-import { strictFilterOf } from './filter-checks.js';
+import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
+import { readPublishedHandlers } from '../store/workers/published-handlers.js';
+import { type CheckedFilter, FILTER, type Moment, strictFilterOf } from './filter-checks.js';
 import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
 export interface ListOptions extends JobFilter {
+  /** The default is the newest job first. */
+  order?: 'newest' | 'oldest';
+  /** The `nextCursor` of the page before, which must have had the same filter and order. */
   cursor?: string | null;
   /** Up to 1,000. The default is 50. A page of large jobs has fewer. */
   limit?: number;
@@ -76,17 +73,6 @@ export const checkLimit: Check<number> = (value, label) => {
   return limit <= LARGEST_PAGE ? limit : refuse(label, `at most ${LARGEST_PAGE}`, value);
 };
 
-export const checkSearch: Check<string> = (value, label) =>
-  checkName(Number.isFinite(value) ? String(value) : checkText(value, label).trim(), label);
-
-const FILTER = {
-  status: oneOf(JOB_STATUSES),
-  queue: checkName,
-  handler: checkName,
-  search: checkSearch,
-  batchId: checkId,
-  parentId: checkId,
-};
 const checkRescheduling = shapeOf({ delay: checkDelay, priority: checkPriority, queue: checkName });
 const checkFilter = shapeOf(FILTER);
 const checkChangeFilter = strictFilterOf(FILTER);
@@ -95,7 +81,15 @@ const checkList = shapeOf({
   ...FILTER,
   cursor: (value, label) => (value === null ? undefined : checkId(value, label)),
   limit: checkLimit,
+  order: oneOf(['newest', 'oldest']),
 });
+
+const UNFINISHED = ['pending', 'processing'] as const;
+
+function allowOnly(allowed: readonly JobStatus[], { status = [] }: CheckedFilter, call: string): void {
+  const other = status.find((each) => !allowed.includes(each));
+  if (other) refuse(`${call}.status`, allowed.map((each) => `"${each}"`).join(' or '), other);
+}
 
 /** Looks at and steers stored jobs. It checks what it is given, and leaves the rest to the store. */
 export class JobAdmin {
@@ -121,25 +115,43 @@ export class JobAdmin {
     return record ?? null;
   }
 
+  /** For an operator who knows only the key: the latest job with it of each handler that a worker has had, newest first. */
+  idsWithKey(key: string, handler?: string): Promise<number[]> {
+    return this.store.read(async (session) => {
+      const handlers = handler
+        ? [handler]
+        : [...(await readPublishedHandlers(session)).keys(), ...this.registry.names];
+      return readKeyedIds(
+        session,
+        distinct(handlers).map((name) => ({ handler: name, key })),
+      );
+    });
+  }
+
   async steps(job: JobRef): Promise<StepRecord[]> {
     const jobId = await this.idOf(job);
     return this.store.read((session) => readStepRecords(session, jobId));
   }
 
   async list(options: ListOptions = {}): Promise<JobPage> {
-    const { cursor, limit = DEFAULT_PAGE, ...filter } = checkList(options, 'list');
-    const { ids, next } = await findJobs(this.store, { ...filter, before: cursor }, limit);
+    const { cursor, limit = DEFAULT_PAGE, order = 'newest', ...filter } = checkList(options, 'list');
+    const search = await this.searchOf(filter, 'list');
+    const { ids, next } = await findJobs(
+      this.store,
+      cursor ? beyond(search, order, cursor) : search,
+      limit,
+      order,
+    );
     return this.store.read(async (session) => {
       const [fitting = []] = inReads(await readSizes(session, ids, RECORD_BYTES));
-      const before = fitting.length < ids.length ? fitting.at(-1)! : next;
+      const reached = fitting.length < ids.length ? fitting.at(-1)! : next;
       const items = await readJobRecords(session, fitting, this.registry.names);
-      return { items, nextCursor: before === null ? null : String(before) };
+      return { items, nextCursor: reached === null ? null : String(reached) };
     });
   }
 
   async count(filter: JobFilter = {}): Promise<number> {
-    const counts = await countJobs(this.store, checkFilter(filter, 'count'));
-    return Object.values(counts).reduce((sum, count) => sum + count);
+    return this.countOf(await this.searchOf(checkFilter(filter, 'count'), 'count'));
   }
 
   queues(): Promise<QueueSummary[]> {
@@ -157,24 +169,22 @@ export class JobAdmin {
 
   async retryBuried(filter: JobFilter = {}, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
     const checked = checkChangeFilter(filter, 'retryBuried');
-    if ((checked.status ?? 'buried') !== 'buried') refuse('retryBuried.status', '"buried"', checked.status);
+    allowOnly(['buried'], checked, 'retryBuried');
+    const search = await this.searchOf(checked, 'retryBuried');
     return isDryRun
-      ? this.count({ ...checked, status: 'buried' })
-      : retryBuriedJobs(this.store, checked, onProgress);
+      ? this.countOf({ ...search, status: 'buried' })
+      : retryBuriedJobs(this.store, search, onProgress);
   }
 
   async cancelAll(filter: JobFilter, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
     const checked = checkChangeFilter(filter ?? {}, 'cancelAll');
-    const { status = 'pending' } = checked;
     if (Object.keys(checked).length === 0)
       throw new InvalidInputException(
         'Cancelling many jobs needs a filter. For all that have yet to start, give the status pending.',
       );
-    if (status !== 'pending' && status !== 'processing')
-      refuse('cancelAll.status', '"pending" or "processing"', status);
-    if (!isDryRun) return stopJobs(this.store, checked, 'cancelled', onProgress);
-    const running = checked.status ? 0 : await this.count({ ...checked, status: 'processing' });
-    return running + (await this.count({ ...checked, status }));
+    allowOnly(UNFINISHED, checked, 'cancelAll');
+    const search = { status: UNFINISHED, ...(await this.searchOf(checked, 'cancelAll')) };
+    return isDryRun ? this.countOf(search) : stopJobs(this.store, search, 'cancelled', onProgress);
   }
 
   async reschedule(job: JobRef, options: RescheduleOptions): Promise<void> {
@@ -192,18 +202,20 @@ export class JobAdmin {
   /** Without a `status` it takes completed and cancelled jobs, and without `olderThan` then only those past retention. */
   async purge(options: PurgeOptions = {}, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
     const { olderThan, ...filter } = checkPurge(options, 'purge');
-    if (filter.status === 'processing') {
+    if (filter.status?.includes('processing')) {
       throw new InvalidInputException(
         'purge does not take processing jobs. Cancel them, or wait until they end.',
       );
     }
     const retention = { handlers: this.registry.names, retentionMs: this.settings.retentionMs };
+    const search = await this.searchOf(filter, 'purge');
     let count = 0;
-    for await (const purged of purgeJobs(this.store, filter, olderThan ?? (filter.status ? 0 : retention), {
+    for await (const purged of purgeJobs(this.store, search, olderThan ?? (filter.status ? 0 : retention), {
       isDryRun,
     })) {
       // Only these can have dependents that the deletion cancels.
-      if (filter.status === 'pending' || filter.status === 'buried') await finishAllCascades(this.store);
+      if (filter.status?.some((each) => each === 'pending' || each === 'buried'))
+        await finishAllCascades(this.store);
       count += purged;
       onProgress?.(count);
     }
@@ -231,6 +243,25 @@ export class JobAdmin {
 
   async cancelBatch(id: number): Promise<void> {
     await stopBatch(this.store, checkId(id, BATCH_ID));
+  }
+
+  private async countOf(search: JobSearch): Promise<number> {
+    return Object.values(await countJobs(this.store, search)).reduce((sum, count) => sum + count);
+  }
+
+  private async searchOf(filter: CheckedFilter, call: string): Promise<JobSearch> {
+    const { handler, parentId, waitingFor, since, until, ...rest } = filter;
+    const search: JobSearch = rest;
+    const timeOf = async (moment: Moment): Promise<number> =>
+      'at' in moment ? moment.at : (await this.store.now()) - moment.agoMs;
+    if (handler !== undefined) search.handler = this.drafts.nameOf(handler, `${call}.handler`);
+    // No job has the id 0, so a key that names no job matches nothing, as an unknown id does.
+    if (parentId !== undefined)
+      search.parentId = (await this.locate(this.drafts.locatorOf(parentId, `${call}.parentId`))) ?? 0;
+    if (waitingFor) search.waiting = { reason: waitingFor, localHandlers: this.registry.names };
+    if (since) search.createdFrom = await timeOf(since);
+    if (until) search.createdBefore = await timeOf(until);
+    return search;
   }
 
   private async locate(job: JobLocator): Promise<number | undefined> {

@@ -1,6 +1,7 @@
 import { didYouMean } from '../core/checks.js';
 import { distinct, idsOf } from '../core/collections.js';
 import { formatDuration } from '../core/duration.js';
+import type { JobStatus } from '../core/job-record.js';
 import { printable } from '../core/printable.js';
 import type { JobSearch } from '../store/filters/job-filter.js';
 import { readOverdueSchedules } from '../store/reports/neglect.js';
@@ -13,7 +14,7 @@ import { QUIET_MS, type WorkerInfo } from '../store/workers/roster.js';
 /** A sentence that is safe to print, and the jobs or the schedule that it is about. */
 export interface Warning {
   text: string;
-  jobs?: JobSearch;
+  jobs?: Pick<JobSearch, 'queue' | 'handler' | 'workerId'> & { status: JobStatus };
   schedule?: string;
 }
 

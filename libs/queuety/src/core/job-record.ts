@@ -76,16 +76,6 @@ export interface JobRecord<Payload = unknown> {
 
 export type JobUpdate = Pick<JobRecord, 'id' | 'status' | 'attempts' | 'progress' | 'waitingFor'>;
 
-export interface JobFilter {
-  status?: JobStatus;
-  queue?: string;
-  handler?: string;
-  /** Text in the payload, the metadata or the last error, in any case. `"id": 47` matches that whole value only. */
-  search?: string;
-  batchId?: number;
-  parentId?: number;
-}
-
 export interface JobPage {
   items: JobRecord[];
   /** Pass it as `cursor` for the next page; `null` on the last one. A page of large jobs is short, and that of a search may be empty. */

@@ -21,8 +21,8 @@ async function changeMany({ log }: Shard, change: (onProgress: (count: number) =
 }
 
 /** The cursor comes with a count, so nothing is stopped that nobody has counted. */
-const stopAll = (as: 'cancelled' | 'deleted') => (shard: Shard, params: Params) => {
-  const search = { ...searchOf(params), before: required(params.cursor, 'cursor') };
+const stopAll = (as: 'cancelled' | 'deleted') => async (shard: Shard, params: Params) => {
+  const search = { ...(await searchOf(shard, params)), before: required(params.cursor, 'cursor') };
   return changeMany(shard, (onProgress) => stopJobs(shard.store, search, as, onProgress));
 };
 
@@ -42,7 +42,9 @@ export const ACTIONS = {
       manager: null,
     }),
   'retry-buried': (shard, params) =>
-    changeMany(shard, (onProgress) => retryBuriedJobs(shard.store, searchOf(params), onProgress)),
+    changeMany(shard, async (onProgress) =>
+      retryBuriedJobs(shard.store, await searchOf(shard, params), onProgress),
+    ),
   'cancel-all': stopAll('cancelled'),
   'delete-all': stopAll('deleted'),
   pause: ({ admin }, { queue }) => admin.setPaused(required(queue, 'queue'), true),

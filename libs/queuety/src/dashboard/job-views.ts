@@ -35,7 +35,11 @@ async function readRows(session: Session, shard: Shard, ids: readonly number[]) 
 
 /** With `lastId`, a scan has stopped short of a full page, and goes on from the cursor down to that id. */
 export async function viewJobs(shard: Shard, params: Params) {
-  const { ids, next, lastId = null } = await findJobs(shard.store, searchOf(params), ROWS_PER_PAGE);
+  const {
+    ids,
+    next,
+    lastId = null,
+  } = await findJobs(shard.store, await searchOf(shard, params), ROWS_PER_PAGE);
   return {
     jobs: await shard.store.read((session) => readRows(session, shard, ids)),
     nextCursor: next,
@@ -44,10 +48,11 @@ export async function viewJobs(shard: Shard, params: Params) {
 }
 
 /** An action that is given `cursor` and `asOf` takes no job that has come, started or ended since the count. */
-export async function viewCount({ store }: Shard, params: Params) {
+export async function viewCount(shard: Shard, params: Params) {
+  const { store } = shard;
   const [newest = 0] = (await findJobs(store, {}, 1)).ids;
   const [cursor, asOf] = [newest + 1, await store.now()];
-  return { ...(await countJobs(store, searchOf({ ...params, cursor }))), cursor, asOf };
+  return { ...(await countJobs(store, await searchOf(shard, { ...params, cursor }))), cursor, asOf };
 }
 
 export async function viewJob(shard: Shard, params: Params) {

@@ -1,12 +1,23 @@
-import { checkSearch } from '../admin/job-admin.js';
-import { type Check, type Checked, checkId, checkName, checkText, oneOf } from '../core/checks.js';
+import { checkSearch } from '../admin/filter-checks.js';
+import {
+  type Check,
+  type Checked,
+  checkId,
+  checkName,
+  checkName,
+  checkText,
+  oneOf,
+} from '../core/checks.js';
 import { JOB_STATUSES } from '../core/job-record.js';
+import type { Shard } from '../nest/shard.js';
 import type { JobSearch } from '../store/filters/job-filter.js';
 
 const SEARCH = {
   status: oneOf(JOB_STATUSES),
   queue: checkName,
   handler: checkName,
+  tag: checkName,
+  schedule: checkName,
   search: checkSearch,
   errorGroup: checkName,
   jobGroup: checkId,
@@ -26,7 +37,7 @@ const PARAMETERS = {
   sort: checkName,
   offset: checkId,
   window: oneOf(['1h', '6h', '24h']),
-  schedule: checkName,
+  key: checkName,
   event: checkName,
   // The calls that they are given to check these.
   delay: checkText,
@@ -46,9 +57,10 @@ export function readParams(query: URLSearchParams): Params {
   return Object.fromEntries(given.map(([name, check]) => [name, check(query.get(name), name)]));
 }
 
-export function searchOf(params: Params): JobSearch {
+export async function searchOf({ admin }: Shard, params: Params): Promise<JobSearch> {
   return {
     ...Object.fromEntries(Object.entries(params).filter(([name]) => name in SEARCH)),
+    ids: params.key === undefined ? undefined : await admin.idsWithKey(params.key, params.handler),
     before: params.cursor,
   };
 }

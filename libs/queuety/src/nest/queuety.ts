@@ -8,16 +8,10 @@ import type { Duration } from '../core/duration.js';
 import type { EventRef } from '../core/event-contract.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import type { JobFilter } from '../core/job-filter.js';
 import type { HandlerRef, JobRef, ResultOf, Runnable } from '../core/job-item.js';
 import type { Class } from '../core/job-middleware.js';
-import type {
-  BatchRecord,
-  JobFilter,
-  JobPage,
-  JobRecord,
-  JobUpdate,
-  QueueStats,
-} from '../core/job-record.js';
+import type { BatchRecord, JobPage, JobRecord, JobUpdate, QueueStats } from '../core/job-record.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
 import type { StepRecord } from '../core/steps.js';
 import { runInApp } from '../dispatch/app-binding.js';

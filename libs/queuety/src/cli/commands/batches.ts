@@ -4,7 +4,7 @@ import { InvalidInputException } from '../../core/exceptions.js';
 import type { BatchRecord } from '../../core/job-record.js';
 import type { Shard } from '../../nest/shard.js';
 import { parser } from '../common/failures.js';
-import { addCommand, addId, addLimit } from '../common/flags.js';
+import { addCommand, addLimit } from '../common/flags.js';
 import { moment, table } from '../common/format.js';
 import { type Answer, withShard } from '../common/invocation.js';
 
@@ -21,7 +21,7 @@ export function addBatchCommands(program: Command): void {
     );
 
   const cancel = addCommand(program, 'cancel-batch', "Cancel a batch's jobs that have not started", ['7']);
-  addId(cancel, 'batch').action((id: number) =>
+  cancel.argument('<id>', "the batch's id", parser(checkId, 'A batch id')).action((id: number) =>
     withShard(cancel, async (shard) => {
       await shard.admin.cancelBatch(id);
       return showBatch(shard, id);

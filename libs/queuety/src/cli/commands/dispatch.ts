@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { checkCount, checkName } from '../../core/checks.js';
+import type { Duration } from '../../core/duration.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import { describeThrown } from '../../core/job-error.js';
 import type { JobDescription } from '../../core/job-item.js';
@@ -19,6 +20,8 @@ interface Flags extends Pick<JobDescription, 'queue' | 'priority' | 'delay' | 'm
   file?: string;
   unique?: true;
   uniqueKey?: string;
+  uniqueFor?: Duration;
+  tag?: string[];
 }
 
 export function addDispatchCommand(program: Command): void {
@@ -45,12 +48,22 @@ export function addDispatchCommand(program: Command): void {
     .option('--max-attempts <count>', 'runs in all, the first included', parser(checkCount, '--max-attempts'))
     .option('--unique', 'store nothing while a unique job with this payload is pending or processing')
     .option('--unique-key <key>', 'the same, by this key', parser(checkName, '--unique-key'))
+    .option(
+      '--unique-for <duration>',
+      'keep the key for this long, also after the job has completed',
+      parser(checkDurationText, '--unique-for'),
+    )
+    .option('--tag <tag>', 'a tag for the job; repeat the flag for more', (text, earlier: string[] = []) => [
+      ...earlier,
+      parser(checkName, '--tag')(text),
+    ])
     .action(dispatch);
 }
 
 async function dispatch(handler: string, flags: Flags, command: Command): Promise<void> {
-  const { payload, file, unique, uniqueKey, ...settings } = flags;
-  const job = { handler, ...settings, unique: uniqueKey ?? unique };
+  const { payload, file, unique, uniqueKey, uniqueFor, tag: tags, ...settings } = flags;
+  const kept = uniqueFor === undefined ? undefined : { key: uniqueKey, for: uniqueFor };
+  const job = { handler, ...settings, tags, unique: kept ?? uniqueKey ?? unique };
   const lines = file === undefined ? undefined : await JsonLines.open(file);
   try {
     await withApp(command, async (shard) => {

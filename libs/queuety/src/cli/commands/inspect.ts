@@ -4,9 +4,10 @@ import { JobNotFoundException } from '../../core/exceptions.js';
 import type { JobRecord, WaitingFor } from '../../core/job-record.js';
 import { Priority } from '../../core/priority.js';
 import type { StepRecord } from '../../core/steps.js';
-import { addCommand, addId } from '../common/flags.js';
+import { addCommand } from '../common/flags.js';
 import { grid, headline, moment, table } from '../common/format.js';
 import { withShard } from '../common/invocation.js';
+import { addJob, jobOf } from '../common/job-argument.js';
 
 const REASONS: Record<WaitingFor, string> = {
   time: 'its time to come',
@@ -27,16 +28,18 @@ export function addInspectCommand(program: Command): void {
     program,
     'inspect',
     'Show a job with its payload, its steps, its errors and why it waits',
-    ['42', '42 --json'],
+    ['42', '--key order:7 --json'],
   );
-  addId(command, 'job').action((id: number) =>
-    withShard(command, async ({ admin }) => {
+  addJob(command).action((given?: string) => {
+    const find = jobOf(command, given);
+    return withShard(command, async ({ admin }) => {
+      const id = await find(admin);
       const job = await admin.find(id);
       if (!job) throw new JobNotFoundException(id);
       const steps = await admin.steps(id);
       return { json: { ...job, steps }, text: () => describeJob(job, steps) };
-    }),
-  );
+    });
+  });
 }
 
 /** Indented, so that stored text cannot pass for a heading. */
@@ -57,9 +60,14 @@ function describeJob(job: JobRecord, steps: readonly StepRecord[]): string {
     ['Job', job.id],
     ['Handler', job.handler],
     ['Queue', job.queue],
-    ...Object.entries({ Parent: job.parentId, After: job.after, Batch: job.batchId }).filter(
-      ([, id]) => id !== null,
-    ),
+    ...Object.entries({
+      Parent: job.parentId,
+      After: job.after,
+      Batch: job.batchId,
+      Schedule: job.schedule,
+      Event: job.event,
+    }).filter(([, value]) => value !== null),
+    ...job.tags.map((tag) => ['Tag', tag]),
     ['Status', job.waitingFor ? `${job.status}, waiting for ${REASONS[job.waitingFor]}` : job.status],
     ['Priority', Priority[job.priority]?.toLowerCase()],
     ['Attempts', `${job.attempts} of ${job.maxAttempts}`],

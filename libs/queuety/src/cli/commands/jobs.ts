@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { ListOptions } from '../../admin/job-admin.js';
-import { checkId } from '../../core/checks.js';
-import { JOB_STATUSES, type JobFilter, type JobPage } from '../../core/job-record.js';
+import { checkId, oneOf } from '../../core/checks.js';
+import type { JobFilter } from '../../core/job-filter.js';
+import { JOB_STATUSES, type JobPage } from '../../core/job-record.js';
 import { clip } from '../../core/printable.js';
 import { parser } from '../common/failures.js';
 import { addCommand, addFilter, addLimit, addStatus } from '../common/flags.js';
@@ -12,11 +13,17 @@ import { warnOfUnknownNames } from '../common/misspellings.js';
 export function addJobCommands(program: Command): void {
   const list = addCommand(program, 'list', 'List jobs, newest first', [
     '--status buried --queue emails',
+    '--tag tenant:7 --since 2h',
     '--limit 1000 --json',
   ]);
   addLimit(
     addFilter(addStatus(list, 'only pending, processing, completed, buried or cancelled jobs', JOB_STATUSES)),
   )
+    .option(
+      '--order <order>',
+      'newest (the default) or oldest first',
+      parser(oneOf(['newest', 'oldest']), '--order'),
+    )
     .option('--cursor <cursor>', 'go on where the last page ended', parser(checkId, '--cursor'))
     .action((options: ListOptions) =>
       withShard(list, async (shard) => {

@@ -3,9 +3,10 @@ import type { JobAdmin, RescheduleOptions } from '../../admin/job-admin.js';
 import { checkName, didYouMean } from '../../core/checks.js';
 import { readPaused } from '../../store/limits/controls.js';
 import { parser } from '../common/failures.js';
-import { addCommand, addId, checkDurationText, checkPriorityText } from '../common/flags.js';
+import { addCommand, checkDurationText, checkPriorityText } from '../common/flags.js';
 import { quoted } from '../common/format.js';
 import { withShard } from '../common/invocation.js';
+import { addJob, jobOf } from '../common/job-argument.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 import { note } from '../common/terminal.js';
 
@@ -26,13 +27,15 @@ function steer(
 
 export function addSteeringCommands(program: Command): void {
   for (const { name, outcome, summary } of JOB_COMMANDS) {
-    const command = addId(addCommand(program, name, summary, ['42']), 'job');
-    command.action((id: number) =>
-      withShard(command, async ({ admin }) => {
+    const command = addJob(addCommand(program, name, summary, ['42', '--handler remind --key user:42']));
+    command.action((given?: string) => {
+      const find = jobOf(command, given);
+      return withShard(command, async ({ admin }) => {
+        const id = await find(admin);
         await steer(admin, id, outcome);
         return { json: { id, status: outcome }, text: () => `Job ${id} is now ${outcome}.` };
-      }),
-    );
+      });
+    });
   }
   addRescheduleCommand(program);
   addPauseCommand(program, 'pause', 'Start no more jobs of a queue, on any worker');
@@ -44,17 +47,19 @@ function addRescheduleCommand(program: Command): void {
     '42 --delay 0',
     '42 --priority urgent --queue fast',
   ]);
-  addId(command, 'job')
+  addJob(command)
     .option('--delay <duration>', 'from now; 0 makes it due at once', parser(checkDurationText, '--delay'))
     .option('--priority <level>', 'low, normal, high or urgent', parser(checkPriorityText, '--priority'))
     .option('--queue <name>', 'the new queue', parser(checkName, '--queue'))
-    .action((id: number, options: RescheduleOptions) =>
-      withShard(command, async (shard) => {
-        await warnOfUnknownNames(shard, options);
-        await shard.admin.reschedule(id, options);
+    .action((given: string | undefined, { delay, priority, queue }: RescheduleOptions) => {
+      const find = jobOf(command, given);
+      return withShard(command, async (shard) => {
+        await warnOfUnknownNames(shard, { queue });
+        const id = await find(shard.admin);
+        await shard.admin.reschedule(id, { delay, priority, queue });
         return { json: { id }, text: () => `Job ${id} is rescheduled.` };
-      }),
-    );
+      });
+    });
 }
 
 function addPauseCommand(program: Command, name: 'pause' | 'resume', summary: string): void {

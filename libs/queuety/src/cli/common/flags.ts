@@ -1,17 +1,22 @@
 import type { Command } from 'commander';
-import { checkLimit, checkSearch } from '../../admin/job-admin.js';
+import { checkMoment, checkSearch } from '../../admin/filter-checks.js';
+import { checkLimit } from '../../admin/job-admin.js';
 import { type Check, checkId, checkName, oneOf } from '../../core/checks.js';
 import { checkDuration, type Duration } from '../../core/duration.js';
 import { parseExactJson } from '../../core/exact-json.js';
-import type { JobStatus } from '../../core/job-record.js';
+import { type JobStatus, WAITING_REASONS } from '../../core/job-record.js';
 import { checkPriority, type Priority } from '../../core/priority.js';
 import { parser } from './failures.js';
 
 /** Returns the text as typed, because '50y' in seconds would look like a Unix time to the next check. */
-export const checkDurationText: Check<Duration> = (text, label) => {
-  checkDuration(text, label);
-  return text as string;
-};
+const asTyped =
+  (check: Check<unknown>): Check<Duration> =>
+  (text, label) => {
+    check(text, label);
+    return text as string;
+  };
+
+export const checkDurationText = asTyped(checkDuration);
 
 const PRIORITIES = ['low', 'normal', 'high', 'urgent'];
 
@@ -34,14 +39,23 @@ export function addCommand(program: Command, name: string, summary: string, exam
     .addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
 }
 
-export function addId(command: Command, of: 'job' | 'batch'): Command {
-  return command.argument('<id>', `the ${of}'s id`, parser(checkId, `A ${of} id`));
-}
-
 export function addFilter(command: Command): Command {
   return command
     .option('--queue <name>', 'only jobs of this queue', parser(checkName, '--queue'))
     .option('--handler <name>', 'only jobs of this handler', parser(checkName, '--handler'))
+    .option('--tag <tag>', 'only jobs with this tag', parser(checkName, '--tag'))
+    .option('--schedule <name>', 'only jobs that this schedule has made', parser(checkName, '--schedule'))
+    .option(
+      '--waiting-for <reason>',
+      `only pending jobs that wait for this: ${WAITING_REASONS.join(', ')}`,
+      parser(oneOf(WAITING_REASONS), '--waiting-for'),
+    )
+    .option(
+      '--since <time>',
+      'only jobs dispatched since then: 2h for two hours ago, or a time such as 2026-03-01T09:00Z',
+      parser(asTyped(checkMoment), '--since'),
+    )
+    .option('--until <time>', 'only jobs dispatched before then', parser(asTyped(checkMoment), '--until'))
     .option(
       '--search <text>',
       'only jobs with this text in their payload, metadata or last error',
@@ -52,7 +66,12 @@ export function addFilter(command: Command): Command {
 }
 
 export function addStatus(command: Command, description: string, statuses: readonly JobStatus[]): Command {
-  return command.option('--status <status>', description, parser(oneOf(statuses), '--status'));
+  const parse = parser(oneOf(statuses), '--status');
+  return command.option(
+    '--status <statuses>',
+    `${description}; separate several with commas`,
+    (text, earlier: JobStatus[] = []) => [...earlier, ...text.split(',').map(parse)],
+  );
 }
 
 export function addLimit(command: Command): Command {

@@ -1,6 +1,6 @@
 import { didYouMean } from '../../core/checks.js';
 import { distinct } from '../../core/collections.js';
-import type { JobFilter } from '../../core/job-record.js';
+import type { JobFilter } from '../../core/job-filter.js';
 import type { Shard } from '../../nest/shard.js';
 import { readQueueCounts } from '../../store/reports/queue-stats.js';
 import { readPublishedHandlers } from '../../store/workers/published-handlers.js';
@@ -9,10 +9,11 @@ import { note } from './terminal.js';
 
 /** Any name is legal, so one that the database has never heard of earns only a warning. */
 export async function warnOfUnknownNames(shard: Shard, { queue, handler, status }: JobFilter): Promise<void> {
-  if (status === 'failed') note('warning: No job ever has the status "failed". Did you mean "buried"?');
+  if ([status].flat().includes('failed'))
+    note('warning: No job ever has the status "failed". Did you mean "buried"?');
   if (queue === undefined && handler === undefined) return;
   const published = await shard.store.read(readPublishedHandlers);
-  if (handler !== undefined) warn('handler', handler, [...published.keys(), ...shard.registry.names]);
+  if (typeof handler === 'string') warn('handler', handler, [...published.keys(), ...shard.registry.names]);
   if (queue !== undefined) {
     const stored = (await shard.store.read(readQueueCounts)).map((each) => each.queue);
     warn(

@@ -1,11 +1,28 @@
-import type { JobFilter } from '../../core/job-record.js';
-import { allOf, raw, type Sql, sql } from '../../db/sql.js';
-import { handlerIn, JOB_GROUPS, STEPS, WAIT_LISTS } from '../schema/entities.js';
-import { STATES_OF } from '../schema/job-state.js';
+import { distinct } from '../../core/collections.js';
+import type { JobStatus, WaitingFor } from '../../core/job-record.js';
+import { allOf, idIn, raw, type Sql, sql } from '../../db/sql.js';
+import { scheduleDigest, tagDigest } from '../jobs/tags.js';
+import { handlerIn, JOB_GROUPS, STEPS, TAGS, WAIT_LISTS } from '../schema/entities.js';
+import { type State, STATES_OF } from '../schema/job-state.js';
 import { mayHaveText } from './text-search.js';
 
-/** What the dashboard's links can ask for beside a filter. */
-export interface JobSearch extends JobFilter {
+/** A checked `JobFilter`, and what the dashboard's links can ask for beside one. */
+export interface JobSearch {
+  status?: JobStatus | readonly JobStatus[];
+  queue?: string;
+  handler?: string;
+  tag?: string;
+  schedule?: string;
+  search?: string;
+  batchId?: number;
+  parentId?: number;
+  /** Why a job waits also depends on the handlers that this process has. */
+  waiting?: { reason: WaitingFor; localHandlers: readonly string[] };
+  /** Only the jobs that were made from this time on, and before that one. */
+  createdFrom?: number;
+  createdBefore?: number;
+  /** Only these few jobs. */
+  ids?: number[];
   /** One group of buried jobs with a like error. */
   errorGroup?: string;
   /** A chain or a batch. */
@@ -14,13 +31,45 @@ export interface JobSearch extends JobFilter {
   limitKey?: string;
   waitList?: string;
   workerId?: number;
-  /** Only the jobs with lower ids. */
+  /** Only the jobs with higher ids, and only those with lower ids. */
+  after?: number;
   before?: number;
   /** Only the jobs that had the wanted status by this time. */
   asOf?: number;
   /** Only the jobs with a failed attempt. */
   attempts?: 'failed';
 }
+
+/** The order of ids in which jobs are read. */
+export type Order = 'newest' | 'oldest';
+
+/** Ids between two bounds, which are left out, in an order. */
+export interface Span {
+  after: number;
+  before: number;
+  order: Order;
+}
+
+export const directionOf = (order: Order): Sql => raw(order === 'newest' ? 'DESC' : 'ASC');
+
+export const inOrder = (ids: readonly number[], order: Order): number[] =>
+  distinct(ids).toSorted((a, b) => (order === 'newest' ? b - a : a - b));
+
+/** What is left of the span once it has been read up to and including `id`. */
+export const beyond = <S extends Partial<Span>>(span: S, order: Order, id: number): S =>
+  order === 'newest' ? { ...span, before: id } : { ...span, after: id };
+
+export const ALL_STATES = Object.values(STATES_OF).flat();
+
+/** Returns undefined for a search with no status. */
+export const statesOf = ({ status }: Pick<JobSearch, 'status'>): State[] | undefined =>
+  status && distinct([status].flat()).flatMap((each) => STATES_OF[each]);
+
+/** The entries that a match must have in the tags table. */
+export const digestsOf = ({ tag, schedule }: JobSearch): string[] => [
+  ...(tag === undefined ? [] : [tagDigest(tag)]),
+  ...(schedule === undefined ? [] : [scheduleDigest(schedule)]),
+];
 
 /** Selects the ids of the job groups to which the search is confined, if it is. */
 export function jobGroupsOf({ batchId, parentId, jobGroup }: JobSearch): Sql[] {
@@ -36,14 +85,24 @@ function hadStatusBy({ status, errorGroup }: JobSearch, time: number): Sql | fal
   return (errorGroup !== undefined || (status ?? 'pending') !== 'pending') && sql`finished_at <= ${time}`;
 }
 
-/** With `search`, it also lets through jobs that lack the text. `withText` has the last word. */
+/** With `search` or `waiting`, it also lets through jobs that do not match. `confirmMatches` has the last word. */
 export function matching(filter: JobSearch, state = raw('state')): Sql {
-  const { status, queue, handler, errorGroup, limitKey, waitList, workerId, before, search } = filter;
+  const { queue, handler, errorGroup, limitKey, waitList, workerId, after, before, search } = filter;
+  const states = statesOf(filter);
   return allOf(
-    status && sql`${state} IN (${STATES_OF[status]})`,
+    states && sql`${state} IN (${states})`,
+    filter.waiting && sql`${state} IN (${STATES_OF.pending})`,
     queue !== undefined && sql`queue = ${queue}`,
     handler !== undefined && handlerIn([handler]),
+    after !== undefined && sql`id > ${after}`,
     before !== undefined && sql`id < ${before}`,
+    filter.ids && idIn(filter.ids),
+    filter.createdFrom !== undefined && sql`created_at >= ${filter.createdFrom}`,
+    filter.createdBefore !== undefined && sql`created_at < ${filter.createdBefore}`,
+    // Not EXISTS, which a planner may turn into a read of all the jobs with the tag.
+    ...digestsOf(filter).map(
+      (digest) => sql`(SELECT job_id FROM ${TAGS.by()} WHERE job_id = id AND digest = ${digest}) IS NOT NULL`,
+    ),
     errorGroup !== undefined && sql`state IN (${STATES_OF.buried}) AND error_group = ${errorGroup}`,
     filter.asOf !== undefined && hadStatusBy(filter, filter.asOf),
     filter.attempts && sql`errors IS NOT NULL AND attempts > 0`,
@@ -60,9 +119,9 @@ export function matching(filter: JobSearch, state = raw('state')): Sql {
 export const matchingAmong = (ids: Sql, filter: JobSearch): Sql =>
   allOf(ids, matching(filter, raw('state + 0')));
 
+const INDEXED = ['status', 'queue', 'handler', 'after', 'before'];
+
 /** Whether the state index alone can answer the search. */
 export function isIndexed(search: JobSearch): boolean {
-  return Object.entries(search).every(
-    ([key, value]) => value === undefined || ['status', 'queue', 'handler', 'before'].includes(key),
-  );
+  return Object.entries(search).every(([key, value]) => value === undefined || INDEXED.includes(key));
 }

@@ -4,11 +4,11 @@ import { FACT_BYTES, inReads, type JobSize } from '../jobs/job-sizes.js';
 import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
-import { type JobSearch, matchingAmong } from './job-filter.js';
-import { walkOpenIds } from './open-jobs.js';
-import { withText } from './text-search.js';
+import { walkCandidates } from './candidates.js';
+import { readSpan } from './id-span.js';
+import { type JobSearch, matchingAmong, type Order } from './job-filter.js';
 
-/** The open jobs that a bulk call is about. */
+/** The jobs that a bulk call is about. */
 export interface Walk {
   states: readonly State[];
   search: JobSearch;
@@ -20,28 +20,21 @@ export interface Walk {
  * Yields the ids of the jobs that match, oldest first, in chunks small enough for a short transaction each.
  * It takes no locks, so whoever acts on a chunk checks its rows again.
  */
-export async function* walkJobs(
-  store: Store,
-  walk: Walk,
-  { isNewestFirst = false } = {},
-): AsyncGenerator<number[]> {
+export async function* walkJobs(store: Store, walk: Walk, order: Order = 'oldest'): AsyncGenerator<number[]> {
   const { states, search, endedBy } = walk;
   const condition = allOf(
     sql`state + 0 IN (${states})`,
     endedBy !== undefined && sql`COALESCE(NULLIF(finished_at, 0), created_at) <= ${endedBy}`,
   );
-  const [newest] = await store.read((session) =>
-    session.all<{ id: number | null }>(sql`SELECT MAX(id) AS id FROM ${JOBS}`),
-  );
-  const jobs = { ...search, states, before: (newest!.id ?? 0) + 1, isNewestFirst };
-  for await (const ids of walkOpenIds(store, jobs, KEYS_PER_LIST)) {
+  const span = await store.read((session) => readSpan(session, search, order));
+  for await (const ids of walkCandidates(store, search, states, span, KEYS_PER_LIST)) {
     const rows = await store.read((session) =>
       session.all<JobSize>(
         sql`SELECT id, ${FACT_BYTES} AS bytes FROM ${JOBS.by()} WHERE ${matchingAmong(idIn(ids), search)} AND ${condition}`,
       ),
     );
     const chunks = inReads(rows.toSorted((a, b) => a.id - b.id));
-    yield* isNewestFirst ? chunks.toReversed() : chunks;
+    yield* order === 'newest' ? chunks.toReversed() : chunks;
   }
 }
 
@@ -51,11 +44,6 @@ export async function* walkJobs(
  */
 export async function* walkToEnd(store: Store, walk: Walk): AsyncGenerator<number[]> {
   if (walk.states.includes(State.Blocked))
-    yield* walkJobs(store, { ...walk, states: [State.Blocked] }, { isNewestFirst: true });
+    yield* walkJobs(store, { ...walk, states: [State.Blocked] }, 'newest');
   yield* walkJobs(store, walk);
-}
-
-/** Leaves out the jobs that `matching` has let through, but that lack the text. */
-export async function keepMatches(store: Store, ids: number[], { search }: JobSearch): Promise<number[]> {
-  return search === undefined ? ids : store.read((session) => withText(session, ids, search));
 }

@@ -3,7 +3,7 @@ import { JobNotFoundException, JobStatusException } from '../../core/exceptions.
 import { selectEach, updateRows } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
 import { type JobSearch, matching } from '../filters/job-filter.js';
-import { keepMatches, walkJobs } from '../filters/walk-jobs.js';
+import { walkJobs } from '../filters/walk-jobs.js';
 import { lockJobGroups, readMembers, saveJobGroups } from '../groups/job-group-counts.js';
 import { JOBS_PER_PIECE } from '../jobs/cascades.js';
 import { type JobFacts, lockJobs, readStates } from '../jobs/job-facts.js';
@@ -14,6 +14,7 @@ import { linkDependents } from '../lifecycle/link-dependents.js';
 import { readSuccessors } from '../lifecycle/replacements.js';
 import { lockFreeJob } from '../limits/lock-free-jobs.js';
 import { unblock } from '../placing/unblock.js';
+import { keepMatches } from '../reports/confirm-matches.js';
 import { JOBS } from '../schema/entities.js';
 import { ManualRetry, State, statusOf } from '../schema/job-state.js';
 import { readChildGroups, unstopChildren } from '../steps/families.js';

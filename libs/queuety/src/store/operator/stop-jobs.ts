@@ -1,7 +1,7 @@
 import { InvalidInputException, JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import type { JobStatus } from '../../core/job-record.js';
-import type { JobSearch } from '../filters/job-filter.js';
-import { keepMatches, walkToEnd } from '../filters/walk-jobs.js';
+import { ALL_STATES, type JobSearch, statesOf } from '../filters/job-filter.js';
+import { walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobGroups, pendingIn, saveJobGroups } from '../groups/job-group-counts.js';
 import { storeCascades } from '../jobs/cascades.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
@@ -9,7 +9,8 @@ import { finishAllCascades, transactAndFinish } from '../lifecycle/finish-cascad
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { revoking } from '../lifecycle/revoking.js';
 import { changeFreeJobs, lockFreeJob } from '../limits/lock-free-jobs.js';
-import { hasEnded, STATES_OF, statusOf } from '../schema/job-state.js';
+import { keepMatches } from '../reports/confirm-matches.js';
+import { hasEnded, statusOf } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
 
@@ -49,9 +50,7 @@ export async function stopJobs(
   as: 'cancelled' | 'deleted',
   onProgress?: (count: number) => void,
 ): Promise<number> {
-  const states = (search.status ? STATES_OF[search.status] : Object.values(STATES_OF).flat()).filter(
-    (state) => as === 'deleted' || !hasEnded(state),
-  );
+  const states = (statesOf(search) ?? ALL_STATES).filter((state) => as === 'deleted' || !hasEnded(state));
   let count = 0;
   for await (const found of walkToEnd(store, { states, search })) {
     const ids = await keepMatches(store, found, search);

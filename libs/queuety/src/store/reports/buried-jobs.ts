@@ -1,7 +1,7 @@
-import type { JobFilter } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import type { JobSearch } from '../filters/job-filter.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { listJobIds } from './list-jobs.js';
 
@@ -13,10 +13,15 @@ const BURIED_PER_STRETCH = 4000;
 /** The newest buried jobs below `before`, newest first. `next` is the `before` of the stretch after. */
 export async function readBuriedStretch(
   session: Session,
-  filter: JobFilter,
+  filter: Pick<JobSearch, 'queue'>,
   before: number | undefined,
 ): Promise<{ jobs: BuriedJob[]; next: number | null }> {
-  const ids = await listJobIds(session, { ...filter, status: 'buried' }, before, BURIED_PER_STRETCH + 1);
+  const ids = await listJobIds(
+    session,
+    { ...filter, status: 'buried', before },
+    'newest',
+    BURIED_PER_STRETCH + 1,
+  );
   const jobs = await selectEach<BuriedJob>(
     session,
     ids.slice(0, BURIED_PER_STRETCH),

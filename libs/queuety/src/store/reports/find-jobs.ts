@@ -4,12 +4,23 @@ import { chunks, idsOf } from '../../core/collections.js';
 import type { QueueStats } from '../../core/job-record.js';
 import { KEYS_PER_LIST } from '../../db/rows.js';
 import { idIn, type Sql, sql } from '../../db/sql.js';
-import { isIndexed, jobGroupsOf, type JobSearch, matchingAmong } from '../filters/job-filter.js';
-import { openStatesOf, walkOpenIds } from '../filters/open-jobs.js';
-import { withText } from '../filters/text-search.js';
-import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
+import { hasOwnIndex, walkCandidates } from '../filters/candidates.js';
+import { readSpan } from '../filters/id-span.js';
+import {
+  ALL_STATES,
+  beyond,
+  directionOf,
+  isIndexed,
+  jobGroupsOf,
+  type JobSearch,
+  matchingAmong,
+  type Order,
+} from '../filters/job-filter.js';
+import { openStatesOf } from '../filters/open-jobs.js';
+import { type JobRow, JOBS } from '../schema/entities.js';
 import { statusOf } from '../schema/job-state.js';
 import type { Store } from '../store.js';
+import { confirmMatches } from './confirm-matches.js';
 import { listJobIds } from './list-jobs.js';
 import { readStats, statsOf } from './queue-stats.js';
 
@@ -20,7 +31,7 @@ const REST = 2;
 
 export interface Found {
   ids: number[];
-  /** The `before` of the next page. */
+  /** The next page begins beyond this id. */
   next: number | null;
   /** The id at which a scan ends. */
   lastId?: number;
@@ -28,86 +39,79 @@ export interface Found {
 
 type Match = Pick<JobRow, 'id' | 'state'>;
 
-/** Some of the jobs to look at. The next piece has only ids below `from`, and a scan ends at `lastId`. */
-type Piece = { conditions: Sql[]; from: number; lastId: number };
+/** Some of the jobs to look at. The next piece has only ids beyond `reached`, and a scan ends at `lastId`. */
+type Piece = { conditions: Sql[]; reached: number; lastId: number };
 
-/** Cuts the jobs that may match into pieces, newest first. */
-async function* piecesOf(store: Store, search: JobSearch): AsyncGenerator<Piece> {
-  const [jobGroups] = jobGroupsOf(search);
-  const [range] = await store.read((session) =>
-    session.all<{ low: number | null; high: number | null }>(
-      jobGroups
-        ? sql`SELECT MIN(first_job_id) AS low, MAX(last_job_id) AS high FROM ${JOB_GROUPS} WHERE id IN (${jobGroups})`
-        : sql`SELECT (SELECT MIN(id) FROM ${JOBS}) AS low, (SELECT MAX(id) FROM ${JOBS}) AS high`,
-    ),
-  );
-  const lastId = range!.low ?? Infinity;
-  let before = Math.min((range!.high ?? 0) + 1, search.before ?? Infinity);
-  const states = !jobGroups && openStatesOf(search);
-  if (states) {
-    for await (const ids of walkOpenIds(
-      store,
-      { ...search, states, before, isNewestFirst: true },
-      IDS_PER_PIECE,
-    )) {
-      const from = ids.length < IDS_PER_PIECE ? lastId : ids.at(-1)!;
-      yield { conditions: chunks(ids, KEYS_PER_LIST).map(idIn), from, lastId };
-    }
+/** Cuts the jobs that may match into pieces. */
+async function* piecesOf(store: Store, search: JobSearch, order: Order): AsyncGenerator<Piece> {
+  let span = await store.read((session) => readSpan(session, search, order));
+  const [lastId, step] = order === 'newest' ? [span.after + 1, -1] : [span.before - 1, 1];
+  const states = openStatesOf(search) ?? (hasOwnIndex(search) && ALL_STATES);
+  if (states && jobGroupsOf(search).length === 0) {
+    for await (const ids of walkCandidates(store, search, states, span, IDS_PER_PIECE))
+      yield { conditions: chunks(ids, KEYS_PER_LIST).map(idIn), reached: ids.at(-1)!, lastId };
     return;
   }
-  while (before > lastId) {
+  for (;;) {
+    const rest = sql`id > ${span.after} AND id < ${span.before}`;
     // Purges leave wide gaps.
-    const [top] = await store.read((session) =>
+    const [first] = await store.read((session) =>
       session.all<{ id: number }>(
-        sql`SELECT id FROM ${JOBS.by()} WHERE id < ${before} ORDER BY id DESC LIMIT 1`,
+        sql`SELECT id FROM ${JOBS.by()} WHERE ${rest} ORDER BY id ${directionOf(order)} LIMIT 1`,
       ),
     );
-    const from = Math.max((top?.id ?? 0) - IDS_PER_PIECE + 1, lastId);
-    yield { conditions: [sql`id >= ${from} AND id < ${before}`], from, lastId };
-    before = from;
+    if (!first) return;
+    const reached = first.id + step * Math.min(IDS_PER_PIECE - 1, Math.abs(lastId - first.id));
+    const ends = [Math.min(first.id, reached), Math.max(first.id, reached)] as const;
+    yield { conditions: [sql`id >= ${ends[0]} AND id <= ${ends[1]}`], reached, lastId };
+    span = beyond(span, order, reached);
   }
 }
 
-/** Yields the matches newest first, a piece at a time. It stops comparing text at `most` in a piece. */
+/** Yields the matches a piece at a time. It stops comparing text at `most` in a piece. */
 async function* scan(
   store: Store,
   search: JobSearch,
+  order: Order,
   most = Infinity,
-): AsyncGenerator<{ jobs: Match[]; from: number; lastId: number }> {
-  for await (const { conditions, from, lastId } of piecesOf(store, search)) {
+): AsyncGenerator<Omit<Piece, 'conditions'> & { jobs: Match[] }> {
+  let restMs = 0;
+  for await (const { conditions, ...piece } of piecesOf(store, search, order)) {
+    if (restMs > 0) await sleep(restMs);
     const began = performance.now();
     const jobs = await store.read(async (session) => {
       const reads = conditions.map((condition) =>
-        session.all<Match>(
-          sql`SELECT id, state FROM ${JOBS.by()} WHERE ${matchingAmong(condition, search)} ORDER BY id DESC`,
-        ),
+        session.all<Match>(sql`
+          SELECT id, state FROM ${JOBS.by()} WHERE ${matchingAmong(condition, search)} ORDER BY id ${directionOf(order)}`),
       );
       const rows = (await Promise.all(reads)).flat();
-      const ids = new Set(await withText(session, idsOf(rows), search.search, most));
+      const ids = new Set(await confirmMatches(session, idsOf(rows), search, most));
       return rows.filter(({ id }) => ids.has(id));
     });
-    const restMs = (performance.now() - began) * REST;
-    yield { jobs, from, lastId };
-    if (from > lastId) await sleep(restMs);
+    restMs = (performance.now() - began) * REST;
+    yield { jobs, ...piece };
   }
 }
 
-/** Newest first. A scan gives up after some pieces, so a page may be short or empty and still have a next. */
-export async function findJobs(store: Store, search: JobSearch, limit: number): Promise<Found> {
+/** A scan gives up after some pieces, so a page may be short or empty and still have a next. */
+export async function findJobs(
+  store: Store,
+  search: JobSearch,
+  limit: number,
+  order: Order = 'newest',
+): Promise<Found> {
   const pageOf = (ids: number[]): Found => ({
     ids: ids.slice(0, limit),
     next: ids.length > limit ? ids[limit - 1]! : null,
   });
-  if (isIndexed(search)) {
-    const { before, ...filter } = search;
-    return pageOf(await store.read((session) => listJobIds(session, filter, before, limit + 1)));
-  }
+  if (isIndexed(search))
+    return pageOf(await store.read((session) => listJobIds(session, search, order, limit + 1)));
   const ids: number[] = [];
   let pieces = 0;
-  for await (const { jobs, from, lastId } of scan(store, search, limit + 1)) {
+  for await (const { jobs, reached, lastId } of scan(store, search, order, limit + 1)) {
     ids.push(...idsOf(jobs.slice(0, limit + 1)));
     if (ids.length > limit) break;
-    if (++pieces === PIECES_PER_PAGE && from > lastId) return { ids, next: from, lastId };
+    if (++pieces === PIECES_PER_PAGE && reached !== lastId) return { ids, next: reached, lastId };
   }
   return pageOf(ids);
 }
@@ -115,6 +119,7 @@ export async function findJobs(store: Store, search: JobSearch, limit: number): 
 export async function countJobs(store: Store, search: JobSearch): Promise<QueueStats> {
   if (isIndexed(search)) return store.read((session) => readStats(session, search));
   const counts = statsOf([]);
-  for await (const { jobs } of scan(store, search)) for (const { state } of jobs) counts[statusOf(state)]++;
+  for await (const { jobs } of scan(store, search, 'newest'))
+    for (const { state } of jobs) counts[statusOf(state)]++;
   return counts;
 }

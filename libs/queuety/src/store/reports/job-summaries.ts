@@ -1,4 +1,4 @@
-import type { JobRecord } from '../../core/job-record.js';
+import type { JobRecord, WaitingFor } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { columns, sql } from '../../db/sql.js';
@@ -86,4 +86,20 @@ export async function readJobSummaries(
         waitingFor: waitOf(row),
       };
     });
+}
+
+/** Why each of these jobs waits. */
+export async function readWaitReasons(
+  session: Session,
+  ids: readonly number[],
+  localHandlers: readonly string[],
+): Promise<Map<number, WaitingFor | null>> {
+  const rows = await selectEach<Row>(
+    session,
+    ids,
+    (slice) =>
+      sql`SELECT ${columns(SMALL_COLUMNS)}, ${WAIT_COLUMNS} FROM ${JOBS} AS job WHERE id IN (${slice})`,
+  );
+  const waitOf = await explainWaits(session, rows, localHandlers);
+  return new Map(rows.map((row) => [row.id, waitOf(row)]));
 }

@@ -1,50 +1,62 @@
-import { distinct, idsOf } from '../../core/collections.js';
+import { idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
-import { type Sql, sql } from '../../db/sql.js';
+import { sql } from '../../db/sql.js';
 import { readEndedIds } from '../filters/ended-jobs.js';
-import { type JobSearch, matchingAmong } from '../filters/job-filter.js';
+import { readSpan } from '../filters/id-span.js';
+import {
+  ALL_STATES,
+  beyond,
+  directionOf,
+  inOrder,
+  type JobSearch,
+  matchingAmong,
+  type Order,
+  type Span,
+  statesOf,
+} from '../filters/job-filter.js';
 import { areOpen, readOpenIds } from '../filters/open-jobs.js';
 import { JOB_GROUPS, JOBS } from '../schema/entities.js';
-import { hasEnded, isOver, STATES_OF } from '../schema/job-state.js';
+import { hasEnded, isOver } from '../schema/job-state.js';
 
-const RECENT_IDS = 5000;
+const NEAR_IDS = 5000;
 
-type IndexedSearch = Pick<JobSearch, 'status' | 'queue' | 'handler'>;
+type IndexedSearch = Pick<JobSearch, 'status' | 'queue' | 'handler' | 'after' | 'before'>;
 
-/** The ids of the newest matching jobs below `before`. */
+/** The ids of the first matching jobs. */
 export async function listJobIds(
   session: Session,
-  search: IndexedSearch,
-  before: number | undefined,
+  { after, before, ...search }: IndexedSearch,
+  order: Order,
   limit: number,
 ): Promise<number[]> {
-  const select = async (range: Sql): Promise<number[]> => {
-    const rows = await session.all<{ id: number }>(
-      sql`SELECT id FROM ${JOBS.by()} WHERE ${matchingAmong(range, search)} ORDER BY id DESC LIMIT ${limit}`,
-    );
+  const select = async (span: Span): Promise<number[]> => {
+    const range = sql`id > ${span.after} AND id < ${span.before}`;
+    const rows = await session.all<{ id: number }>(sql`
+      SELECT id FROM ${JOBS.by()} WHERE ${matchingAmong(range, search)} ORDER BY id ${directionOf(order)} LIMIT ${limit}`);
     return idsOf(rows);
   };
-  const top =
-    before ?? (await session.all<{ id: number | null }>(sql`SELECT MAX(id) + 1 AS id FROM ${JOBS}`))[0]!.id;
-  if (top === null) return [];
-  if (Object.values(search).every((value) => value === undefined)) return select(sql`id < ${top}`);
+  const span = await readSpan(session, { after, before }, order);
+  if (Object.values(search).every((value) => value === undefined)) return select(span);
 
-  // No other index is in id order. Most pages are found among the newest rows, which costs least.
-  const floor = top - RECENT_IDS;
-  const recent = await select(sql`id < ${top} AND id >= ${floor}`);
-  if (recent.length === limit || floor <= 1) return recent;
-  return [...recent, ...(await listOlderIds(session, search, floor, limit - recent.length))];
+  // No other index is in id order. Most pages are found among the nearest rows, which costs least.
+  if (span.before - span.after <= NEAR_IDS) return select(span);
+  const edge = order === 'newest' ? span.before - NEAR_IDS : span.after + NEAR_IDS;
+  const near = await select(
+    order === 'newest' ? { ...span, after: edge - 1 } : { ...span, before: edge + 1 },
+  );
+  if (near.length === limit) return near;
+  return [...near, ...(await listFarIds(session, search, beyond(span, order, edge), limit - near.length))];
 }
 
 /** Open jobs are read first, so that a job that completes meanwhile is still found. */
-async function listOlderIds(
+async function listFarIds(
   session: Session,
-  { status, queue, handler }: IndexedSearch,
-  before: number,
+  search: IndexedSearch,
+  span: Span,
   limit: number,
 ): Promise<number[]> {
-  const states = status ? STATES_OF[status] : Object.values(STATES_OF).flat();
-  const jobs = { queue, handler, before, isNewestFirst: true };
+  const states = statesOf(search) ?? ALL_STATES;
+  const jobs = { ...search, ...span };
   if (states.every(hasEnded)) return readEndedIds(session, { ...jobs, states }, limit);
   const open = await readOpenIds(
     session,
@@ -53,9 +65,7 @@ async function listOlderIds(
   );
   if (areOpen(states)) return open;
   const over = await readEndedIds(session, { ...jobs, states: states.filter(isOver) }, limit);
-  return distinct([...open, ...over])
-    .toSorted((a, b) => b - a)
-    .slice(0, limit);
+  return inOrder([...open, ...over], span.order).slice(0, limit);
 }
 
 /** Up to `limit` of a chain's links round one of them, newest first. Ids may go in steps, so links are counted. */

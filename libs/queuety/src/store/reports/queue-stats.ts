@@ -29,7 +29,7 @@ export function statsOf(tallies: readonly Tally[]): QueueStats {
   return stats;
 }
 
-/** For a search that `isIndexed`. One statement sees one moment, so no job is counted twice or not at all. */
+/** For a search that `isIndexed`, and has no `after`. One statement sees one moment, so no job is counted twice or not at all. */
 export async function readStats(session: Session, search: JobSearch): Promise<QueueStats> {
   const { before, ...filter } = search;
   // With the states named, the index can seek to a queue.

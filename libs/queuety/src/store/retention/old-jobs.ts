@@ -1,7 +1,6 @@
-import type { JobFilter } from '../../core/job-record.js';
 import { type Sql, sql } from '../../db/sql.js';
 import { ENDED_JOBS, endedJobsOf } from '../filters/ended-jobs.js';
-import { matching } from '../filters/job-filter.js';
+import { type JobSearch, matching } from '../filters/job-filter.js';
 import { FACT_BYTES, inReads, type JobSize } from '../jobs/job-sizes.js';
 import { type JobKind, JOBS } from '../schema/entities.js';
 import type { State } from '../schema/job-state.js';
@@ -11,7 +10,7 @@ import type { Age } from './retention.js';
 export interface AgeSearch {
   /** States in which a job has ended. */
   states: readonly State[];
-  filter: JobFilter;
+  filter: JobSearch;
   age: Age;
   now: number;
 }
@@ -102,7 +101,7 @@ async function* readRange(
       session.all<JobSize & { createdAt: number; endedAt: number; isMatch: number | null }>(sql`
         SELECT id, ${FACT_BYTES} AS bytes, created_at, COALESCE(NULLIF(finished_at, 0), created_at) AS ended_at,
           CASE WHEN ${matching(filter)} THEN 1 END AS is_match
-        FROM ${endedJobsOf(range, 'ASC', afterId)} LIMIT ${size}`),
+        FROM ${endedJobsOf(range, { after: afterId, before: NO_END, order: 'oldest' })} LIMIT ${size}`),
     );
     const jobs = read.filter(({ id }) => id <= range.lastId);
     const old = jobs.filter(({ endedAt, isMatch }) => isMatch && endedAt + ageMs <= now);

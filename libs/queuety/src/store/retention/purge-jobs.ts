@@ -1,12 +1,13 @@
-import type { JobFilter } from '../../core/job-record.js';
 import { NOTHING } from '../../db/sql.js';
-import { areOpen } from '../filters/open-jobs.js';
-import { keepMatches, walkJobs, walkToEnd } from '../filters/walk-jobs.js';
+import { hasOwnIndex } from '../filters/candidates.js';
+import { type JobSearch, statesOf } from '../filters/job-filter.js';
+import { walkJobs, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { changeFreeJobs } from '../limits/lock-free-jobs.js';
-import { State, STATES_OF } from '../schema/job-state.js';
+import { keepMatches } from '../reports/confirm-matches.js';
+import { isOver, State } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
 import { OldJobs } from './old-jobs.js';
@@ -18,23 +19,30 @@ import { fixedAge, readRetention, type Retention } from './retention.js';
  */
 export async function* purgeJobs(
   store: Store,
-  filter: JobFilter,
+  filter: JobSearch,
   olderThan: number | Retention,
   { old = new OldJobs(), isDryRun = false } = {},
 ): AsyncGenerator<number> {
-  const states = filter.status ? STATES_OF[filter.status] : [State.Completed, State.Cancelled];
+  const states = statesOf(filter) ?? [State.Completed, State.Cancelled];
   const now = await store.now();
-  let chunks: AsyncGenerator<number[]>;
-  if (typeof olderThan === 'number' && areOpen(states)) {
-    chunks = (isDryRun ? walkJobs : walkToEnd)(store, { states, search: filter, endedBy: now - olderThan });
-  } else {
-    const age =
-      typeof olderThan === 'number'
-        ? fixedAge(olderThan)
-        : await store.read((session) => readRetention(session, olderThan));
-    chunks = old.find(store, { states, filter, age, now });
+  async function* findOld(): AsyncGenerator<number[]> {
+    if (typeof olderThan !== 'number') {
+      const age = await store.read((session) => readRetention(session, olderThan));
+      return yield* old.find(store, { states, filter, age, now });
+    }
+    // The history comes first, because the deletion of an open job can add cancelled jobs to it.
+    const history = hasOwnIndex(filter) ? [] : states.filter(isOver);
+    if (history.length > 0)
+      yield* old.find(store, { states: history, filter, age: fixedAge(olderThan), now });
+    const rest = states.filter((state) => !history.includes(state));
+    if (rest.length > 0)
+      yield* (isDryRun ? walkJobs : walkToEnd)(store, {
+        states: rest,
+        search: filter,
+        endedBy: now - olderThan,
+      });
   }
-  for await (const found of chunks) {
+  for await (const found of findOld()) {
     const ids = await keepMatches(store, found, filter);
     if (ids.length === 0) {
       // The caller may want to stop in a long search too.

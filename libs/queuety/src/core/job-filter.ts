@@ -1,0 +1,26 @@
+import type { Duration } from './duration.js';
+import type { HandlerRef, JobRef } from './job-item.js';
+import type { JobStatus, WaitingFor } from './job-record.js';
+
+/** Chooses the jobs that match all of its fields. */
+export interface JobFilter {
+  /** One status, or any of a list. */
+  status?: JobStatus | readonly JobStatus[];
+  queue?: string;
+  handler?: HandlerRef;
+  /** One of the job's tags, compared exactly. */
+  tag?: string | number;
+  /** The name of the schedule that has made the job. */
+  schedule?: string;
+  /** Only the pending jobs that wait for this. */
+  waitingFor?: WaitingFor;
+  /** Only the jobs that were dispatched at or after this time. A duration means that long ago. */
+  since?: Date | Duration;
+  /** Only the jobs that were dispatched before this time. A duration means that long ago. */
+  until?: Date | Duration;
+  /** Text in the payload, the metadata or the last error, in any case. `"id": 47` matches that whole value only. */
+  search?: string;
+  batchId?: number;
+  /** Only the children of this job. */
+  parentId?: JobRef;
+}

@@ -1,0 +1,26 @@
+import type { Session } from '../../db/driver.js';
+import type { JobSearch } from '../filters/job-filter.js';
+import { withText } from '../filters/text-search.js';
+import type { Store } from '../store.js';
+import { readWaitReasons } from './job-summaries.js';
+
+/** Leaves out the jobs that `matching` has let through, but that do not match. It may stop once it has `most`. */
+export async function confirmMatches(
+  session: Session,
+  ids: number[],
+  { waiting, search }: JobSearch,
+  most = Infinity,
+): Promise<number[]> {
+  const reasons = waiting && (await readWaitReasons(session, ids, waiting.localHandlers));
+  return withText(
+    session,
+    reasons ? ids.filter((id) => reasons.get(id) === waiting.reason) : ids,
+    search,
+    most,
+  );
+}
+
+export async function keepMatches(store: Store, ids: number[], search: JobSearch): Promise<number[]> {
+  if (search.search === undefined && !search.waiting) return ids;
+  return store.read((session) => confirmMatches(session, ids, search));
+}
