@@ -1,13 +1,5 @@
 import { checkSearch } from '../admin/filter-checks.js';
-import {
-  type Check,
-  type Checked,
-  checkId,
-  checkName,
-  checkName,
-  checkText,
-  oneOf,
-} from '../core/checks.js';
+import { type Check, type Checked, checkId, checkName, checkText, oneOf } from '../core/checks.js';
 import { JOB_STATUSES } from '../core/job-record.js';
 import type { Shard } from '../nest/shard.js';
 import type { JobSearch } from '../store/filters/job-filter.js';

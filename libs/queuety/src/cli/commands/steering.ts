@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import type { JobAdmin, RescheduleOptions } from '../../admin/job-admin.js';
 import { checkName, didYouMean } from '../../core/checks.js';
+import { checkPriorityText } from '../../core/priority.js';
 import { readPaused } from '../../store/limits/controls.js';
 import { parser } from '../common/failures.js';
-import { addCommand, checkDurationText, checkPriorityText } from '../common/flags.js';
+import { addCommand, checkDurationText } from '../common/flags.js';
 import { quoted } from '../common/format.js';
 import { withShard } from '../common/invocation.js';
 import { addJob, jobOf } from '../common/job-argument.js';

@@ -5,7 +5,6 @@ import { type Check, checkId, checkName, oneOf } from '../../core/checks.js';
 import { checkDuration, type Duration } from '../../core/duration.js';
 import { parseExactJson } from '../../core/exact-json.js';
 import { type JobStatus, WAITING_REASONS } from '../../core/job-record.js';
-import { checkPriority, type Priority } from '../../core/priority.js';
 import { parser } from './failures.js';
 
 /** Returns the text as typed, because '50y' in seconds would look like a Unix time to the next check. */
@@ -17,14 +16,6 @@ const asTyped =
   };
 
 export const checkDurationText = asTyped(checkDuration);
-
-const PRIORITIES = ['low', 'normal', 'high', 'urgent'];
-
-export const checkPriorityText: Check<Priority> = (text, label) =>
-  checkPriority(
-    /^\s*\d+\s*$/.test(text as string) ? Number(text) : PRIORITIES.indexOf(oneOf(PRIORITIES)(text, label)),
-    label,
-  );
 
 /** In a box, because the argument parser takes `null` for a missing value. */
 export const checkJsonFlag: Check<{ value: unknown }> = (text, label) => ({

@@ -12,11 +12,7 @@ export type JobFinder = (admin: JobAdmin) => Promise<number>;
 export function addJob(command: Command): Command {
   return command
     .argument('[id]', "the job's id")
-    .option(
-      '--key <key>',
-      "in place of the id: the job's unique or debounce key",
-      parser(checkName, '--key'),
-    )
+    .option('--key <key>', "in place of the id: the job's unique or debounce key", parser(checkName, '--key'))
     .option('--handler <name>', 'the handler whose key that is', parser(checkName, '--handler'));
 }
 

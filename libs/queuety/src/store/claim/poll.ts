@@ -1,6 +1,7 @@
 import type { Session } from '../../db/driver.js';
 import { columns, NOW, Sql, sql, variable } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
+import { FIRST_INBOX_ROW } from '../inbox/take-inbox.js';
 import { inScope, type Scope, type WorkerScope } from '../jobs/scope.js';
 import { REVISION } from '../limits/controls.js';
 import { nextWakeAt } from '../limits/read-wait-lists.js';
@@ -27,6 +28,7 @@ export interface Poll extends ServerState {
   hookId: number | null;
   incomingId: number | null;
   arrivalId: number | null;
+  inboxId: number | null;
   nextExpiryAt: number | null;
 }
 
@@ -62,13 +64,14 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
       (${unownedHooks(hooks, 1)}) AS hook_id,
       (${anyIncoming(search.scope.handlers)}) AS incoming_id,
       ${FIRST_ARRIVAL} AS arrival_id,
+      ${FIRST_INBOX_ROW} AS inbox_id,
       (SELECT due_at FROM ${EXPIRIES.by('due')} ORDER BY due_at LIMIT 1) AS next_expiry_at`;
 }
 
-/** A condition that is true if a job is ready, incoming, due or let go by its limit. A waiting worker tests it, in case the watcher is frozen. */
+/** A condition that is true if a job is ready, incoming, in the inbox, due or let go by its limit. A waiting worker tests it, in case the watcher is frozen. */
 export function hasWaitingWork(search: PollSearch): Sql {
   return sql`(${readyJobs(search, sql`id`, 1)}) IS NOT NULL OR (${anyIncoming(search.scope.handlers)}) IS NOT NULL
-    OR ${NEXT_DUE_AT} <= ${NOW} OR ${FIRST_ARRIVAL} IS NOT NULL
+    OR ${NEXT_DUE_AT} <= ${NOW} OR ${FIRST_ARRIVAL} IS NOT NULL OR ${FIRST_INBOX_ROW} IS NOT NULL
     OR ${nextWakeAt(inScope(search.scope, search.excluded))} <= ${NOW}`;
 }
 

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../core/digest.js';
+import type { Settings } from '../../core/settings.js';
 import type { Session } from '../../db/driver.js';
 import {
   hasWaitingWork,
@@ -64,7 +65,7 @@ export class Poller {
   private jobFallsDueAt = Infinity;
 
   constructor(
-    private readonly runtime: Service & { store: Store; settings: { sleepMs: number } },
+    private readonly runtime: Service & { store: Store; settings: Settings },
     private readonly hooks: { readonly targets: HookTargets; expect(): void },
     private readonly strictOrder: readonly string[] | null,
     /** Jobs that were claimed ahead under the old controls must not start. */
@@ -74,7 +75,7 @@ export class Poller {
   ) {
     const { store, settings } = runtime;
     this.store = store;
-    this.chores = new PollChores(store);
+    this.chores = new PollChores(store, settings.maxPayloadBytes);
     this.queues = new ReadyQueues(strictOrder);
     this.finder = new QueueFinder(store, this.queues);
     this.timing = new PollTiming(settings.sleepMs, () => store.hearsOthers);
