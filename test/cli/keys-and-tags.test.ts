@@ -6,7 +6,7 @@ import { failure, json, run } from './support.js';
 onEveryEngine('the command line', (database) => {
   it('filters by tag and by schedule, and finds a job by its key', async () => {
     const { queuety } = await boot(database, { providers: [handler('remind')] });
-    await queuety.schedule('remind', undefined, { name: 'nightly', every: '1d' });
+    await queuety.schedule('nightly', { handler: 'remind', every: '1d' });
     const scheduled = await queuety.runSchedule('nightly');
     await queuety.flush();
     await queuety.dispatch('remind').unique('user:420').withTags('tenant:70');

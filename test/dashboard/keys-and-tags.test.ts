@@ -10,7 +10,7 @@ onEveryEngine("The dashboard's list of jobs", (database) => {
       providers: [handler('remind'), handler('bill')],
     });
     const idsOf = async (params) => (await view('jobs', params)).jobs.map(({ id }) => id);
-    for (const name of ['eu', 'us']) await queuety.schedule('bill', undefined, { name, every: '1d' });
+    for (const name of ['eu', 'us']) await queuety.schedule(name, { handler: 'bill', every: '1d' });
     const ids = [
       await queuety.dispatch('remind').unique('user:42').withTags('tenant:7'),
       await queuety.dispatch('remind').unique('user:420').withTags('tenant:70'),

@@ -35,7 +35,7 @@ onEveryEngine('A job that is named by its key', (database) => {
   it('is taken by every call that takes an id', async () => {
     const { ran, Step } = recorder();
     const Parent = handler('parent', async (_payload, context) => {
-      await context.child('first', 'step', 'child');
+      await context.child('first', { handler: 'step', payload: 'child' });
       return context.waitFor('go');
     });
     const { queuety } = await boot(database, { providers: [Parent, Step] });

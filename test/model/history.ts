@@ -1,7 +1,8 @@
 import type { BatchRecord, JobRecord, QueuetyEvent } from 'queuety';
 import type { Process } from './harness/process.js';
 import type { Time } from './harness/time.js';
-import type { Group, Spec } from './workload/spec.js';
+import { ALERT } from './workload/catalog.js';
+import { type Group, type Spec, tagIn } from './workload/spec.js';
 
 /** Many things happen at one simulated time, so each also has a place in the order of all that happened. */
 export interface Moment {
@@ -78,6 +79,10 @@ export class History {
   readonly logs: string[] = [];
   readonly faults = new Set<string>();
   readonly trace: string[] = [];
+  /** The jobs that `JobBuried` has made. */
+  alerts: JobRecord<any>[] = [];
+  /** When the first app with the handlers had booted. */
+  subscribedAt?: Moment;
   isAborted = false;
   private readonly endings = new Map<number, Pick<Job, 'burials' | 'cancellations'>>();
 
@@ -126,7 +131,9 @@ export class History {
 
   /** Takes in a list of all jobs. */
   noteRecords(records: JobRecord<any>[], known: Job[]) {
-    for (const record of records) this.meet(record.id, record.payload.tag).record = record;
+    this.alerts = records.filter(({ handler }) => handler === ALERT);
+    for (const record of records.filter(({ handler }) => handler !== ALERT))
+      this.meet(record.id, tagIn(record.payload, record.handler)).record = record;
     const listed = new Set(records.map(({ id }) => id));
     for (const job of known) if (!listed.has(job.id)) job.goneAt ??= this.note(`${nameOf(job)} is gone`);
   }

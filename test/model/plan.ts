@@ -26,6 +26,7 @@ export function planFrom(random: Random) {
     dispatches: ['dispatch', ...some(Object.keys(DISPATCHES), 0.5)],
     operations: ['send', ...some(Object.keys(OPERATIONS), 0.45), ...some(['schedules', 'retry'], 0.3)],
     disruptions: some(['crashes', 'shutdowns'], 0.4),
+    hasAlerts: random.chance(0.3),
     hasTransactions: random.chance(0.6),
   };
 }

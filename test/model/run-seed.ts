@@ -110,6 +110,10 @@ async function comeToRest(world: World) {
     if (history.isAborted) throw new Error('The seed cannot go on.');
     const isBusy =
       world.workers.some(({ state }) => state === 'stopping') ||
+      history.alerts.some(({ finishedAt }) => !finishedAt) ||
+      [...history.specs.values()].some(
+        ({ storedAt, repeats, jobs }) => storedAt && !repeats && jobs.length === 0,
+      ) ||
       (await world.finish(world.neighbour.isBusy()));
     if (unexplained.length === 0 && !isBusy) return;
     if (idleTicks > MOST_IDLE_TICKS || history.runs.length > MOST_RUNS) {

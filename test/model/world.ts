@@ -106,7 +106,7 @@ export class World {
     await this.tick(LONG_TICK_MS);
   }
 
-  private boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {
+  private async boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {
     const { providers, middleware } = hasHandlers
       ? handlersFor(this, process)
       : { providers: [], middleware: [] };
@@ -117,6 +117,7 @@ export class World {
       budgets: BUDGETS,
       maxExecutionTime: '1h',
     };
-    return process.boot({ ...options, worker, middleware }, providers, this.neighbour.shardUnderTest);
+    await process.boot({ ...options, worker, middleware }, providers, this.neighbour.shardUnderTest);
+    if (hasHandlers) this.history.subscribedAt ??= this.history.now;
   }
 }

@@ -4,7 +4,19 @@ import { bootDashboard } from '../dashboard/support.js';
 import { onSqlite } from '../support/engines.js';
 import { recorder, steps } from '../support/jobs.js';
 
-const FIELDS = ['status', 'queue', 'handler', 'search', 'batchId', 'parentId'];
+const FIELDS = [
+  'status',
+  'queue',
+  'handler',
+  'search',
+  'batchId',
+  'parentId',
+  'tag',
+  'schedule',
+  'waitingFor',
+  'since',
+  'until',
+];
 const STATUS_FOR = { cancelAll: 'pending', purge: 'pending', retryBuried: 'buried' };
 
 onSqlite('a call that changes jobs', (database) => {

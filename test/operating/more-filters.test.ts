@@ -53,7 +53,8 @@ onEveryEngine('A filter', (database) => {
 
   it("tells apart the runs of one handler's schedules", async () => {
     const { queuety, advance } = await boot(database, { providers: [recorder().Step] });
-    for (const name of ['eu', 'us']) await queuety.schedule('step', name, { name, every: '1h' });
+    for (const name of ['eu', 'us'])
+      await queuety.schedule(name, { handler: 'step', payload: name, every: '1h' });
     await queuety.dispatch('step', 'by hand').withTags('eu');
     advance('61m');
     await queuety.flush();

@@ -43,7 +43,7 @@ onEveryEngine('Tags', (database) => {
     const { queuety } = await boot(database, { providers: [Parent, recorder().Step, handler('done')] });
     await queuety.dispatch('parent', 'parent').withTags('family');
     await queuety.chain(steps('link 1', 'link 2')).withTags('chain').dispatch();
-    await queuety.createBatch(steps('member')).withTags('batch').finally('done').dispatch();
+    await queuety.createBatch(steps('member')).withTags('batch').onFinish('done').dispatch();
     await queuety.flush();
     expect(await payloadsOf(queuety, { tag: 'family' })).toEqual(['parent', 'child']);
     expect(await payloadsOf(queuety, { tag: 'from-config' })).toEqual(['parent', 'child']);

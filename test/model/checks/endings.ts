@@ -18,6 +18,21 @@ export function checkEndings({ history }: World) {
   }
 }
 
+/** `JobBuried` gives its subscriber one job for each burial. */
+export function checkAlerts({ history, plan }: World) {
+  if (!plan.hasAlerts) return;
+  for (const job of history.jobs.values()) {
+    const count = history.alerts.filter(({ payload }) => payload.id === job.id).length;
+    // A burial before the first boot of an app with the subscriber tells nobody.
+    const known = job.burials.filter(({ order }) => order > history.subscribedAt!.order).length;
+    const most = mayHaveBeenBuried(history, job) ? 1 + history.mostRetriesOf(job) : 0;
+    history.expect(
+      count >= known && count <= most,
+      `${nameOf(job)} made ${count} alerts, for ${known} to ${most} burials.`,
+    );
+  }
+}
+
 /** Without a crash, the events tell of every burial. */
 export function mayHaveBeenBuried(history: History, job: Job) {
   return (

@@ -1,9 +1,10 @@
 import type { World } from '../world.js';
 import { checkBudgets } from './budgets.js';
-import { checkEndings } from './endings.js';
+import { checkAlerts, checkEndings } from './endings.js';
+import { checkFilters, checkLabels } from './filters.js';
 import { checkBatches, checkHooks, checkPrerequisites } from './groups.js';
 import { checkJobs, checkLogs, checkStarts } from './jobs.js';
-import { checkDebounce, checkExclusiveKeys, checkUnique } from './keys.js';
+import { checkDebounce, checkExclusiveKeys, checkKeyLookups, checkUnique } from './keys.js';
 import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
 import { checkSchedules } from './schedules.js';
 import { checkChildren, checkLedger, checkReports } from './steps.js';
@@ -30,6 +31,10 @@ const CHECKS = [
   checkBatches,
   checkHooks,
   checkSchedules,
+  checkKeyLookups,
+  checkLabels,
+  checkFilters,
+  checkAlerts,
 ];
 
 /** Holds the history of a queue that has come to rest against the promises in the docs. */

@@ -1,16 +1,19 @@
-import { groupBy, isLive, nameOf, statusOf } from '../history.js';
+import { groupBy, isLive, type Job, nameOf, statusOf } from '../history.js';
 import { exclusiveKeysOf } from '../workload/catalog.js';
+import { tagIn } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { COMMIT_MS } from './jobs.js';
 import { isUnfinished } from './turns.js';
 
-/** A unique key has one unfinished job at most, and a repeat is dropped only while it has one. */
+/** A unique key has one unfinished job at most, and a repeat is dropped only while it has one, or while a completed job keeps it. */
 export function checkUnique({ history, time }: World) {
+  const keptUntil = ({ spec, record }: Job) =>
+    record?.status === 'completed' && spec.keptFor ? time.of(record.createdAt) + spec.keptFor * 1000 : 0;
   for (const { tag, repeats, sentAt } of history.specs.values()) {
     const finishedAt = repeats?.record?.finishedAt;
     if (!finishedAt || history.wasRetried(repeats)) continue;
     history.expect(
-      time.of(finishedAt) + COMMIT_MS >= sentAt!.at,
+      Math.max(time.of(finishedAt), keptUntil(repeats)) + COMMIT_MS >= sentAt!.at,
       `${tag} was dropped for ${nameOf(repeats)}, which had ended.`,
     );
   }
@@ -19,7 +22,9 @@ export function checkUnique({ history, time }: World) {
     for (const later of jobs) {
       const { at, order } = later.spec.storedAt!;
       const holder = jobs.find((job) => {
-        if (job.id >= later.id || job.goneAt || history.wasRetried(job)) return false;
+        if (job.id >= later.id || history.wasRetried(job)) return false;
+        if (keptUntil(job) > at) return true;
+        if (job.goneAt) return false;
         return (
           isLive(job) ||
           time.of(job.record!.finishedAt!) > at ||
@@ -31,6 +36,18 @@ export function checkUnique({ history, time }: World) {
         `${nameOf(later)} was stored while ${holder && nameOf(holder)} held its unique key.`,
       );
     }
+  }
+}
+
+/** A key names the latest job that has it, for as long as that job is stored. */
+export async function checkKeyLookups({ history, queuety }: World) {
+  const keyOf = ({ spec }: Job) => spec.options.unique ?? spec.debounce?.key;
+  for (const jobs of groupBy(history.jobs.values(), keyOf)) {
+    const latest = jobs.toSorted((a, b) => a.id - b.id).at(-1)!;
+    // A retry gives the key back to an earlier job.
+    if (latest.goneAt || jobs.some((job) => job !== latest && history.wasRetried(job))) continue;
+    const found = await queuety.find({ handler: latest.spec.handler, key: keyOf(latest)! });
+    history.expect(found?.id === latest.id, `The key of ${nameOf(latest)} finds job ${found?.id}.`);
   }
 }
 
@@ -52,7 +69,7 @@ export function checkDebounce({ history }: World) {
   }
   for (const job of history.jobs.values())
     history.expect(
-      job.goneAt || (job.record!.payload as any).tag === job.spec.tag,
+      job.goneAt || tagIn(job.record!.payload, job.spec.handler) === job.spec.tag,
       `${nameOf(job)} lacks the payload of its last dispatch.`,
     );
 }

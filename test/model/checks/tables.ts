@@ -5,10 +5,10 @@ import { LONG_TICK_MS, type World } from '../world.js';
 // Every table must be in one of these three lists, so a new table cannot be forgotten.
 
 /** These have a row for each handler or live worker, however many jobs there have been. */
-const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'controls', 'duties', 'workers'];
+const KEPT = [...SCHEMA_TABLES, 'handlers', 'retentions', 'subscribers', 'controls', 'duties', 'workers'];
 
 /** These are empty soon after every job has ended, and the operator has undone every setting. */
-const OWED = ['arrivals', 'cascades', 'leaders', 'orders', 'revocations', 'schedules'];
+const OWED = ['arrivals', 'cascades', 'inbox', 'leaders', 'orders', 'revocations', 'schedules'];
 
 /** These are empty once the jobs are past retention. */
 const PURGED = [
@@ -27,6 +27,7 @@ const PURGED = [
   'results',
   'job_groups',
   'steps',
+  'tags',
   'totals',
   'total_changes',
 ];

@@ -16,20 +16,27 @@ export const QUEUES = ['default', 'other', 'heavy'];
 const byTenant = (prefix: string) => (payload) => `${prefix}${payload.tenant}`;
 
 export const HANDLERS: Record<string, { config?: any; middleware?: (payload) => unknown[] }> = {
-  plain: {},
+  plain: { config: { on: 'paid' } },
+  tagged: { config: { on: 'paid', tags: (payload) => [byTenant('of ')(payload)] } },
   callback: {},
   heavy: { config: { queue: 'heavy', costUnits: 2 } },
   timed: { config: { timeout: TIMEOUT_SECONDS } },
-  rated: { config: { rateLimit: [2, 2] } },
+  rated: { config: { rateLimit: [2, 2], on: 'sent' } },
   keyed: { config: { rateLimit: { max: 1, window: 1, key: byTenant('') } } },
   weighted: { config: { rateLimit: { max: 6, window: 2, key: 'tokens', weighted: true }, costUnits: 2 } },
   grouped: { config: { concurrencyGroup: byTenant('tenant'), concurrencyLimit: 1 } },
   solo: { config: { concurrencyLimit: 1 } },
-  fair: { config: { fairBy: byTenant('tenant') } },
-  ordered: { config: { orderedBy: byTenant('tenant') } },
+  fair: { config: { fairBy: byTenant('tenant'), on: 'sent' } },
+  ordered: { config: { orderedBy: byTenant('tenant'), on: ['paid', 'sent'] } },
   exclusive: { middleware: (payload) => [new WithoutOverlapping({ key: byTenant('lock')(payload) })] },
   fragile: { middleware: () => [new ThrottlesExceptions(FAILURES)] },
 };
+
+export const subscribersOf = (event: string) =>
+  Object.keys(HANDLERS).filter((name) => [HANDLERS[name].config?.on].flat().includes(event));
+
+/** Subscribes to `JobBuried`. Its jobs follow no script. */
+export const ALERT = 'alert';
 
 /** No worker has this handler. */
 export const ABSENT = 'absent';
@@ -60,6 +67,14 @@ const configOf = (spec: Spec) => HANDLERS[spec.handler]?.config ?? {};
 export const costOf = (spec: Spec): number => spec.options.costUnits ?? configOf(spec).costUnits ?? 1;
 
 export const maxAttemptsOf = (spec: Spec) => spec.options.maxAttempts ?? MAX_ATTEMPTS;
+
+export const tagsOf = (spec: Spec): string[] => [
+  ...new Set([
+    ...(spec.options.tags ?? []),
+    ...(configOf(spec).tags?.(spec) ?? []),
+    ...(spec.parent ? tagsOf(spec.parent) : []),
+  ]),
+];
 
 export const orderKeyOf = (spec: Spec): string | undefined =>
   spec.options.orderedBy ?? configOf(spec).orderedBy?.(spec);

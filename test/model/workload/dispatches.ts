@@ -1,10 +1,12 @@
 import type { EntityManager } from 'typeorm';
+import { inboxInsert } from '../../inbox/support.js';
 import { range } from '../../support/app.js';
 import { inTransaction } from '../harness/transaction.js';
 import { nameOf } from '../history.js';
 import type { World } from '../world.js';
+import { subscribersOf } from './catalog.js';
 import { ChainStopped } from './handlers.js';
-import { describe, type Group, itemOf, payloadOf, type Spec } from './spec.js';
+import { describe, type Group, itemOf, payloadOf, type PublishedEvent, type Spec } from './spec.js';
 
 /** Makes a dispatch, and returns the specs that it has stored. */
 type Dispatch = (world: World, manager?: EntityManager) => Promise<Spec[]>;
@@ -23,13 +25,16 @@ function noteId({ history }: World, spec: Spec, id: number) {
 }
 
 async function dispatchOne(world: World, spec: Spec, manager?: EntityManager) {
-  const { queue, priority, concurrencyGroup, concurrencyLimit, rateLimit, ...sameName } = spec.options;
+  const { queue, priority, concurrencyGroup, concurrencyLimit, rateLimit, unique, tags, ...sameName } =
+    spec.options;
   noteSending(world, 'dispatch', [spec]);
   const job = world.queuety.dispatch(spec.handler, payloadOf(spec));
   if (queue) job.onQueue(queue);
   if (priority !== undefined) job.withPriority(priority);
   if (concurrencyGroup) job.concurrencyGroup(concurrencyGroup, concurrencyLimit);
   if (rateLimit) job.rateLimit(...rateLimit);
+  if (unique) job.unique(unique, { for: spec.keptFor });
+  if (tags) job.withTags(...tags);
   for (const [option, value] of Object.entries(sameName)) if (value !== undefined) job[option](value);
   if (spec.debounce) job.debounce(spec.debounce.key, spec.debounce.seconds);
   if (spec.after) job.after(spec.after.jobs[0].id);
@@ -71,6 +76,7 @@ export const DISPATCHES: Record<string, Dispatch> = {
 
   unique(world, manager) {
     const spec = newOrRepeat(world, ({ options }) => options.unique);
+    if (!spec.options.unique) spec.keptFor = world.random.pick([undefined, 3, 3600]);
     spec.options.unique ??= spec.tag;
     return dispatchOne(world, spec, manager);
   },
@@ -117,6 +123,67 @@ export const DISPATCHES: Record<string, Dispatch> = {
     if (manager) batch.inTransaction(manager);
     group.id = await batch.dispatch();
     return group.specs;
+  },
+
+  /** A copy with a new payload has the original's options, except for its key, its delay and its prerequisite. */
+  async copies(world, manager) {
+    const { random, generator, history, queuety } = world;
+    const original = random.pick(
+      [...history.jobs.values()].filter(
+        (job) =>
+          job.spec.storedAt &&
+          !job.spec.group &&
+          !job.spec.event &&
+          history.steeringsOf(job, 'delete', 'reschedule').length === 0,
+      ),
+    );
+    if (!original) return [];
+    const spec = Object.assign(generator.copyOf(original.spec), { debounce: undefined, keptFor: undefined });
+    Object.assign(spec.options, { unique: undefined, delay: undefined });
+    noteSending(world, `copy of ${nameOf(original)}`, [spec]);
+    noteId(world, spec, await queuety.copy(original.id, { payload: payloadOf(spec), manager }));
+    return [spec];
+  },
+
+  async inbox(world, manager) {
+    const specs = range(world.random.between(1, 3)).map(() => world.generator.job('inbox'));
+    noteSending(world, 'insert into the inbox', specs);
+    const statement = inboxInsert(
+      specs.map((spec) => ({
+        handler: spec.handler,
+        payload: JSON.stringify(payloadOf(spec)),
+        ...spec.options,
+      })),
+    );
+    await world.dispatcher.use(() => (manager ?? world.database).query(statement));
+    return specs;
+  },
+
+  async events(world, manager) {
+    const { random, generator, history, queuety } = world;
+    const earlier = random.pick(
+      [...history.specs.values()].filter(({ event, storedAt }) => event && storedAt),
+    );
+    if (earlier && random.chance(0.3)) {
+      const { name, id } = earlier.event!;
+      history.note(`publish ${name} again with the id ${id}`);
+      const ids = await queuety.publish(name, {}, { id, manager });
+      history.expect(ids.length === 0, `The repeat of the event ${id} made jobs.`);
+      return [];
+    }
+    // A subscriber counts from its app's first boot.
+    if (!history.subscribedAt) return [];
+    const [name, tenant] = [random.pick(['paid', 'sent']), random.pick([1, 2])];
+    const event: PublishedEvent = { name, id: `e${history.specs.size}`, specs: [] };
+    event.specs = subscribersOf(name)
+      .toSorted()
+      .map((handler) => generator.job('event', { handler, tenant, event }));
+    noteSending(world, `publish ${name}`, event.specs);
+    const byHandler = Object.fromEntries(event.specs.map(({ handler, tag }) => [handler, tag]));
+    const ids = await queuety.publish(name, { byHandler, tenant }, { id: event.id, manager });
+    history.expect(ids.length === event.specs.length, `The event ${event.id} made ${ids.length} jobs.`);
+    ids.forEach((id, at) => noteId(world, event.specs[at], id));
+    return event.specs;
   },
 
   /** One tenant's backlog, and behind it a job of another tenant. */

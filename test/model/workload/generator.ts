@@ -4,7 +4,7 @@ import { ABSENT, QUEUES } from './catalog.js';
 import { type Call, callsOf, type Mishap, type Spec, type Work } from './spec.js';
 
 /** Where a job is dispatched, which decides the options that it may have. */
-export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule';
+export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule' | 'inbox' | 'event';
 
 /** A worker is lost for ten simulated seconds or more, so each crash makes a seed slower. */
 export const MOST_CRASHES = 2;
@@ -12,8 +12,8 @@ const RECURSION_DEPTH = 10;
 
 const useHandler =
   (...names: string[]) =>
-  (spec: Spec, { random }: Generator) =>
-    void (spec.handler = random.pick(names));
+  (spec: Spec, { random }: Generator, place?: Place) =>
+    void (place === 'event' || (spec.handler = random.pick(names)));
 
 /**
  * Each trait is one way in which a job can use a feature. A job has any number of them, applied in this order.
@@ -25,11 +25,12 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   queueBudget: useHandler('heavy'),
   throttlesExceptions: useHandler('fragile'),
   fairConfig: useHandler('fair'),
+  tagConfig: useHandler('tagged'),
   timeouts: useHandler('timed'),
   // A child that waits for a key which its parent's rival holds would be a deadlock of the app's own making.
-  orderConfig: (spec, generator, place) => place === 'child' || useHandler('ordered')(spec, generator),
+  orderConfig: (spec, generator, place) => place === 'child' || useHandler('ordered')(spec, generator, place),
   withoutOverlapping: (spec, generator, place) =>
-    place === 'child' || useHandler('exclusive')(spec, generator),
+    place === 'child' || useHandler('exclusive')(spec, generator, place),
   absentHandler(spec, { random }, place) {
     if (place === 'alone' && random.chance(0.2)) spec.handler = ABSENT;
   },
@@ -53,6 +54,7 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   orderKeys({ options, tenant, parent }) {
     options.orderedBy = parent ? `children of ${parent.tag}` : `tenant${tenant}`;
   },
+  tags: ({ options }, { random }) => void (options.tags = [random.pick(['red', 'red 2', 'Red'])]),
   expiry: ({ options }, { random }) => void (options.expiresIn = random.pick([0.5, 3, 8])),
 
   largePayloads: (spec, { random }) => void (spec.isLarge = random.chance(0.15)),
@@ -115,12 +117,14 @@ export class Generator {
     const spec = this.blank(given);
     for (const [name, apply] of Object.entries(TRAITS))
       if (this.random.chance(this.odds[name] ?? 0)) apply(spec, this, place);
-    if (place === 'schedule') spec.options = { queue: spec.options.queue, priority: spec.options.priority };
+    if (place === 'schedule' || place === 'inbox')
+      spec.options = { queue: spec.options.queue, priority: spec.options.priority };
+    if (place === 'event') spec.options = {};
     return spec;
   }
 
   /** The same job under a new tag, but one that kills no worker. */
-  copyOf({ handler, tenant, options, work, calls, debounce }: Spec, parent?: Spec): Spec {
+  copyOf({ handler, tenant, options, work, calls, debounce, keptFor }: Spec, parent?: Spec): Spec {
     const spare = ({ ms, mishaps }: Work) => ({ ms, mishaps: mishaps.filter((each) => each !== 'kill') });
     const spec = this.blank({
       handler,
@@ -128,6 +132,7 @@ export class Generator {
       options: { ...options },
       work: spare(work),
       debounce,
+      keptFor,
       parent,
     });
     if (parent && options.orderedBy) spec.options.orderedBy = `children of ${parent.tag}`;

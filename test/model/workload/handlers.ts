@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type JobContext, UnrecoverableException } from 'queuety';
+import { JobBuried, type JobContext, UnrecoverableException } from 'queuety';
 import { handler } from '../../support/app.js';
 import { never, type Process } from '../harness/process.js';
 import { inTransaction } from '../harness/transaction.js';
 import { nameOf, type Run } from '../history.js';
 import { NEIGHBOUR_HANDLER } from '../neighbour.js';
 import type { World } from '../world.js';
-import { HANDLERS, THROTTLE_SECONDS } from './catalog.js';
-import { type Call, itemOf, type Work } from './spec.js';
+import { ALERT, HANDLERS, THROTTLE_SECONDS } from './catalog.js';
+import { type Call, itemOf, tagIn, type Work } from './spec.js';
 
 export const resultOf = (tag: string) => `${tag} is done`;
 
@@ -24,13 +24,13 @@ export function handlersFor(world: World, process: Process) {
   const recorder = {
     async handle(context: JobContext<any>, next: () => Promise<unknown>) {
       if (process.isDead) return never();
-      if (context.name === NEIGHBOUR_HANDLER) return next();
+      if (context.name === NEIGHBOUR_HANDLER || context.name === ALERT) return next();
       history.expect(
         context.shard === world.neighbour.shardUnderTest,
         `A job ran in the shard ${context.shard}.`,
       );
-      const job = history.meet(context.id, context.payload.tag);
-      const spec = history.specs.get(context.payload.tag)!;
+      const spec = history.specs.get(tagIn(context.payload, context.name))!;
+      const job = history.meet(context.id, spec.tag);
       const start = history.note(
         `${spec.tag}#${job.id} starts attempt ${context.attempt} on ${process.name}`,
       );
@@ -61,10 +61,11 @@ export function handlersFor(world: World, process: Process) {
   };
   const providers = Object.entries(HANDLERS).map(([name, { config, middleware }]) =>
     handler(name, (_payload, context) => new Script(world, runs.get(context)!, context).follow(), config, {
-      failed: (_error, payload) => countCall('failed', payload.tag),
+      failed: (_error, payload) => countCall('failed', tagIn(payload, name)),
       ...(middleware && { middleware }),
     }),
   );
+  if (world.plan.hasAlerts) providers.push(handler(ALERT, () => {}, { on: JobBuried, queue: 'alerts' }));
   const catcher = {
     provide: ChainStopped,
     useValue: Object.assign(new ChainStopped(), { handle: (job) => countCall('catch', job.payload.tag) }),

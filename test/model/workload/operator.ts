@@ -1,8 +1,8 @@
 import { InvalidInputException, JobNotFoundException, JobStatusException } from 'queuety';
 import { ancestorsOf, isLive, type Job, nameOf, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
-import { concurrencyFrom, QUEUES, TARGETS } from './catalog.js';
-import { callsOf, describe, payloadOf } from './spec.js';
+import { concurrencyFrom, QUEUES, tagsOf, TARGETS } from './catalog.js';
+import { callsOf, describe, payloadOf, type Spec } from './spec.js';
 
 // What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
 
@@ -46,17 +46,34 @@ const mayBeLive = (job: Job) => !job.record || isLive(job);
 
 const isOrHasAncestor = (test: (job: Job) => boolean) => (job: Job) => [job, ...ancestorsOf(job)].some(test);
 
+/** A job that is the only one with its key is often named by that key. */
+function refOf({ random, history }: World, job: Job) {
+  const keyOf = (spec: Spec) => spec.options.unique ?? spec.debounce?.key;
+  const key = keyOf(job.spec);
+  const isOnly = key && [...history.jobs.values()].every((each) => each === job || keyOf(each.spec) !== key);
+  return isOnly && random.chance(0.7) ? { handler: job.spec.handler, key } : job.id;
+}
+
 export function steerJob(world: World, kind: 'cancel' | 'bury' | 'delete' | 'retry', job: Job | undefined) {
   if (!job) return;
   const isJob = (each: Job) => each === job;
   const reaches = kind === 'retry' ? isOrHasAncestor(isJob) : isJob;
-  return steer(world, kind, `${kind} ${nameOf(job)}`, reaches, () => world.queuety[kind](job.id), true);
+  return steer(
+    world,
+    kind,
+    `${kind} ${nameOf(job)}`,
+    reaches,
+    () => world.queuety[kind](refOf(world, job)),
+    true,
+  );
 }
 
 /** A filter for a bulk call, and the jobs that it may reach. It spares the callbacks of batches, so they can be counted. */
 function pickFilter(world: World): [object, (job: Job) => boolean] {
   const spec = pickJob(world, mayBeLive)?.spec;
   const { handler, tenant } = spec && !spec.callback ? spec : { handler: 'plain', tenant: 1 };
+  const tag = spec && world.random.pick(tagsOf(spec));
+  if (tag && world.random.chance(0.6)) return [{ tag }, (job) => tagsOf(job.spec).includes(tag)];
   if (world.random.chance(0.5)) return [{ handler }, (job) => job.spec.handler === handler];
   return [
     { handler, search: `"tenant": ${tenant}` },
@@ -88,7 +105,7 @@ export async function setSchedule(world: World, name: string, value: 'on' | 'pau
 export async function sendEvent(world: World, job: Job | undefined) {
   if (!job) return;
   const data = `for ${job.id} at ${world.history.note(`operator: send an event to ${nameOf(job)}`).order}`;
-  if (await attempt(world, world.queuety.send(job.id, 'go', data))) job.eventsSent.push(data);
+  if (await attempt(world, world.queuety.send(refOf(world, job), 'go', data))) job.eventsSent.push(data);
 }
 
 function setConcurrency({ random, history, runningWorkers, slots }: World) {
@@ -139,7 +156,7 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
       'reschedule',
       text,
       (each) => each === job,
-      () => queuety.reschedule(job.id, change),
+      () => queuety.reschedule(refOf(world, job), change),
     );
   },
 

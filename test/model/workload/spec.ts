@@ -32,6 +32,7 @@ export interface Options {
   orderedBy?: string;
   expiresIn?: number;
   unique?: string;
+  tags?: string[];
 }
 
 /** One dispatch: the job's options, and the script that its handler follows. The payload is `{ tag, tenant }`. */
@@ -43,6 +44,10 @@ export interface Spec {
   work: Work;
   calls: Call[];
   debounce?: { key: string; seconds: number };
+  /** For how many seconds after the dispatch the unique key is kept. */
+  keptFor?: number;
+  /** For a subscriber's job: the published event, with one job for each subscriber. */
+  event?: PublishedEvent;
   /** The payload is so large that it is stored apart from its job. */
   isLarge?: boolean;
   /** The handler logs a line and reports its progress after each durable call, and before it returns. */
@@ -78,6 +83,15 @@ export interface Group {
   id?: number;
   cancelledAt?: Moment;
 }
+
+export interface PublishedEvent {
+  name: string;
+  id: string;
+  specs: Spec[];
+}
+
+/** All subscribers get the same payload, so that names each subscriber's spec. */
+export const tagIn = (payload, handler: string): string => payload.tag ?? payload.byHandler[handler];
 
 export const payloadOf = ({ tag, tenant, isLarge }: Spec) => ({
   tag,
@@ -116,6 +130,7 @@ export function describe(spec: Spec): string {
     ...options,
     debounce: debounce && Object.values(debounce),
     after: after?.tag,
+    keptFor: spec.keptFor,
   });
   const settings = given.filter(([, value]) => value !== undefined).map((pair) => pair.join('='));
   return [tag, `${handler}/${tenant}`, ...settings, work(spec.work), ...spec.calls.map(call)]

@@ -36,6 +36,9 @@ export const checkMoment: Check<Moment> = (value, label) => {
   return Number.isNaN(date.getTime()) ? refuse(label, 'a valid date', String(value)) : { at: date.getTime() };
 };
 
+const checkParent: Check<unknown> = (value, label) =>
+  typeof value === 'object' && value !== null && 'key' in value ? value : checkId(value, label);
+
 /** It takes the app's handlers to check `handler` and `parentId`, so `JobAdmin` does that. */
 export const FILTER = {
   status: checkStatuses,
@@ -48,7 +51,7 @@ export const FILTER = {
   until: checkMoment,
   search: checkSearch,
   batchId: checkId,
-  parentId: unchecked,
+  parentId: checkParent,
 };
 
 export type CheckedFilter = Checked<typeof FILTER>;
