@@ -3,7 +3,7 @@ export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
 export type { BulkContext, BulkJob } from './core/bulk.js';
 export type { Duration } from './core/duration.js';
-export { defineEvent, type EventContract, JobBuried } from './core/event-contract.js';
+export { defineEvent, type EventContract, type EventRef, JobBuried } from './core/event-contract.js';
 export type { QueuetyEvent } from './core/events.js';
 export {
   BudgetExceededException,
@@ -19,9 +19,11 @@ export {
   UnrecoverableException,
   WorkerLostException,
 } from './core/exceptions.js';
+export type { InputFor, ResultFor } from './core/handler-types.js';
 export type { JobContext } from './core/job-context.js';
+export type { JobContract } from './core/job-contract.js';
 export type { JobError } from './core/job-error.js';
-export type { DispatchOutcome, JobRef, UniqueOptions } from './core/job-item.js';
+export type { DispatchOutcome, HandlerRef, JobDescription, JobRef, UniqueOptions } from './core/job-item.js';
 export type { JobMiddleware, MiddlewareEntry } from './core/job-middleware.js';
 export type { JobFilter } from './core/job-filter.js';
 export type {
@@ -38,6 +40,7 @@ export type {
 export type { MetadataOptions } from './core/metadata.js';
 export { Priority } from './core/priority.js';
 export type { ReceivedEvent, StepOptions, StepRecord, WaitOptions } from './core/steps.js';
+export type { Stored } from './core/stored.js';
 export type { CopyOptions } from './dispatch/copy-job.js';
 export { Dispatchable, type DispatchableClass } from './dispatch/dispatchable.js';
 export type { JobItem } from './dispatch/job-draft.js';
@@ -47,9 +50,11 @@ export type { PendingChain } from './dispatch/pending-chain.js';
 export { PendingJob } from './dispatch/pending-job.js';
 export type { PublishOptions } from './dispatch/publisher.js';
 export type { SubscriberRecord } from './dispatch/subscriptions.js';
+export type { BulkHandler, BulkOptions } from './handlers/bulk.js';
+export { defineJob } from './handlers/define-job.js';
 export type { ChainCatch, Handler, HandlerConfig } from './handlers/handler.js';
 export { Job, QueuetyJob } from './handlers/job.js';
-export type { PayloadOf, PayloadSchema } from './handlers/payload-schema.js';
+export type { PayloadOf } from './handlers/payload-schema.js';
 export { QueuetyHandler } from './handlers/queuety-handler.decorator.js';
 export type { LimitTarget } from './limits/limit-target.js';
 export type { RateLimit, RateLimitOptions } from './limits/rate-limit.js';
@@ -70,5 +75,6 @@ export type { QueueSummary } from './admin/queue-summaries.js';
 export type { HandlerMetrics } from './telemetry/metrics.js';
 export type { ResultOptions } from './waiting/waiters.js';
 export type { Concurrency } from './core/concurrency.js';
+export type { PayloadSchema } from './core/standard-schema.js';
 export type { RunningWorker } from './nest/app-worker.js';
 export type { AppWorkerOptions, WorkerOptions } from './worker/common/worker-options.js';

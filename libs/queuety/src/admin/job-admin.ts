@@ -30,6 +30,7 @@ import { countJobs, findJobs } from '../store/reports/find-jobs.js';
 import { readJobRecords } from '../store/reports/job-records.js';
 import { readStats } from '../store/reports/queue-stats.js';
 import { purgeJobs } from '../store/retention/purge-jobs.js';
+import { retentionOf } from '../store/retention/retention.js';
 import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
 import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
@@ -207,7 +208,7 @@ export class JobAdmin {
         'purge does not take processing jobs. Cancel them, or wait until they end.',
       );
     }
-    const retention = { handlers: this.registry.names, retentionMs: this.settings.retentionMs };
+    const retention = retentionOf(this.registry, this.settings);
     const search = await this.searchOf(filter, 'purge');
     let count = 0;
     for await (const purged of purgeJobs(this.store, search, olderThan ?? (filter.status ? 0 : retention), {

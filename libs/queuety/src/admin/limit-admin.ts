@@ -3,10 +3,12 @@ import { checkBoolean, checkCount, checkKey, oneOf, refuse, shapeOf } from '../c
 import { UNLIMITED } from '../core/demand.js';
 import { checkPositiveDuration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import { isJobContract, nameIfContract } from '../core/job-contract.js';
 import { printable } from '../core/printable.js';
 import type { Settings } from '../core/settings.js';
 import type { Registry } from '../handlers/registry.js';
 import { type DeclaredLimit, limitsOfHandler, limitsOfModule } from '../limits/declared-limits.js';
+import { ownGroupOf } from '../limits/demands.js';
 import { type LimitTarget, parseTarget, rateTarget } from '../limits/limit-target.js';
 import { readLimitsInUse, setOverride } from '../store/limits/overrides.js';
 import { CONTROLS, HANDLERS } from '../store/schema/entities.js';
@@ -26,10 +28,10 @@ export interface LimitRecord {
 const MOST_CANDIDATES = 8;
 
 const checkKeys = shapeOf({
-  rate: checkKey,
+  rate: (value, label) => checkKey(nameIfContract(value), label),
   window: (value, label) => checkPositiveDuration(value, label) / 1000,
   weighted: checkBoolean,
-  group: checkKey,
+  group: (value, label) => (isJobContract(value) ? ownGroupOf(value.name) : checkKey(value, label)),
   kind: oneOf(['concurrency', 'budget']),
   queue: checkKey,
 });

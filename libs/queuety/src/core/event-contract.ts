@@ -1,30 +1,60 @@
-import { type Check, checkName, listOf } from './checks.js';
+import { type Check, checkName, listOf, shapeOf } from './checks.js';
 import { distinct } from './collections.js';
+import type { Checking } from './handler-types.js';
 import type { JobError } from './job-error.js';
+import { printable } from './printable.js';
+import { checkSchema, type PayloadSchema } from './standard-schema.js';
 
 const IS_EVENT = Symbol.for('queuety.event');
 
-/** An event's name and the type of its data, for `publish`, `on`, `send` and `waitFor`. */
-export interface EventContract<Data = unknown> {
+/**
+ * An event's name and types, for `publish`, `on`, `send` and `waitFor`. `defineEvent` makes one. Whoever receives the event
+ * gets `Data`. Its sender gives an `Input`, which differs only if a schema converts it.
+ */
+export interface EventContract<Data = unknown, Input = Data> {
+  /** The name that is stored. */
   readonly name: string;
-  readonly schema?: unknown;
-  /** Only for the compiler. */
-  readonly '~data'?: Data;
+  /** `publish` and `send` check the data against it. */
+  readonly schema?: PayloadSchema;
+  /** For the compiler only. It has no value at run time. */
+  readonly '~event': { readonly data: Data; readonly input: Input };
 }
 
 /** An event's name or its contract. */
 export type EventRef = string | EventContract;
 
-/** Declares an event. The publisher and the subscribers all import the value that this returns. */
-export function defineEvent<Data = unknown>(
+/** What the receiver of an event gets. It is `unknown` for an event that is given by name. */
+export type DataOf<Event> = Event extends EventContract<infer Data, unknown> ? Data : unknown;
+
+/** What `publish` and `send` take for an event. */
+export type EventInput<Event> = Event extends EventContract<unknown, infer Input> ? Input : unknown;
+
+/** For a call with no data. The compiler's error then quotes this sentence. */
+export type WithoutData<Event> = Checking<
+  Event,
+  undefined extends EventInput<Event> ? Event : ['This event needs data']
+>;
+
+export type OneOrMore<T> = T | readonly T[];
+
+/** The events whose data would do as a payload. One that is given by name cannot be checked. */
+export type EventsFor<Input> = OneOrMore<string | EventContract<Input, unknown>>;
+
+const checkOptions = shapeOf({ schema: checkSchema });
+
+/**
+ * Makes an event's contract: a plain value that the sender and the receivers all import. Its type comes from the `schema`,
+ * or from the type argument.
+ *
+ * @example export const OrderPaid = defineEvent<{ orderId: number }>('order.paid');
+ */
+export function defineEvent<Data = unknown, Input = Data>(
   name: string,
-  options: { schema?: unknown } = {},
-): EventContract<Data> {
-  return Object.freeze({
-    [IS_EVENT]: true,
-    name: checkName(name, "An event's name"),
-    schema: options.schema,
-  });
+  options: { schema?: PayloadSchema<Input, Data> | PayloadSchema<unknown, Data> } = {},
+): EventContract<Data, Input> {
+  const label = `defineEvent("${printable(checkName(name, "An event's name"))}")`;
+  const contract: object = { [IS_EVENT]: true, name, ...checkOptions(options, label) };
+  return Object.freeze(contract) as EventContract<Data, Input>;
 }
 
 export const isEventContract = (value: unknown): value is EventContract =>

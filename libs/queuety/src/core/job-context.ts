@@ -10,6 +10,8 @@ export interface JobContext<Payload = unknown> extends Steps {
   readonly payload: Payload;
   /** What `metadata.capture` or `withMetadata` gave the dispatch, or `undefined`. */
   readonly metadata: unknown;
+  /** The name of the published event that this job was made for, or `undefined`. */
+  readonly event: string | undefined;
   /** Counts from 1, as `maxAttempts` does. In a workflow it goes back to 1 whenever a call completes. */
   readonly attempt: number;
   readonly maxAttempts: number;

@@ -1,20 +1,14 @@
-import type { Observable } from 'rxjs';
+import type { Backoff } from './backoff.js';
 import type { Duration } from './duration.js';
-import type { Class } from './job-middleware.js';
+import type { Checking, InputFor, ResultFor, Runnable, TypedHandler } from './handler-types.js';
 import type { Priority } from './priority.js';
 
-/** A handler, or an instance of a job class. */
-export type Runnable = { handle(payload: never, context: never): unknown };
-
-/** What its `handle` comes to. */
-export type ResultOf<H extends { handle(...args: never[]): unknown }> =
-  Awaited<ReturnType<H['handle']>> extends Observable<infer Value> ? Value : Awaited<ReturnType<H['handle']>>;
-
-/** A handler's name or its class. */
-export type HandlerRef = string | Class<Runnable>;
+/** A handler's name, its contract or its class. */
+export type HandlerRef = string | TypedHandler;
 
 /** A job's id, or the latest job of that handler with that unique or debounce key. */
-export type JobRef = number | { handler: HandlerRef; key: string | number };
+export type JobRef<Handler extends TypedHandler = TypedHandler> =
+  number | { handler: string | Handler; key: string | number };
 
 export interface UniqueOptions {
   /** Keeps the key after the job has completed, until this long after the dispatch, even if the job is purged. */
@@ -28,13 +22,16 @@ export interface DispatchOutcome {
   isNew: boolean;
 }
 
-export interface JobDescription {
+/** One job of a list, with the options of a dispatch. */
+export interface JobDescription<Input = unknown> {
   handler: HandlerRef;
-  payload?: unknown;
+  payload?: Input;
   queue?: string;
   priority?: Priority;
   delay?: Duration | Date;
   maxAttempts?: number;
+  backoff?: Backoff;
+  timeout?: Duration;
   /** `true` to go by the payload, or a key. */
   unique?: boolean | string | number | ({ key?: string | number } & UniqueOptions);
   tags?: readonly string[];
@@ -49,3 +46,53 @@ export interface JobDescription {
   concurrencyLimit?: number;
   rateLimit?: readonly [max: number, window: Duration] | { max: number; window: Duration };
 }
+
+/** What a list can hold: a description, or an instance of a job class. */
+export type ListedJob = JobDescription | Runnable;
+
+/** Any value. Unlike `unknown`, it makes the compiler keep `'red'` in a payload that `map()` builds, and not widen it to `string`. */
+type AnyValue =
+  '' | 0 | boolean | readonly AnyValue[] | { readonly [key: string]: AnyValue } | {} | null | undefined;
+
+/** A list of jobs. The `[]` makes the compiler keep the type of each job in a list that is written out. */
+export type JobList<Instance = Runnable> = readonly (Instance | JobDescription<AnyValue>)[] | [];
+
+/** The handler is part of the type, so that in a mixed list each payload is held to its own handler. */
+interface JobFor<Handler extends HandlerRef, Input> extends JobDescription<Input> {
+  handler: Handler;
+}
+
+interface JobWithPayload<Handler extends HandlerRef, Input> extends JobFor<Handler, Input> {
+  payload: Input;
+}
+
+// `infer X extends Y` is also decided for a type parameter, where `extends Y` would wait. So generic wrappers compile.
+type ExpectedJob<Item> = Item extends Runnable
+  ? Item
+  : Item extends { handler: infer _Name extends string }
+    ? JobDescription
+    : Item extends { handler: infer Handler extends HandlerRef; payload: unknown }
+      ? JobWithPayload<Handler, InputFor<Handler>>
+      : Item extends { handler: infer Handler extends HandlerRef }
+        ? undefined extends InputFor<Handler>
+          ? JobFor<Handler, InputFor<Handler>>
+          : JobWithPayload<Handler, InputFor<Handler>>
+        : never;
+
+/** A job whose payload the compiler holds to its handler. */
+export type CheckedJob<Item> = Checking<Item, ExpectedJob<Item>>;
+
+/** A list in which the compiler holds each payload to its handler. */
+export type CheckedJobs<Items> = Checking<
+  Items,
+  Items extends readonly (infer _Instance extends Runnable)[]
+    ? Items
+    : { readonly [At in keyof Items]: ExpectedJob<Items[At]> }
+>;
+
+/** What the handler of a listed job gives. */
+export type ResultOfListed<Item> = Item extends Runnable
+  ? ResultFor<Item>
+  : Item extends { handler: infer Handler }
+    ? ResultFor<Handler>
+    : unknown;

@@ -1,6 +1,8 @@
 import type { Duration } from './duration.js';
-import type { JobDescription, ResultOf, Runnable } from './job-item.js';
-import type { Class } from './job-middleware.js';
+import type { DataOf, EventContract, EventRef } from './event-contract.js';
+import type { FirstKnown } from './handler-types.js';
+import type { CheckedJob, CheckedJobs, JobList, ListedJob, ResultOfListed } from './job-item.js';
+import type { Stored } from './stored.js';
 
 export type StepKind = 'step' | 'sleep' | 'waitFor' | 'child' | 'children';
 
@@ -21,9 +23,9 @@ export interface StepOptions {
   manager?: object | null;
 }
 
-export interface WaitOptions {
-  /** The default is the step's name. */
-  event?: string | readonly string[];
+export interface WaitOptions<Event extends EventRef = EventRef> {
+  /** A name or a contract, or a list of which any one ends the wait. The default is the step's name. */
+  event?: Event | readonly Event[];
   timeout?: Duration | Date;
 }
 
@@ -32,23 +34,42 @@ export interface ReceivedEvent<Data = unknown> {
   data: Data;
 }
 
-/** A child that is given as an instance of a job class, or by its handler's class. */
-type TypedChild<H> = H | (JobDescription & { handler: Class<H> });
+/** The child's contract or class gives the type. For a child that is given by name, the caller may state it. */
+type ChildResult<Item, Stated> = FirstKnown<Stored<ResultOfListed<Item>>, Stated>;
+
+type KnownResult<Item> = Item extends unknown ? FirstKnown<ResultOfListed<Item>, never> : never;
+
+type ChildResults<Items extends JobList, Stated> = [KnownResult<Items[number]>] extends [never]
+  ? Stated[]
+  : { -readonly [At in keyof Items]: ChildResult<Items[At], Stated> };
+
+/** The events of the options give the type, or else the contract that names the step. For names, the caller may state it. */
+type AwaitedData<Named, Event, Stated> = FirstKnown<
+  Stored<DataOf<EventRef extends Event ? Named : Event>>,
+  Stated
+>;
 
 /** The calls whose outcomes are stored. `handle` runs again from the top, and a finished call then gives its outcome. */
 export interface Steps {
-  /** Runs `work` unless it has finished before, and resolves when its result has been committed. */
-  step<T>(name: string, work: () => T | PromiseLike<T>, options?: StepOptions): Promise<T>;
+  /** Runs `work` unless it has finished before, and resolves when its result has been committed. The result is read back, so a class's methods are gone. */
+  step<T>(name: string, work: () => T | PromiseLike<T>, options?: StepOptions): Promise<Stored<T>>;
   /** Suspends the job, which holds no slot meanwhile. */
   sleep(name: string, until: Duration | Date): Promise<void>;
-  /** Suspends the job until `send` gives it the event. Resolves to `null` at the timeout. */
-  waitFor<Data = unknown>(name: string, options?: WaitOptions): Promise<ReceivedEvent<Data> | null>;
+  /** Suspends the job until `send` gives it the event. Resolves to `null` at the timeout. An event's contract may stand for the name. */
+  waitFor<Data = unknown, Named extends EventContract = EventContract, Event extends EventRef = EventRef>(
+    name: string | Named,
+    options?: WaitOptions<Event>,
+  ): Promise<ReceivedEvent<AwaitedData<Named, Event, Data>> | null>;
   /** Dispatches a job, and suspends this one until it has the result. */
-  child<H extends Runnable>(name: string, job: TypedChild<H>): Promise<ResultOf<H>>;
-  child<Result = unknown>(name: string, job: JobDescription): Promise<Result>;
+  child<Result = unknown, Item extends ListedJob = ListedJob>(
+    name: string,
+    job: CheckedJob<Item>,
+  ): Promise<ChildResult<Item, Result>>;
   /** The same for many jobs, which are stored all or none. The results are in their order. */
-  children<H extends Runnable>(name: string, jobs: readonly TypedChild<H>[]): Promise<ResultOf<H>[]>;
-  children<Result = unknown>(name: string, jobs: readonly (JobDescription | Runnable)[]): Promise<Result[]>;
+  children<Result = unknown, Items extends JobList = readonly ListedJob[]>(
+    name: string,
+    jobs: CheckedJobs<Items>,
+  ): Promise<ChildResults<Items, Result>>;
 }
 
 /** What a run of a workflow tells its attempt. */

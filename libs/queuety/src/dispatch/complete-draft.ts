@@ -3,7 +3,6 @@ import { decodePayload } from '../core/payload.js';
 import { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
 import { refuseBesideBulk } from '../handlers/bulk.js';
-import { checkHandlerConfig } from '../handlers/handler.js';
 import type { Registry } from '../handlers/registry.js';
 import { encodeOptions, type ResolvedJob, resolveJob } from '../handlers/resolve-job.js';
 import { resolveSettings, type SettingSources } from '../handlers/resolve-settings.js';
@@ -32,17 +31,20 @@ type Known = Partial<Pick<SettingSources, 'jobClass' | 'config'>> & { isComplete
 export function completeDraft(draft: JobDraft, knowledge: Knowledge): NewJob {
   const { jobClass, config, isComplete } = knownOf(draft, knowledge);
   const sources = { chosen: draft, jobClass, config, module: knowledge.module };
-  const resolved = isComplete && !draft.isCallback ? tryToResolve(draft, sources) : undefined;
+  // A contract's keys and tags hold whatever its handler adds, so the job has them also while it is incoming.
+  const resolved =
+    (isComplete || draft.agreed) && !draft.isCallback ? tryToResolve(draft, sources) : undefined;
   const { queue, maxAttempts, attemptsPinned, options } = resolved ?? resolveSettings(sources);
   if (isComplete ? config?.bulk : knowledge.published?.get(draft.handler)?.isBulk) {
     const { orderKey, isolate } = { ...draft.jobClass?.options, ...draft.options };
     refuseBesideBulk(draft.handler, { orderedBy: orderKey, isolate });
   }
-  const isQueueFinal = isComplete || draft.queue !== undefined;
+  const isQueueFinal = isComplete || (draft.queue ?? draft.agreed?.queue) !== undefined;
   return {
     handler: draft.handler,
     queue: queue ?? knowledge.lastResort ?? DEFAULT_QUEUE,
-    unresolved: resolved ? Unresolved.Nothing : isQueueFinal ? Unresolved.AllButQueue : Unresolved.All,
+    unresolved:
+      resolved && isComplete ? Unresolved.Nothing : isQueueFinal ? Unresolved.AllButQueue : Unresolved.All,
     hasLimits: hasOwnLimits(options),
     priority: draft.priority ?? Priority.Low,
     payload: draft.payload,
@@ -72,11 +74,12 @@ const tryToResolve = ({ handler, payload }: JobDraft, sources: SettingSources): 
   attempt(() => resolveJob(handler, payload, sources));
 
 function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
-  const { handler, payload, options, jobClass, declared } = draft;
+  const { handler, payload, options, jobClass, declared, agreed } = draft;
   if (jobClass) return { jobClass, config: draft.classConfig, isComplete: true };
-  const definition = registry.get(handler);
+  const definition = registry.current(handler);
   if (definition) {
-    const { config, settingsByName } = definition;
+    const { settingsByName } = definition;
+    const config = agreed ? { ...definition.config, ...agreed } : definition.config;
     const known = attempt(() => ({
       config,
       jobClass: settingsByName?.(decodePayload(payload)),
@@ -84,18 +87,18 @@ function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
     }));
     return known ?? { config, isComplete: false };
   }
-  if (draft.isDeclaredFinal) return { config: checkHandlerConfig(declared, handler), isComplete: true };
+  if (draft.isDeclaredFinal) return { config: declared, isComplete: true };
   const row = published?.get(handler);
   // Until a worker has published the handler, its decorator gives the queue on which the job is shown.
   const { queue, maxAttempts } = row ?? declared ?? registry.earlyConfig(handler) ?? {};
   const expiresIn = parseStored(row?.expiry ?? null) as Expiry | undefined;
   return {
-    config: { queue: queue ?? undefined, maxAttempts: maxAttempts ?? undefined, expiresIn },
+    config: { queue: queue ?? undefined, maxAttempts: maxAttempts ?? undefined, expiresIn, ...agreed },
     isComplete:
       row?.isJobClass === 0 &&
-      !row.isTagged &&
+      (!row.isTagged || agreed?.tags !== undefined) &&
       !row.isBulk &&
-      (!row.isFair || options.fairKey !== undefined) &&
-      (!row.isOrdered || options.orderKey !== undefined),
+      (!row.isFair || (options.fairKey ?? agreed?.fairBy) !== undefined) &&
+      (!row.isOrdered || (options.orderKey ?? agreed?.orderedBy) !== undefined),
   };
 }

@@ -14,9 +14,10 @@ import type { AppTransaction } from '../transactions/join-transaction.js';
 import type { Dispatcher } from './dispatcher.js';
 import type { JobDraft } from './job-draft.js';
 
-export interface CopyOptions {
+/** What `copy` takes. */
+export interface CopyOptions<Input = unknown> {
   /** Takes the place of the original's payload. */
-  payload?: unknown;
+  payload?: Input;
   /** A transaction of the app, as `inTransaction` takes it. */
   manager?: AppTransaction | null;
 }

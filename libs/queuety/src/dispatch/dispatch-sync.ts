@@ -5,15 +5,18 @@ import type { Class } from '../core/job-middleware.js';
 import { decodeMetadata } from '../core/metadata.js';
 import { decodePayload, encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
+import type { PayloadSchema } from '../core/standard-schema.js';
 import { stepLabel } from '../core/step-outcomes.js';
+import type { Stored } from '../core/stored.js';
 import { callWithOneJob } from '../handlers/bulk-job.js';
 import { asHandler, callHandle } from '../handlers/definition.js';
 import { JobScope, take } from '../handlers/injector.js';
 import { isJobInstance, type Job, jobConfigOf, jobNameOf } from '../handlers/job.js';
 import { assignData, dataOf } from '../handlers/job-instance.js';
-import { parsePayload, type PayloadSchema } from '../handlers/payload-schema.js';
+import { parsePayload } from '../handlers/payload-schema.js';
 import { DEFAULT_QUEUE } from '../store/workers/published-handlers.js';
 import type { Dispatcher } from './dispatcher.js';
+import { declaredBy } from './job-draft.js';
 
 const refuseToWait = (name: string) => (): never => {
   throw new InvalidInputException(`${name}() has no queue to go back to under dispatchSync.`);
@@ -34,6 +37,7 @@ function contextOf(
     shard,
     payload,
     metadata,
+    event: undefined,
     attempt: 1,
     maxAttempts: 1,
     signal: new AbortController().signal,
@@ -42,7 +46,7 @@ function contextOf(
     release: refuseToWait('release'),
     throttle: refuseToWait('throttle'),
     step: async <T>(step: string, work: () => T | PromiseLike<T>) =>
-      decodePayload(encodePayload(await work(), maxBytes, `The result of ${stepLabel(step)}`)) as T,
+      decodePayload(encodePayload(await work(), maxBytes, `The result of ${stepLabel(step)}`)) as Stored<T>,
     sleep: refuseToWait('sleep'),
     waitFor: refuseToWait('waitFor'),
     child: refuseToWait('child'),
@@ -80,7 +84,7 @@ export async function dispatchSync(
 
   await (registry.isExplored ? registry.refresh() : registry.explore());
   const name = drafts.nameOf(target);
-  const definition = registry.unresolved.has(name) ? undefined : registry.get(name);
+  const definition = registry.unresolved.has(name) ? undefined : registry.current(name);
   if (!definition) {
     const advice =
       typeof target === 'function'
@@ -91,7 +95,8 @@ export async function dispatchSync(
     );
   }
   const { config, pipes } = definition;
-  const parsed = config.schema ? await parse(config.schema, payload, name) : payload;
+  const schema = config.schema ?? declaredBy(target)?.agreed?.schema;
+  const parsed = schema ? await parse(schema, payload, name) : payload;
   const context = contextOf(
     shard,
     name,

@@ -1,10 +1,8 @@
 import { checkObject, shapeOf, unchecked } from '../core/checks.js';
 import { idsOf } from '../core/collections.js';
-import { checkEvent } from '../core/event-contract.js';
 import type { DispatchOutcome } from '../core/job-item.js';
 import type { Log } from '../core/log.js';
 import { encodeMetadata } from '../core/metadata.js';
-import { encodePayload } from '../core/payload.js';
 import type { Settings } from '../core/settings.js';
 import type { Registry } from '../handlers/registry.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
@@ -23,6 +21,7 @@ import { DispatchPromise } from './dispatch-promise.js';
 import { DispatchTracker } from './dispatch-tracker.js';
 import { type Completer, DraftCompleter } from './draft-completer.js';
 import { DraftSender } from './draft-sender.js';
+import { draftEvent } from './event-data.js';
 import { Drafts, type JobDraft } from './job-draft.js';
 import { JobWriter } from './job-writer.js';
 
@@ -126,9 +125,12 @@ export class Dispatcher {
   send(job: unknown, event: unknown, data: unknown, options: unknown = {}): Promise<void> {
     return this.startWrite('an event', options, 'send', () => {
       checkManagerOption(options, 'send');
-      const payload = encodePayload(data, this.settings.maxPayloadBytes, "The event's data");
-      const sent = { job: this.drafts.locatorOf(job), name: checkEvent(event, "The event's name"), payload };
-      return (transaction) => this.write((tx) => sendEvent(tx, sent), transaction);
+      const locator = this.drafts.locatorOf(job);
+      const { name, parse } = draftEvent(event, data, this.settings.maxPayloadBytes);
+      return async (transaction) => {
+        const sent = { job: locator, name, payload: await parse() };
+        return this.write((tx) => sendEvent(tx, sent), transaction);
+      };
     });
   }
 

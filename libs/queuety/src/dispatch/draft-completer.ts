@@ -34,7 +34,7 @@ export class DraftCompleter {
 
   /** Whether `complete` needs nothing that workers have published. */
   isLocal({ jobClass, handler }: JobDraft): boolean {
-    return !this.registry.isStale && (jobClass ?? this.registry.get(handler)) !== undefined;
+    return !this.registry.isStale && (jobClass ?? this.registry.current(handler)) !== undefined;
   }
 
   /** For a caller that cannot wait for the database. A worker resolves the jobs of which too little is known. */

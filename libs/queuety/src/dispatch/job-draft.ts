@@ -11,10 +11,12 @@ import {
   shapeOf,
   unchecked,
 } from '../core/checks.js';
+import { checkBackoff } from '../core/backoff.js';
 import { digest } from '../core/digest.js';
 import { checkDuration, checkPositiveDuration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
+import { isJobContract, nameIfContract } from '../core/job-contract.js';
 import type { JobDescription } from '../core/job-item.js';
 import { type JobLocator, uniqueDigest } from '../core/job-keys.js';
 import type { Class } from '../core/job-middleware.js';
@@ -22,18 +24,22 @@ import type { JobOptions, StoredRate } from '../core/job-options.js';
 import { encodeMetadata } from '../core/metadata.js';
 import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
+import type { PayloadSchema } from '../core/standard-schema.js';
 import { addTags, checkTags } from '../core/tags.js';
 import type { Tracing } from '../core/tracing.js';
-import type { CheckedConfig, HandlerConfig } from '../handlers/handler.js';
+import { agreedConfigOf } from '../handlers/contract-config.js';
+import { configOf, handlerOn } from '../handlers/declarations.js';
+import { configOfContract } from '../handlers/define-job.js';
+import type { CheckedConfig } from '../handlers/handler.js';
 import { isJobInstance, type Job, jobConfigOf } from '../handlers/job.js';
 import { checkJobClass, type ClassSettings, takeApart } from '../handlers/job-instance.js';
-import { parsePayload, type PayloadSchema } from '../handlers/payload-schema.js';
-import { handlerMetadataOf } from '../handlers/queuety-handler.decorator.js';
+import { parsePayload } from '../handlers/payload-schema.js';
 import type { Registry } from '../handlers/registry.js';
 import { checkRate } from '../limits/rate-limit.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { bytesOfJob, MOST_WAITING, MOST_WAITING_BYTES } from './backlog.js';
 
+/** One job of a list. As the type of a variable, it leaves the payload unchecked. */
 export type JobItem = Job | JobDescription;
 
 type Timing = Pick<NewJob, 'delayMs' | 'dueAt'>;
@@ -51,11 +57,13 @@ export interface JobDraft
   jobClass?: ClassSettings;
   /** From that instance's decorator. The registry lacks it in an app that cannot run the class. */
   classConfig?: CheckedConfig;
-  /** From the decorator of a handler that was named by its class. */
-  declared?: HandlerConfig;
-  /** That class has no `config()`, which would beat its decorator. */
+  /** From the contract, or from the decorator of a handler that was named by its class. */
+  declared?: CheckedConfig;
+  /** The contract's settings that a dispatcher applies. No handler can replace them. */
+  agreed?: CheckedConfig;
+  /** The handler was named by a class that has no `config()`, which would beat its decorator. */
   isDeclaredFinal?: boolean;
-  /** From that decorator, or from a job's class. */
+  /** From `declared`, or from a job's class. */
   schema?: PayloadSchema;
   /** A batch's callback gets its payload later, so its keys are left to the worker. */
   isCallback?: boolean;
@@ -102,6 +110,22 @@ export function setMetadata({ options }: JobDraft, metadata: string | undefined)
 const isJobClass = (target: unknown): target is Class<Job> =>
   typeof target === 'function' && isJobInstance(target.prototype);
 
+/** What a contract, or the decorator of a handler's class, tells an app that may lack the handler. */
+export function declaredBy(
+  target: unknown,
+): Pick<JobDraft, 'declared' | 'agreed' | 'isDeclaredFinal' | 'schema'> | undefined {
+  if (isJobContract(target)) return { declared: configOfContract(target), agreed: agreedConfigOf(target) };
+  const declaration = typeof target === 'function' ? handlerOn(target) : undefined;
+  if (!declaration) return undefined;
+  const declared = configOf(declaration);
+  return {
+    declared,
+    agreed: declaration.contract && agreedConfigOf(declaration.contract),
+    isDeclaredFinal: !('config' in (target as Class).prototype),
+    schema: declared.schema,
+  };
+}
+
 const checkJobKey = shapeOf({ handler: unchecked, key: checkKey });
 
 const checkDescription = shapeOf({
@@ -111,6 +135,8 @@ const checkDescription = shapeOf({
   priority: checkPriority,
   delay: checkDelay,
   maxAttempts: checkCount,
+  backoff: checkBackoff,
+  timeout: checkPositiveDuration,
   unique: checkUnique,
   tags: checkTags,
   metadata: encodeMetadata,
@@ -134,7 +160,7 @@ export class Drafts {
   ) {}
 
   nameOf(handler: unknown, label = "The handler's name"): string {
-    if (typeof handler !== 'function') return checkName(handler, label);
+    if (typeof handler !== 'function') return checkName(nameIfContract(handler), label);
     const name = this.registry.nameOf(handler);
     if (name !== undefined) return checkName(name, label);
     if (isJobClass(handler)) return checkJobClass(handler);
@@ -155,9 +181,9 @@ export class Drafts {
 
   of(target: unknown, payload: unknown, label = ''): JobDraft {
     if (isJobInstance(target)) return this.ofInstance(target);
-    if (typeof target === 'object' && target !== null) {
+    if (typeof target === 'object' && target !== null && !isJobContract(target)) {
       throw new InvalidInputException(
-        "A job is given as a handler's name, a handler class or an instance of a @QueuetyJob() class that extends Job.",
+        "A job is given as a handler's name, a contract, a handler class or an instance of a @QueuetyJob() class that extends Job.",
       );
     }
     if (isJobClass(target)) {
@@ -165,14 +191,11 @@ export class Drafts {
         `${target.name} is a job class. Dispatch an instance of it: new ${target.name}(...).`,
       );
     }
-    const declared = typeof target === 'function' ? handlerMetadataOf(target)?.config : undefined;
     return {
       handler: this.nameOf(target, label ? `${label}.handler` : undefined),
       payload: encodePayload(payload, this.maxPayloadBytes, label ? `${label}.payload` : undefined),
       options: this.newOptions(),
-      declared,
-      isDeclaredFinal: declared && !('config' in (target as Class).prototype),
-      schema: declared?.schema,
+      ...declaredBy(target),
     };
   }
 
@@ -185,6 +208,7 @@ export class Drafts {
       priority,
       delay,
       maxAttempts,
+      timeout,
       unique,
       tags,
       rateLimit,
@@ -199,6 +223,7 @@ export class Drafts {
     draft.maxAttempts = maxAttempts;
     draft.priority = priority;
     Object.assign(draft.options, options, rateLimit && { rates: [rateLimit] });
+    if (timeout) draft.options.timeoutMs = timeout;
     if (fairBy) draft.options.fairKey = fairBy;
     if (orderedBy) draft.options.orderKey = orderedBy;
     if (expiresIn) draft.options.expiry = expiresIn;
@@ -243,12 +268,16 @@ export class Drafts {
    * known. Returns a promise only for an asynchronous schema.
    */
   validate(
-    draft: Pick<JobDraft, 'handler' | 'payload' | 'schema' | 'jobClass' | 'isCallback'>,
+    draft: Pick<JobDraft, 'handler' | 'payload' | 'agreed' | 'schema' | 'jobClass' | 'isCallback'>,
     place = '',
   ): Promise<unknown> | undefined {
     const { handler, payload } = draft;
-    const definition = this.registry.get(handler);
-    const schema = definition?.config.schema ?? draft.schema ?? this.registry.earlyConfig(handler)?.schema;
+    const definition = this.registry.current(handler);
+    const schema =
+      draft.agreed?.schema ??
+      definition?.config.schema ??
+      draft.schema ??
+      this.registry.earlyConfig(handler)?.schema;
     const parsed =
       schema && parsePayload(schema, decodePayload(payload), handler + place, InvalidInputException);
     // A callback's payload is not whole until its batch has an id.

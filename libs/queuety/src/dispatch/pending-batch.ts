@@ -1,11 +1,21 @@
-import type { HandlerRef } from '../core/job-item.js';
+import type { InputFor, TypedHandler } from '../core/handler-types.js';
 import { addTags } from '../core/tags.js';
 import type { Job } from '../handlers/job.js';
 import type { Callbacks } from '../store/groups/callbacks.js';
 import { enqueueBatch } from '../store/groups/enqueue-job-group.js';
 import type { Dispatcher } from './dispatcher.js';
-import { type JobDraft, type JobItem, setMetadata } from './job-draft.js';
+import { type JobDraft, setMetadata } from './job-draft.js';
 import { PendingJobGroup } from './pending-job-group.js';
+
+/** A callback takes its handler's payload, without the `batchId` that Queuety adds. */
+type CallbackPayload<Handler, Input = NonNullable<InputFor<Handler>>> =
+  unknown extends InputFor<Handler>
+    ? [payload?: object]
+    : [Exclude<keyof Input, 'batchId'>] extends [never]
+      ? [payload?: object]
+      : object extends Omit<Input, 'batchId'>
+        ? [payload?: Omit<Input, 'batchId'>]
+        : [payload: Omit<Input, 'batchId'>];
 
 /** Jobs that are counted together. Each callback is a job, enqueued at most once with its payload and `batchId`. */
 export class PendingBatch extends PendingJobGroup {
@@ -15,23 +25,32 @@ export class PendingBatch extends PendingJobGroup {
   /** @internal */
   constructor(
     dispatcher: Dispatcher,
-    private readonly items: readonly JobItem[],
+    private readonly items: unknown,
   ) {
     super(dispatcher, 'batch');
   }
 
   /** When every job has completed. */
-  onSuccess(callback: HandlerRef | Job, payload?: object): this {
+  onSuccess<Handler extends TypedHandler>(
+    callback: string | Handler | Job,
+    ...[payload]: CallbackPayload<Handler>
+  ): this {
     return this.on('onSuccess', callback, payload);
   }
 
   /** At the first burial. */
-  onFailure(callback: HandlerRef | Job, payload?: object): this {
+  onFailure<Handler extends TypedHandler>(
+    callback: string | Handler | Job,
+    ...[payload]: CallbackPayload<Handler>
+  ): this {
     return this.on('onFailure', callback, payload);
   }
 
   /** When every job has ended, in whatever way. */
-  onFinish(callback: HandlerRef | Job, payload?: object): this {
+  onFinish<Handler extends TypedHandler>(
+    callback: string | Handler | Job,
+    ...[payload]: CallbackPayload<Handler>
+  ): this {
     return this.on('onFinish', callback, payload);
   }
 
@@ -57,7 +76,7 @@ export class PendingBatch extends PendingJobGroup {
     );
   }
 
-  private on(name: keyof Callbacks, callback: HandlerRef | Job, payload?: object): this {
+  private on(name: keyof Callbacks, callback: unknown, payload: unknown): this {
     return this.set(() =>
       this.callbacks.set(name, this.dispatcher.drafts.ofCallback(callback, payload, name)),
     );

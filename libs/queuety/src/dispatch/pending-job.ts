@@ -1,7 +1,9 @@
+import { type Backoff, checkBackoff } from '../core/backoff.js';
 import { checkCount, checkKey, checkLongKey, checkName, shapeOf } from '../core/checks.js';
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
+import { isJobContract } from '../core/job-contract.js';
 import type { DispatchOutcome, JobRef, UniqueOptions } from '../core/job-item.js';
 import { debounceDigest } from '../core/job-keys.js';
 import { encodeMetadata } from '../core/metadata.js';
@@ -22,6 +24,8 @@ const OPTIONS = [
   'withPriority',
   'delay',
   'maxAttempts',
+  'backoff',
+  'timeout',
   'unique',
   'after',
   'debounce',
@@ -158,6 +162,16 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   /** Runs in all, the first included. */
   maxAttempts(count: number): this {
     return this.set((draft) => (draft.maxAttempts = checkCount(count, 'maxAttempts')));
+  }
+
+  /** Sets the waits between this job's attempts. It beats the handler's `backoff`. */
+  backoff(backoff: Backoff): this {
+    return this.set(({ options }) => (options.backoff = checkBackoff(backoff, 'backoff')));
+  }
+
+  /** Sets how long each attempt of this job may take. It beats the handler's `timeout`. */
+  timeout(duration: Duration): this {
+    return this.set(({ options }) => (options.timeoutMs = checkPositiveDuration(duration, 'timeout')));
   }
 
   /** While a job with this handler and payload (or key) is pending or processing, gives that job's id instead. */
@@ -306,6 +320,6 @@ function refuseTogether(other: string): never {
 /** For reporting a dispatch that was refused before it had a name. */
 function roughNameOf(target: unknown): string {
   if (typeof target === 'string') return target.slice(0, 191);
-  if (typeof target === 'function') return target.name;
+  if (typeof target === 'function' || isJobContract(target)) return target.name;
   return isJobInstance(target) ? target.constructor.name : 'unknown';
 }

@@ -1,16 +1,14 @@
 import { checkLongKey, shapeOf, unchecked } from '../core/checks.js';
 import { idsOf } from '../core/collections.js';
-import { checkEvent, isEventContract } from '../core/event-contract.js';
-import { InvalidInputException } from '../core/exceptions.js';
-import { decodePayload, encodePayload } from '../core/payload.js';
-import { isSchema, parsePayload } from '../handlers/payload-schema.js';
 import { enqueue } from '../store/lifecycle/enqueue.js';
 import { takeEventId } from '../store/unique/event-ids.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import { checkTags } from '../core/tags.js';
 import type { Dispatcher } from './dispatcher.js';
+import { draftEvent } from './event-data.js';
 import type { Subscriptions } from './subscriptions.js';
 
+/** What `publish` takes. */
 export interface PublishOptions {
   /** A transaction of the app, as `inTransaction` takes it. */
   manager?: AppTransaction | null;
@@ -30,13 +28,9 @@ export function publish(
   data: unknown,
   options: unknown = {},
 ): Promise<number[]> {
-  const { maxPayloadBytes } = dispatcher.drafts;
-  const encode = (value: unknown): string => encodePayload(value, maxPayloadBytes, "The event's data");
   return dispatcher.startWrite('an event', options, 'publish', () => {
     const { id, tags } = checkOptions(options, 'publish');
-    const name = checkEvent(event, "The event's name");
-    const schema = isEventContract(event) && isSchema(event.schema) ? event.schema : undefined;
-    const given = encode(data);
+    const { name, parse } = draftEvent(event, data, dispatcher.drafts.maxPayloadBytes);
     const metadata = dispatcher.captureMetadata();
     const shared = {
       ...dispatcher.drafts.newOptions(),
@@ -45,10 +39,7 @@ export function publish(
       ...(tags?.length && { tags }),
     };
     return async (transaction) => {
-      // A subscriber may have several events, so the event's schema is applied here and not by the subscriber's worker.
-      const payload = schema
-        ? encode(await parsePayload(schema, decodePayload(given), name, InvalidInputException))
-        : given;
+      const payload = await parse();
       const [handlers, complete] = await Promise.all([
         subscriptions.handlersOf(name),
         dispatcher.completer(),

@@ -1,5 +1,6 @@
+import { Mutex } from 'async-mutex';
 import { checkName, didYouMean } from '../core/checks.js';
-import { distinct } from '../core/collections.js';
+import { distinct, indexBy } from '../core/collections.js';
 import { checkEvent } from '../core/event-contract.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { printable } from '../core/printable.js';
@@ -25,7 +26,14 @@ export interface SubscriberRecord {
 
 /** Keeps the stored subscribers in line with the `on` of this app's handlers. */
 export class Subscriptions {
+  /** This app's workers. For a moment after an `unregister`, their stored profiles still have its subscriptions. */
+  readonly workerIds = new Set<number>();
   private announced: { names: readonly string[]; stored: Promise<void> } | undefined;
+  /** What this app has stored, by fingerprint. */
+  private readonly stored = new Map<string, Subscription>();
+  /** What it has stored and given up since, and another app's worker still has. */
+  private readonly withdrawn = new Map<string, Subscription>();
+  private readonly writes = new Mutex();
 
   constructor(
     private readonly store: Store,
@@ -39,9 +47,10 @@ export class Subscriptions {
   /** Stores this app's subscribers. It writes at the boot, and again only when the app's handlers have changed. */
   async announce(): Promise<void> {
     await this.registry.refresh();
-    const { names } = this.registry;
+    const { names, isExplored } = this.registry;
+    if (!isExplored) return this.writes.runExclusive(() => this.storeChanges());
     if (this.announced?.names !== names) {
-      const stored = addSubscribers(this.store, this.declared());
+      const stored = this.writes.runExclusive(() => this.storeChanges());
       this.announced = { names, stored };
       stored.catch(() => (this.announced = undefined));
     }
@@ -55,8 +64,13 @@ export class Subscriptions {
   }
 
   /** For a worker: drops the subscribers that a deploy has removed. Returns whether to look again soon. */
-  review(): Promise<boolean> {
-    return reviewSubscribers(this.store, { declared: this.declared(), handlers: this.registry.names });
+  async review(): Promise<boolean> {
+    await this.announce();
+    return this.writes.runExclusive(async () => {
+      await this.dropWithdrawn();
+      const own = { declared: this.declared(), handlers: this.registry.names };
+      return (await reviewSubscribers(this.store, own)) || this.withdrawn.size > 0;
+    });
   }
 
   async list(): Promise<SubscriberRecord[]> {
@@ -75,14 +89,36 @@ export class Subscriptions {
     if (!others.includes(handler))
       throw new InvalidInputException(`There is no subscription of ${which}.${didYouMean(handler, others)}`);
     const isOwn = this.fingerprints.includes(fingerprintOf({ event, handler }));
-    if (isOwn || !(await deleteSubscriber(this.store, { event, handler })))
+    if (isOwn || !(await deleteSubscriber(this.store, { event, handler }, this.workerIds)))
       throw new InvalidInputException(
         `A running app has the subscription of ${which}. Remove its "on" in the code.`,
       );
   }
 
+  private async storeChanges(): Promise<void> {
+    const declared = indexBy(this.declared(), fingerprintOf);
+    const added = [...declared].flatMap(([key, subscription]) => (this.stored.has(key) ? [] : subscription));
+    await addSubscribers(this.store, added);
+    for (const [key, subscription] of this.stored) {
+      // A handler that cannot be made for the moment has not given up its events.
+      if (declared.has(key) || !this.registry.speaksFor(subscription.handler)) continue;
+      this.stored.delete(key);
+      this.withdrawn.set(key, subscription);
+    }
+    for (const [key, subscription] of declared) {
+      this.stored.set(key, subscription);
+      this.withdrawn.delete(key);
+    }
+    await this.dropWithdrawn();
+  }
+
+  private async dropWithdrawn(): Promise<void> {
+    for (const [key, subscription] of this.withdrawn)
+      if (await deleteSubscriber(this.store, subscription, this.workerIds)) this.withdrawn.delete(key);
+  }
+
   private declared(): Subscription[] {
-    return this.registry.all.flatMap(({ name, config }) =>
+    return this.registry.configs.flatMap(({ name, config }) =>
       (config.on ?? []).map((event) => ({ event, handler: name })),
     );
   }

@@ -59,6 +59,10 @@ export class AppModules {
     return this.loadsUnderWay > 0;
   }
 
+  get loaded(): Module[] {
+    return [...this.ready];
+  }
+
   get providers(): InstanceWrapper[] {
     return [...this.ready].flatMap((module) => [...module.providers.values()]);
   }

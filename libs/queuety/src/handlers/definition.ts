@@ -2,7 +2,10 @@ import { isObservable, fromEvent, lastValueFrom, takeUntil } from 'rxjs';
 import { InvalidInputException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
-import { type BulkHandler, checkMethods } from './bulk.js';
+import { type BulkHandler, checkMethods, refuseBesideBulk } from './bulk.js';
+import { refuseConflicts } from './contract-config.js';
+import { configOf, type Declaration, type HandlerMethod, schedulesOfClass } from './declarations.js';
+import { labelOf } from './place.js';
 import { type CheckedConfig, checkHandlerConfig, type Handler } from './handler.js';
 import { type Injector, JobScope, type Source, take } from './injector.js';
 import { settingsByName } from './job-by-name.js';
@@ -19,7 +22,11 @@ export interface JobData extends StoredSettings {
 export interface Definition {
   name: string;
   type: Class;
+  /** Set if the handler is this method of the provider `type`. */
+  method?: string;
   config: CheckedConfig;
+  /** The options of its `@QueuetySchedule` decorators, not checked yet. */
+  schedules: readonly unknown[];
   /** Only a job class has this: its properties and getters, for a job made without an instance. It may throw. */
   settingsByName?: (payload: unknown) => ClassSettings;
   hasFailed: boolean;
@@ -40,7 +47,7 @@ export async function defineHandler(
   name: string,
   type: Class,
   source: Source<Handler>,
-  declared: unknown,
+  declaration: Declaration,
   injector: Injector,
 ): Promise<Definition> {
   const prototype = type.prototype as Partial<Handler>;
@@ -49,19 +56,58 @@ export async function defineHandler(
   const sample = isAsked ? await take(source, startupScope(name)) : (prototype as Handler);
   checkHandle(type, sample);
   refuseEnhancers(type, { pipesToo: false });
-  const config = {
-    ...checkHandlerConfig(declared, `@QueuetyHandler on ${type.name}`),
-    ...checkHandlerConfig((await sample.config?.()) ?? {}, `${type.name}.config()`),
-  };
+  const label = `${type.name}.config()`;
+  const asked = checkHandlerConfig((await sample.config?.()) ?? {}, label);
+  refuseConflicts(declaration.contract, asked, label);
+  const config = { ...configOf(declaration), ...asked };
   checkMethods(type, sample, config);
   return {
     name,
     type,
     config,
+    schedules: schedulesOfClass(type),
     hasFailed: typeof sample.failed === 'function',
     pipes: pipesOf(type, injector),
     instantiate: (_job, scope) => take(source, scope),
     previewMiddleware: sample.middleware && (({ payload }) => sample.middleware!(payload)),
+  };
+}
+
+/** The provider's `config`, `failed` and `middleware` are not used: it may have such methods for other purposes. */
+export function defineMethod(
+  type: Class,
+  { method, declaration, schedules }: HandlerMethod,
+  source: Source<object>,
+  injector: Injector,
+): Definition {
+  refuseEnhancers(type, { pipesToo: false, method });
+  const label = labelOf({ type, method });
+  const config = configOf(declaration);
+  const pipes = pipesOf(type, injector, method);
+  if (config.bulk) refuseBesideBulk(label, config);
+  if (config.bulk && pipes) {
+    throw new InvalidInputException(
+      `${label} has @UsePipes, but with bulk it has no payload parameter. Give its config a schema instead.`,
+    );
+  }
+  const handlerIn = (provider: object): Handler & BulkHandler => {
+    const handle = (...args: unknown[]): unknown => {
+      const call: unknown = Reflect.get(provider, method);
+      if (typeof call === 'function') return call.apply(provider, args);
+      throw new InvalidInputException(`The provider has no method ${label}.`);
+    };
+    return { handle, handleBulk: handle };
+  };
+  return {
+    name: declaration.name,
+    type,
+    method,
+    config,
+    schedules,
+    hasFailed: false,
+    pipes,
+    instantiate: (_job, scope) =>
+      'shared' in source ? handlerIn(source.shared) : source.resolve(scope).then(handlerIn),
   };
 }
 
@@ -93,6 +139,7 @@ export async function defineJobClass(
     name,
     type,
     config: jobConfigOf(type),
+    schedules: schedulesOfClass(type),
     settingsByName: (payload) => settingsByName(type, payload),
     hasFailed: typeof prototype.failed === 'function',
     instantiate: (job, scope) =>

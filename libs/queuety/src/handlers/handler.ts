@@ -1,11 +1,12 @@
 import { type Backoff, checkBackoff } from '../core/backoff.js';
 import { checkBoolean, checkCount, checkName, shapeOf } from '../core/checks.js';
-import { checkPositiveDuration, type Duration } from '../core/duration.js';
+import { checkDuration, checkPositiveDuration, type Duration } from '../core/duration.js';
 import { checkEvents, type EventRef } from '../core/event-contract.js';
 import { checkExpiry } from '../core/expiry.js';
 import type { JobContext } from '../core/job-context.js';
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { JobRecord } from '../core/job-record.js';
+import { checkSchema, type PayloadSchema } from '../core/standard-schema.js';
 import { checkTagsOrFunction, type TagsFunction } from '../core/tags.js';
 import {
   type AnyPayload,
@@ -17,7 +18,6 @@ import {
   type RateLimit,
 } from '../limits/rate-limit.js';
 import { type BulkOptions, checkBulk } from './bulk.js';
-import { checkSchema, type PayloadSchema } from './payload-schema.js';
 
 export interface HandlerConfig<Payload = AnyPayload> {
   queue?: string;
@@ -42,6 +42,8 @@ export interface HandlerConfig<Payload = AnyPayload> {
   schema?: PayloadSchema<unknown, Payload>;
   /** Runs each attempt in a child process, for work that blocks the event loop or may crash. */
   isolate?: boolean;
+  /** How long this handler's ended jobs are kept. It beats the module's `retention`. */
+  retention?: Duration;
   /** Gives many jobs to one call of `handleBulk`, which takes the place of `handle`. */
   bulk?: BulkOptions<Payload>;
 }
@@ -82,6 +84,7 @@ export const checkHandlerConfig = shapeOf({
   tags: checkTagsOrFunction,
   on: checkEvents,
   schema: checkSchema,
+  retention: checkDuration,
   bulk: checkBulk,
 });
 

@@ -150,6 +150,11 @@ export class Injector {
     }) as Source<T>;
   }
 
+  /** The provider itself, which keeps its state between jobs, also if it has a transient dependency such as a logger. */
+  ofMethodOwner(type: Class, candidates: InstanceWrapper[]): Source<object> {
+    return ofProvider(chooseCopy(candidates, type.name)) as Source<object>;
+  }
+
   /** The values of a job class's `@Inject()` properties, by name. */
   ofProperties(type: Class): Source<object> {
     return ofValues(this.wireProperties(type, this.modules.listing(type)));

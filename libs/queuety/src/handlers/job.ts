@@ -2,9 +2,10 @@ import type { Backoff } from '../core/backoff.js';
 import type { Duration } from '../core/duration.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
+import { isSchema } from '../core/standard-schema.js';
 import type { AnyPayload, Key, OptionalKey } from '../limits/rate-limit.js';
 import { type CheckedConfig, checkHandlerConfig, type HandlerConfig } from './handler.js';
-import { isSchema, keepingOtherProperties } from './payload-schema.js';
+import { keepingOtherProperties } from './payload-schema.js';
 
 const IS_JOB = Symbol.for('queuety.job');
 const JOB_NAME = 'queuety:job';

@@ -1,28 +1,24 @@
-import { type Check, refuse } from '../core/checks.js';
+import type { EventContract } from '../core/event-contract.js';
+import type { JobContract } from '../core/job-contract.js';
 import { printable } from '../core/printable.js';
-import { describeIssue, type Issue } from './schema-issues.js';
+import type { PayloadSchema, Verdict } from '../core/standard-schema.js';
+import { describeIssue } from './schema-issues.js';
 
-type Verdict<Output> =
-  { readonly value: Output; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
-
-/** What Zod, Valibot, ArkType and others have in common: https://standardschema.dev */
-export interface PayloadSchema<Input = unknown, Output = Input> {
-  readonly '~standard': {
-    readonly validate: (value: unknown) => Verdict<Output> | Promise<Verdict<Output>>;
-    readonly types?: { readonly input: Input; readonly output: Output } | undefined;
-  };
-}
-
-/** What a handler with this schema is given. */
-export type PayloadOf<Schema> = Schema extends PayloadSchema<unknown, infer Output> ? Output : never;
+/**
+ * What a handler is given, for a job's contract, an event's contract or a schema.
+ *
+ * @example handle(payload: PayloadOf<typeof SendReceipt>) {}
+ */
+export type PayloadOf<Source> =
+  Source extends JobContract<infer Payload, unknown, unknown>
+    ? Payload
+    : Source extends PayloadSchema<unknown, infer Output>
+      ? Output
+      : Source extends EventContract<infer Data, unknown>
+        ? Data
+        : never;
 
 const MOST_ISSUES_NAMED = 5;
-
-export const isSchema = (value: unknown): value is PayloadSchema =>
-  typeof (value as PayloadSchema | undefined)?.['~standard']?.validate === 'function';
-
-export const checkSchema: Check<PayloadSchema> = (value, label) =>
-  isSchema(value) ? value : refuse(label, 'a Standard Schema, such as one of Zod, Valibot or ArkType', value);
 
 /** For a job class, which keeps the properties that its schema leaves out. */
 export function keepingOtherProperties(schema: PayloadSchema): PayloadSchema {

@@ -10,6 +10,7 @@ import { messageWithReasons } from '../core/error-reasons.js';
 import { InvalidInputException, UnrecoverableException } from '../core/exceptions.js';
 import type { Class } from '../core/job-middleware.js';
 import { valueHiderOf } from '../core/without-values.js';
+import { labelOf } from './place.js';
 import { type Injector, type JobScope, type Source, take } from './injector.js';
 
 /** Gives the payload as a handler's pipes leave it. */
@@ -24,10 +25,16 @@ const NOT_RUN = {
 /** Request Timeout and Too Many Requests, which say nothing of the payload. */
 const PASSING_STATUSES = [408, 429];
 
-/** Those of the class, and then those of its `handle`. */
-function enhancersOf<T>(type: Class, key: string, method = 'handle'): T[] {
-  const handle = (type.prototype as Record<string, object | undefined>)[method];
-  return [type, handle].flatMap((target) => (target && (Reflect.getMetadata(key, target) as T[])) ?? []);
+/** Those of a handler class, and then those of its `handle`. For a provider's `method`, only that method's own count. */
+function enhancersOf<T>(type: Class, key: string, method?: string): T[] {
+  const handle = Reflect.get(type.prototype as object, method ?? 'handle') as object | undefined;
+  const targets = method ? [handle] : [type, handle];
+  return targets.flatMap((target) => (target && (Reflect.getMetadata(key, target) as T[])) ?? []);
+}
+
+/** The compiler records the types of a method's parameters only if that method has a decorator. */
+export function parameterTypesOf(type: Class, method = 'handle'): Class[] | undefined {
+  return Reflect.getMetadata(PARAMTYPES_METADATA, type.prototype as object, method) as Class[] | undefined;
 }
 
 /** Nest's enhancers that would do nothing on a job must not look as if they guard it. */
@@ -37,8 +44,9 @@ export function refuseEnhancers(
 ): void {
   for (const [key, decorator] of Object.entries(NOT_RUN)) {
     if (enhancersOf(type, key, method).length === 0) continue;
+    const fix = method ? "Use the module's middleware option" : 'Return a middleware from its middleware()';
     throw new InvalidInputException(
-      `${type.name} has ${decorator}, which does not apply to jobs. Return a middleware from its middleware() instead.`,
+      `${labelOf({ type, method })} has ${decorator}, which does not apply to jobs. ${fix} instead.`,
     );
   }
   if (pipesToo && enhancersOf(type, PIPES_METADATA).length > 0) {
@@ -53,13 +61,11 @@ const needsType = (pipe: Class<PipeTransform> | PipeTransform): boolean =>
     ? pipe === ValidationPipe
     : pipe instanceof ValidationPipe && !Reflect.get(pipe, 'expectedType');
 
-export function pipesOf(type: Class, injector: Injector): Pipes | undefined {
-  const pipes = enhancersOf<Class<PipeTransform> | PipeTransform>(type, PIPES_METADATA);
+export function pipesOf(type: Class, injector: Injector, method?: string): Pipes | undefined {
+  const pipes = enhancersOf<Class<PipeTransform> | PipeTransform>(type, PIPES_METADATA, method);
   if (pipes.length === 0) return undefined;
-  const types = Reflect.getMetadata(PARAMTYPES_METADATA, type.prototype as object, 'handle') as
-    Class[] | undefined;
+  const types = parameterTypesOf(type, method);
   const argument: ArgumentMetadata = { type: 'body', metatype: types?.[0], data: undefined };
-  // The compiler records the types of a method's parameters only if that method has a decorator.
   if (!types && pipes.some(needsType)) {
     throw new InvalidInputException(
       `The ValidationPipe of ${type.name} cannot see the payload's class, and would check nothing. ` +

@@ -1,33 +1,56 @@
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { Module } from '@nestjs/core/injector/module.js';
 import { Subject } from 'rxjs';
-import { checkFunction, checkName } from '../core/checks.js';
+import { checkFunction, checkName, checkObject } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import { isJobContract, nameIfContract } from '../core/job-contract.js';
 import { describeThrown } from '../core/job-error.js';
 import type { Class } from '../core/job-middleware.js';
 import { printable } from '../core/printable.js';
 import { classesOf } from './app-modules.js';
 import { CatchClasses } from './catch-classes.js';
-import { checkHandle, defineHandler, defineJobClass, type Definition } from './definition.js';
-import type { Handler, HandlerConfig } from './handler.js';
+import { configOf, type Declaration, declarationOf, handlerMethodsOf, handlerOn } from './declarations.js';
+import { labelOf, type Place } from './place.js';
+import { checkHandle, defineHandler, defineJobClass, defineMethod, type Definition } from './definition.js';
+import { classForFunction, isClass } from './function-handler.js';
+import type { CheckedConfig, Handler } from './handler.js';
 import type { Injector, Source } from './injector.js';
-import { jobNameOf, loadedJobClasses } from './job.js';
-import { handlerMetadataOf } from './queuety-handler.decorator.js';
+import { jobConfigOf, jobNameOf, loadedJobClasses } from './job.js';
 
-interface Entry {
-  type: Class;
+interface Entry extends Place {
+  /** The class or function that `register` was given. A decorator's entry has none. */
+  registered?: Function;
+  /** What `register` was given beside it. */
+  declaration?: Declaration;
   /** Returns nothing for a job class that this app cannot run, or not yet. */
-  define(): Promise<Definition | undefined>;
+  define(): Promise<Definition | undefined> | Definition;
 }
 
-function clash(name: string, first: Class, second: Class): Error {
+function clash(name: string, first: Place, second: Place): Error {
   return new InvalidInputException(
-    `${first.name} and ${second.name} both have the job name "${printable(name)}". Give one another name.`,
+    `${labelOf(first)} and ${labelOf(second)} both have the job name "${printable(name)}". Give one another name.`,
   );
 }
 
 function handlerClassOf(provider: InstanceWrapper): Class | undefined {
-  return provider.isAlias ? undefined : classesOf(provider).find(handlerMetadataOf);
+  return provider.isAlias ? undefined : classesOf(provider).find((type) => handlerOn(type));
+}
+
+function methodOwnerOf(provider: InstanceWrapper): Class | undefined {
+  return provider.isAlias ? undefined : classesOf(provider).find((type) => handlerMethodsOf(type).length > 0);
+}
+
+/** Controllers are no providers, so their methods would never be called. */
+function refuseControllers(modules: Iterable<Module>): unknown[] {
+  return [...modules]
+    .flatMap(({ controllers }) => [...controllers.values()].flatMap(classesOf))
+    .flatMap((type) => handlerMethodsOf(type).map(({ method }) => labelOf({ type, method })))
+    .map(
+      (label) =>
+        new InvalidInputException(
+          `${label} has a Queuety decorator, but its class is a controller. Move the method to a provider.`,
+        ),
+    );
 }
 
 /** The handlers and job classes of one app, by name. */
@@ -42,6 +65,8 @@ export class Registry {
   private readonly entries = new Map<string, Entry>();
   /** Nothing is ever removed, because a job may have been claimed just before its name was withdrawn. */
   private readonly definitions = new Map<string, Definition>();
+  /** The names that `unregister` has removed. Their definitions serve only the jobs that were claimed before that. */
+  private readonly unregistered = new Set<string>();
   private readonly undefinedNames = new Set<string>();
   /** Job classes that wait for a lazy load to end, since it may bring the module that lists them. */
   private readonly postponed = new Set<string>();
@@ -69,15 +94,40 @@ export class Registry {
     );
   }
 
+  /** For a job that has been claimed. */
   get(name: string): Definition | undefined {
     return this.definitions.get(name);
   }
 
+  /** For a new job, which a handler that has been unregistered says nothing about. */
+  current(name: string): Definition | undefined {
+    return this.unregistered.has(name) ? undefined : this.definitions.get(name);
+  }
+
+  /**
+   * Whether this app's code says what schedules the handler has. That is also so for a handler that it no longer has:
+   * an app with the provider `Reports` knows that the method `Reports.nightly` has been removed.
+   */
+  speaksFor(name: string): boolean {
+    if (this.names.includes(name) || this.unregistered.has(name)) return true;
+    const className = /^([^.]+)\.[^.]+$/.exec(name)?.[1];
+    if (className === undefined || this.entries.has(name)) return false;
+    return this.injector.providers.flatMap(classesOf).some((type) => type.name === className);
+  }
+
   /** For a dispatch during start-up: the decorator's config, while `config()` cannot be asked yet. */
-  earlyConfig(name: string): HandlerConfig | undefined {
-    if (this.isExplored) return undefined;
-    const declared = this.injector.providers.map(({ metatype }) => metatype && handlerMetadataOf(metatype));
-    return declared.find((metadata) => metadata?.name === name)?.config;
+  earlyConfig(name: string): CheckedConfig | undefined {
+    const declaration = this.earlyDeclaration(name);
+    return declaration && configOf(declaration);
+  }
+
+  /** The config of each handler. Until `explore`, it is what decorators and `register` say, without any `config()`. */
+  get configs(): { name: string; config: CheckedConfig }[] {
+    if (this.isExplored) return this.all;
+    return [
+      ...this.earlyDeclarations().map((each) => ({ name: each.name, config: configOf(each) })),
+      ...loadedJobClasses().map((type) => ({ name: jobNameOf(type)!, config: jobConfigOf(type) })),
+    ];
   }
 
   /** Makes a chain's catch class known to this app's workers, also if it is no provider. */
@@ -94,9 +144,9 @@ export class Registry {
 
   nameOf(type: object): string | undefined {
     return (
-      handlerMetadataOf(type)?.name ??
+      handlerOn(type)?.name ??
       jobNameOf(type) ??
-      [...this.entries].find(([, entry]) => entry.type === type)?.[0]
+      [...this.entries].find(([, entry]) => entry.type === type && !entry.method)?.[0]
     );
   }
 
@@ -104,24 +154,56 @@ export class Registry {
   checkOwnsName(name: string, type: Class): void {
     if (this.isBooting) return;
     this.addJobClasses();
-    const owner = this.entries.get(name)?.type;
-    if (owner && owner !== type) throw clash(name, owner, type);
+    const owner = this.entries.get(name);
+    if (owner && owner.type !== type) throw clash(name, owner, { type });
   }
 
-  register(name: string, handlerClass: Class<Handler>): void {
-    const type = checkFunction<Class<Handler>>(handlerClass, 'The handler class');
+  register(handler: unknown, given: unknown, config: unknown): void {
+    const registered = checkFunction<Function>(given, 'The handler class');
+    const name = checkName(nameIfContract(handler), `The job name of ${registered.name || 'a function'}`);
+    const label = `register("${printable(name)}")`;
+    const type = isClass(registered)
+      ? (registered as Class<Handler>)
+      : classForFunction(registered, `The function of ${label}`);
+    const decorated = handlerOn(type);
+    const declaration = declarationOf(
+      isJobContract(handler) ? handler : (decorated?.contract ?? name),
+      { ...(decorated?.config as object), ...checkObject(config ?? {}, `${label}'s config`) },
+      label,
+    );
+    configOf(declaration);
     // Once the app is up, a missing dependency or method can be reported to the caller.
     const source = this.isExplored && this.injector.ofClass(type);
     if (source && 'shared' in source) checkHandle(type, source.shared);
-    this.add(name, type, () =>
-      defineHandler(
-        name,
-        type,
-        this.injector.ofClass(type),
-        handlerMetadataOf(type)?.config ?? {},
-        this.injector,
-      ),
-    );
+    const other = this.entries.get(name);
+    if (other && (other.registered === registered || other.type === type) && !other.method) {
+      if (config === undefined) return;
+      throw new InvalidInputException(
+        `${label} has been called before. Call unregister() first, to change its config.`,
+      );
+    }
+    this.add(name, {
+      type,
+      registered,
+      declaration,
+      define: () => defineHandler(name, type, this.injector.ofClass(type), declaration, this.injector),
+    });
+    this.registered$.next();
+  }
+
+  unregister(handler: unknown): void {
+    const name = checkName(nameIfContract(handler), "The handler's name");
+    const entry = this.entries.get(name);
+    if (entry ? !entry.registered : this.earlyDeclaration(name)) {
+      throw new InvalidInputException(
+        `The handler "${printable(name)}" comes from a decorator, and unregister() removes only what register() has added.`,
+      );
+    }
+    if (!this.entries.delete(name)) return;
+    this.unregistered.add(name);
+    this.undefinedNames.delete(name);
+    this.unresolved.delete(name);
+    this.names = this.names.filter((each) => each !== name);
     this.registered$.next();
   }
 
@@ -129,7 +211,7 @@ export class Registry {
   async explore(): Promise<void> {
     this.isExplored = this.isBooting = true;
     this.injector.modules.rescan();
-    const [fault] = this.addProviders(this.injector.providers);
+    const [fault] = this.addModules(this.injector.modules.loaded);
     if (fault) throw fault;
     for (const name of this.entries.keys()) this.undefinedNames.add(name);
     await this.refresh();
@@ -143,6 +225,18 @@ export class Registry {
     }
   }
 
+  private earlyDeclaration(name: string): Declaration | undefined {
+    return this.isExplored ? undefined : this.earlyDeclarations().find((each) => each.name === name);
+  }
+
+  private earlyDeclarations(): Declaration[] {
+    const decorated = this.injector.providers
+      .flatMap(classesOf)
+      .flatMap((type) => [handlerOn(type), ...handlerMethodsOf(type).map(({ declaration }) => declaration)]);
+    const registered = [...this.entries.values()].map(({ declaration }) => declaration);
+    return [...decorated, ...registered].filter((each) => each !== undefined);
+  }
+
   private addLazyModules(added: Module[]): void {
     if (!this.isExplored || added.length + this.postponed.size === 0) return;
     // New modules can supply what was missing, list a job class, or make one's dependency ambiguous.
@@ -150,35 +244,57 @@ export class Registry {
       const mayChange = this.unresolved.has(name) || jobNameOf(type) !== undefined;
       if (this.postponed.delete(name) || (added.length > 0 && mayChange)) this.undefinedNames.add(name);
     }
-    const [fault] = this.addProviders(added.flatMap(({ providers }) => [...providers.values()]));
+    const [fault] = this.addModules(added);
     this.registered$.next();
     if (fault) throw fault;
   }
 
   /** Returns what was refused, so that one bad handler does not hide the others of its module. */
-  private addProviders(providers: InstanceWrapper[]): unknown[] {
-    const { injector } = this;
-    const faults: unknown[] = [];
-    injector.forgetChoices();
-    for (const type of new Set(providers.flatMap((provider) => handlerClassOf(provider) ?? []))) {
-      const { name, config } = handlerMetadataOf(type)!;
-      const copies = injector.modules.providersOf(type).filter((each) => handlerClassOf(each) === type);
-      try {
-        const source = injector.ofHandler<Handler>(type, copies);
-        this.add(name, type, () => defineHandler(name, type, source, config, injector));
-      } catch (error) {
-        faults.push(error);
+  private addModules(modules: Module[]): unknown[] {
+    const providers = modules.flatMap((module) => [...module.providers.values()]);
+    const faults = refuseControllers(modules);
+    this.injector.forgetChoices();
+    const addEach = (
+      classOf: typeof handlerClassOf,
+      add: (type: Class, copies: InstanceWrapper[]) => void,
+    ): void => {
+      for (const type of new Set(providers.flatMap((provider) => classOf(provider) ?? []))) {
+        try {
+          add(
+            type,
+            this.injector.modules.providersOf(type).filter((each) => classOf(each) === type),
+          );
+        } catch (error) {
+          faults.push(error);
+        }
       }
-    }
+    };
+    addEach(handlerClassOf, (type, copies) => this.addClass(type, copies));
+    addEach(methodOwnerOf, (type, copies) => this.addMethods(type, copies));
     this.catchClasses.addProvided(providers.flatMap(classesOf));
     return faults;
   }
 
-  private add(name: string, type: Class, define: Entry['define']): void {
-    const other = this.entries.get(checkName(name, `The job name of ${type.name}`));
-    if (other?.type === type) return;
-    if (other) throw clash(name, other.type, type);
-    this.entries.set(name, { type, define });
+  private addClass(type: Class, copies: InstanceWrapper[]): void {
+    const declaration = handlerOn(type)!;
+    const { name } = declaration;
+    const source = this.injector.ofHandler<Handler>(type, copies);
+    this.add(name, { type, define: () => defineHandler(name, type, source, declaration, this.injector) });
+  }
+
+  private addMethods(type: Class, copies: InstanceWrapper[]): void {
+    const source = this.injector.ofMethodOwner(type, copies);
+    for (const each of handlerMethodsOf(type)) {
+      const define = (): Definition => defineMethod(type, each, source, this.injector);
+      this.add(each.declaration.name, { type, method: each.method, define });
+    }
+  }
+
+  private add(name: string, entry: Entry): void {
+    const other = this.entries.get(checkName(name, `The job name of ${labelOf(entry)}`));
+    if (other?.type === entry.type && other.method === entry.method) return;
+    if (other) throw clash(name, other, entry);
+    this.entries.set(name, entry);
     this.undefinedNames.add(name);
   }
 
@@ -187,10 +303,11 @@ export class Registry {
       const type = loadedJobClasses()[this.jobClassesSeen++]!;
       const name = jobNameOf(type)!;
       try {
-        this.add(name, type, async () => {
+        const define = async (): Promise<Definition | undefined> => {
           const injected = this.injectionFor(name, type);
           return injected && defineJobClass(name, type, injected);
-        });
+        };
+        this.add(name, { type, define });
       } catch (error) {
         if (this.isBooting) throw error;
       }
@@ -202,12 +319,15 @@ export class Registry {
     for (const name of this.undefinedNames) {
       // Removed first, so that a lazy load that ends meanwhile can ask for it again.
       this.undefinedNames.delete(name);
+      const entry = this.entries.get(name)!;
+      // The name may be unregistered while the handler's `config()` is awaited.
+      const isWanted = (): boolean => this.entries.get(name) === entry;
       try {
-        const definition = await this.entries.get(name)!.define();
-        if (definition) this.accept(definition);
+        const definition = await entry.define();
+        if (definition && isWanted()) this.accept(definition);
       } catch (error) {
         if (this.isBooting) throw error;
-        this.withdraw(name, error);
+        if (isWanted()) this.withdraw(name, error);
       }
     }
   }
@@ -216,6 +336,7 @@ export class Registry {
     const { name } = definition;
     this.definitions.set(name, definition);
     this.unresolved.delete(name);
+    this.unregistered.delete(name);
     if (this.names.includes(name)) return;
     this.names = [...this.names, name];
     this.check?.();

@@ -1,12 +1,8 @@
+import type { Issue } from '../core/standard-schema.js';
 import { types } from 'node:util';
 import { printable } from '../core/printable.js';
 import { HIDDEN, isFieldName, valueHiderOf } from '../core/without-values.js';
 import { wordsOf } from './schema-words.js';
-
-export interface Issue {
-  readonly message: string;
-  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
-}
 
 /** What the libraries add to the standard. ArkType has the issues of a union's or an intersection's parts in `errors`. */
 type Details = { expected?: unknown; code?: unknown; type?: unknown; errors?: unknown };

@@ -1,9 +1,9 @@
 import { type Duration, formatDuration } from '../core/duration.js';
 
 /** Names a limit. The further keys tell apart several with one name. */
-export type LimitTarget =
-  | { rate: string; window?: Duration; weighted?: boolean }
-  | { group: string; kind?: 'concurrency' | 'budget' }
+export type LimitTarget<Name = string> =
+  | { rate: Name; window?: Duration; weighted?: boolean }
+  | { group: Name; kind?: 'concurrency' | 'budget' }
   | { queue: string };
 
 // These texts are stored, so they never change. Names are escaped, since a text column may ignore case and accents.

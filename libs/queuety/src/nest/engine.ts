@@ -12,6 +12,7 @@ import { indexBy } from '../core/collections.js';
 import { describeSlots, slotsOf } from '../core/concurrency.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
+import { summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
 import type { Settings } from '../core/settings.js';
 import { DEFAULT_SHARD, unknownShard } from '../core/shards.js';
@@ -60,6 +61,7 @@ export class Engine implements ShardHost {
   private readonly flushTurns = new Semaphore(8);
   private opening: Promise<void> | undefined;
   private closing: Promise<void> | undefined;
+  private announcing: Promise<void> = Promise.resolve();
   private metering: Subscription | undefined;
   private isDraining = false;
 
@@ -157,6 +159,7 @@ export class Engine implements ShardHost {
   private async shutDown(): Promise<void> {
     await this.drain();
     await this.storeLastDispatches();
+    await endsWithin(LAST_WRITE_MS, this.announcing);
     this.connections.stop();
     for (const { waiters } of this.shards) waiters.close();
     unbindApp(this);
@@ -198,6 +201,18 @@ export class Engine implements ShardHost {
     for (const entry of this.settings.middleware)
       if (typeof entry === 'function') this.registry.injector.ofClass(entry);
     await this.connections.open();
+    this.registry.registered$.subscribe(() => this.announceSubscribers());
+  }
+
+  /** Lets other apps publish to a handler that came after the boot. If this fails, the next publish or worker does it. */
+  private announceSubscribers(): void {
+    if (this.closing) return;
+    const writes = this.shards.map(({ subscriptions, log }) =>
+      subscriptions
+        .announce()
+        .catch((error: unknown) => log.warn(`Storing the app's subscribers failed. ${summarize(error)}`)),
+    );
+    this.announcing = Promise.all([this.announcing, ...writes]).then(() => undefined);
   }
 
   private storeAt(name: string, place: ShardPlace): Store {

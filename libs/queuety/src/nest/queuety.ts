@@ -5,30 +5,43 @@ import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
-import type { EventRef } from '../core/event-contract.js';
+import type { EventContract, EventInput, EventRef, OneOrMore, WithoutData } from '../core/event-contract.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import type {
+  FirstKnown,
+  InputFor,
+  ResultFor,
+  StoredResult,
+  TypedHandler,
+  WithoutPayload,
+} from '../core/handler-types.js';
+import type { JobContract } from '../core/job-contract.js';
 import type { JobFilter } from '../core/job-filter.js';
-import type { HandlerRef, JobRef, ResultOf, Runnable } from '../core/job-item.js';
-import type { Class } from '../core/job-middleware.js';
+import type { CheckedJobs, HandlerRef, JobList, JobRef } from '../core/job-item.js';
 import type { BatchRecord, JobPage, JobRecord, JobUpdate, QueueStats } from '../core/job-record.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
+import type { PayloadSchema } from '../core/standard-schema.js';
 import type { StepRecord } from '../core/steps.js';
 import { runInApp } from '../dispatch/app-binding.js';
 import { copyJob, type CopyOptions } from '../dispatch/copy-job.js';
 import { dispatchSync } from '../dispatch/dispatch-sync.js';
-import type { JobItem } from '../dispatch/job-draft.js';
 import { PendingBatch } from '../dispatch/pending-batch.js';
 import type { PendingChain } from '../dispatch/pending-chain.js';
 import type { PendingJob } from '../dispatch/pending-job.js';
 import { publish, type PublishOptions } from '../dispatch/publisher.js';
 import type { SubscriberRecord } from '../dispatch/subscriptions.js';
-import type { Handler } from '../handlers/handler.js';
+import type {
+  GivenPayload,
+  RegisteredPayload,
+  Registrable,
+  TypedConfig,
+} from '../handlers/contract-types.js';
 import type { Job } from '../handlers/job.js';
-import type { PayloadSchema } from '../handlers/payload-schema.js';
 import type { LimitTarget } from '../limits/limit-target.js';
+import type { AnyPayload } from '../limits/rate-limit.js';
 import { RateLimiter } from '../limits/rate-limiter.js';
-import type { ScheduleOptions } from '../schedules/schedule-options.js';
+import type { ScheduleFor } from '../schedules/schedule-options.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
 import type { HandlerMetrics } from '../telemetry/metrics.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
@@ -45,15 +58,6 @@ import { type RunningWorker, startInApp } from './app-worker.js';
 import type { Engine } from './engine.js';
 import type { Shard } from './shard.js';
 import { ENGINE } from './tokens.js';
-
-/** What the schema in its `config()` takes, or else its first parameter. That may be left out where it takes none. */
-type PayloadArguments<H extends Runnable> = H extends {
-  config(): { schema: PayloadSchema<infer Input, unknown> };
-}
-  ? [payload: Input]
-  : H['handle'] extends () => unknown
-    ? [payload?: Parameters<H['handle']> extends [] ? unknown : Parameters<H['handle']>[0]]
-    : [payload: Parameters<H['handle']>[0]];
 
 const { queues, shards, concurrency } = WORKER_OPTIONS;
 const checkFlushOptions = shapeOf({ queues, shards, concurrency });
@@ -97,39 +101,62 @@ export class Queuety {
     return queuety;
   }
 
-  dispatch<J extends Job>(job: J): PendingJob<ResultOf<J>>;
-  dispatch(name: string, payload?: unknown): PendingJob;
-  dispatch<H extends Runnable>(handler: Class<H>, ...payload: PayloadArguments<H>): PendingJob<ResultOf<H>>;
+  /** Stores a job, given as an instance of a job class or by its handler's name. Await it for the id, once its options are set. */
+  dispatch<J extends Job | string>(job: J): PendingJob<StoredResult<J>>;
+  /** Stores a job whose contract or handler takes no payload. */
+  dispatch<Handler extends TypedHandler>(
+    handler: string | WithoutPayload<Handler>,
+  ): PendingJob<StoredResult<Handler>>;
+  /** Stores a job. With a contract or a class, the compiler checks the payload and knows the result. */
+  dispatch<Handler extends TypedHandler>(
+    handler: string | Handler,
+    payload: InputFor<Handler>,
+  ): PendingJob<StoredResult<Handler>>;
   dispatch(target: unknown, payload?: unknown): PendingJob {
     return this.own.dispatch(target, payload);
   }
 
   /** Calls `handle` here and now, with no row, worker or middleware. Errors reach the caller. */
-  dispatchSync<J extends Job>(job: J): Promise<ResultOf<J>>;
-  dispatchSync(name: string, payload?: unknown): Promise<unknown>;
-  dispatchSync<H extends Runnable>(handler: Class<H>, ...payload: PayloadArguments<H>): Promise<ResultOf<H>>;
+  dispatchSync<J extends Job | string>(job: J): Promise<ResultFor<J>>;
+  /** Calls `handle` here and now, for a contract or a handler that takes no payload. */
+  dispatchSync<Handler extends TypedHandler>(
+    handler: string | WithoutPayload<Handler>,
+  ): Promise<ResultFor<Handler>>;
+  /** Calls `handle` here and now, with no row, worker or middleware. Errors reach the caller. */
+  dispatchSync<Handler extends TypedHandler>(
+    handler: string | Handler,
+    payload: InputFor<Handler>,
+  ): Promise<ResultFor<Handler>>;
   dispatchSync(target: unknown, payload?: unknown): Promise<unknown> {
     const { name, dispatcher } = this.own;
     return runInApp(this.engine, name, () => dispatchSync(dispatcher, name, target, payload));
   }
 
   /** Stores all of the jobs or none, and gives their ids in order. */
-  batch(items: readonly JobItem[], options?: { manager?: AppTransaction | null }): Promise<number[]> {
+  batch<Items extends JobList<Job>>(
+    items: CheckedJobs<Items>,
+    options?: { manager?: AppTransaction | null },
+  ): Promise<number[]> {
     return this.own.dispatcher.batch(items, options);
   }
 
-  chain(links: readonly JobItem[]): PendingChain {
+  /** Jobs that run one after another. Nothing is stored until `dispatch()`. */
+  chain<Items extends JobList<Job>>(links: CheckedJobs<Items>): PendingChain {
     return this.own.chain(() => links);
   }
 
-  createBatch(jobs: readonly JobItem[]): PendingBatch {
+  /** Jobs that are counted together, with callbacks. Nothing is stored until `dispatch()`. */
+  createBatch<Items extends JobList<Job>>(jobs: CheckedJobs<Items>): PendingBatch {
     return new PendingBatch(this.own.dispatcher, jobs);
   }
 
   /** Waits for a job, from any process, and gives what its handler has returned. */
-  async result<Result = unknown>(job: JobRef, options?: ResultOptions): Promise<Result> {
+  async result<Result = unknown, Handler extends TypedHandler = TypedHandler>(
+    job: JobRef<Handler>,
+    options?: ResultOptions,
+  ): Promise<FirstKnown<StoredResult<Handler>, Result>> {
     const { waiters, admin } = this.own;
-    return waiters.result(await admin.idOf(job), options) as Promise<Result>;
+    return waiters.result(await admin.idOf(job), options) as Promise<never>;
   }
 
   /** Gives the job's state at once and at every change that it sees, and completes when the job has ended. */
@@ -139,17 +166,27 @@ export class Queuety {
   }
 
   /** Gives a job an event for its `waitFor`. It is kept until a wait takes it. */
-  send(
+  send<Event extends EventContract>(job: JobRef, event: string | WithoutData<Event>): Promise<void>;
+  /** Gives a job an event for its `waitFor`. With a contract, the compiler and the schema check the data. */
+  send<Event extends EventContract>(
     job: JobRef,
-    event: EventRef,
-    data?: unknown,
+    event: string | Event,
+    data: EventInput<Event>,
     options?: { manager?: AppTransaction | null },
-  ): Promise<void> {
+  ): Promise<void>;
+  send(job: JobRef, event: unknown, data?: unknown, options?: object): Promise<void> {
     return this.own.dispatcher.send(job, event, data, options);
   }
 
   /** Stores a job for each of the event's subscribers, all or none, and returns their ids. */
-  publish(event: EventRef, data?: unknown, options?: PublishOptions): Promise<number[]> {
+  publish<Event extends EventContract>(event: string | WithoutData<Event>): Promise<number[]>;
+  /** Stores a job for each of the event's subscribers, all or none. With a contract, the compiler and the schema check the data. */
+  publish<Event extends EventContract>(
+    event: string | Event,
+    data: EventInput<Event>,
+    options?: PublishOptions,
+  ): Promise<number[]>;
+  publish(event: unknown, data?: unknown, options?: PublishOptions): Promise<number[]> {
     const { dispatcher, subscriptions } = this.own;
     return publish(dispatcher, subscriptions, event, data, options);
   }
@@ -166,7 +203,10 @@ export class Queuety {
   }
 
   /** Dispatches a new job with the handler, settings, tags and payload of a stored job, and returns its id. */
-  copy(job: JobRef, options?: CopyOptions): Promise<number> {
+  copy<Handler extends TypedHandler>(
+    job: JobRef<Handler>,
+    options?: CopyOptions<InputFor<Handler>>,
+  ): Promise<number> {
     const { dispatcher, store } = this.own;
     return copyJob(dispatcher, store, job, options);
   }
@@ -185,13 +225,30 @@ export class Queuety {
     return this.own.admin.cancelBatch(id);
   }
 
-  /** Does what `@QueuetyHandler(name)` does, for a class without the decorator. */
-  register(name: string, handler: Class<Runnable>): void {
-    this.engine.registry.register(name, handler as Class<Handler>);
+  /** Does what `@QueuetyHandler` does, for a function or for a class without the decorator. A running worker takes it up. */
+  register<
+    Contract extends JobContract = JobContract,
+    Schema extends PayloadSchema = PayloadSchema,
+    On extends OneOrMore<EventRef> = string,
+    Own = AnyPayload,
+    Returned = unknown,
+    H = unknown,
+  >(
+    name: string | Contract,
+    handler: Registrable<GivenPayload<Contract, Schema, On>, ResultFor<Contract>, Own, Returned, H>,
+    config?: TypedConfig<RegisteredPayload<GivenPayload<Contract, Schema, On>, Own, H>, Contract, Schema, On>,
+  ): void;
+  register(name: unknown, handler: unknown, config?: unknown): void {
+    this.engine.registry.register(name, handler, config);
+  }
+
+  /** Removes a handler that `register` has added, with its subscriptions. Its running jobs finish, and its pending jobs stay. */
+  unregister(name: string | JobContract): void {
+    this.engine.registry.unregister(name);
   }
 
   /** Stores a schedule, or replaces the one with this name. */
-  schedule(name: string, options: ScheduleOptions & { handler: HandlerRef }): Promise<void> {
+  schedule<Handler extends TypedHandler>(name: string, options: ScheduleFor<Handler>): Promise<void> {
     return this.own.schedules.save(name, options);
   }
 
@@ -225,7 +282,7 @@ export class Queuety {
   }
 
   /** Beats the code's own number on all workers, until it is set to `null`. 0 holds every job. */
-  async setLimit(target: LimitTarget, max: number | null): Promise<void> {
+  async setLimit(target: LimitTarget<string | JobContract>, max: number | null): Promise<void> {
     await this.own.limits.set(target, max);
   }
 

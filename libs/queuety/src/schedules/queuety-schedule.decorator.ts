@@ -1,13 +1,11 @@
+import { declareSchedule, placeOf } from '../handlers/declarations.js';
 import type { ScheduleOptions } from './schedule-options.js';
 
-const SCHEDULES = 'queuety:schedules';
-
-/** Enqueues a job for this handler at every tick. It may be given more than once. */
-export function QueuetySchedule(options: ScheduleOptions): ClassDecorator {
-  // Decorators are applied from the bottom up.
-  return (target) => Reflect.defineMetadata(SCHEDULES, [options, ...schedulesOn(target)], target);
-}
-
-export function schedulesOn(target: object): ScheduleOptions[] {
-  return (Reflect.getOwnMetadata(SCHEDULES, target) as ScheduleOptions[] | undefined) ?? [];
+/**
+ * Enqueues a job at every tick, for a handler class or for a method of any provider. It may be given more than once.
+ * A method without `@QueuetyHandler` handles the jobs named `Class.method`.
+ */
+export function QueuetySchedule(options: ScheduleOptions): ClassDecorator & MethodDecorator {
+  return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) =>
+    declareSchedule(placeOf('@QueuetySchedule', target, key, descriptor), options);
 }

@@ -1,26 +1,36 @@
 import { checkName, checkText, oneOf, shapeOf, unchecked } from '../core/checks.js';
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
+import type { InputFor, PayloadField } from '../core/handler-types.js';
 import { encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
+import { checkTags } from '../core/tags.js';
 import type { NextTick, ScheduleSpec } from '../store/schedules/save-schedules.js';
 import { checkCron, type CheckedCron } from './cron-expression.js';
 import { nextCronTick } from './cron.js';
 import { checkTimeZone } from './time-zone.js';
 
-export interface ScheduleOptions {
+/** When a schedule ticks, and what job each tick makes. */
+export interface ScheduleOptions<Input = unknown> {
   /** Five fields, or six with seconds first. Give this or `every`. */
   cron?: string;
   every?: Duration;
   /** An IANA name such as `Europe/Berlin`. The default is UTC. */
   timeZone?: string;
-  payload?: unknown;
+  payload?: Input;
   /** The default is the handler's. */
   queue?: string;
   priority?: Priority;
+  /** Tags for each of its jobs, beside those of the handler's config. */
+  tags?: readonly string[];
   /** What a tick does while the last job has not ended. The default is `allow`. */
   overlap?: 'allow' | 'skip' | 'buffer';
 }
+
+/** What `schedule` takes. The compiler holds the payload to the handler. */
+export type ScheduleFor<Handler> = ScheduleOptions<InputFor<Handler>> & {
+  handler: string | Handler;
+} & PayloadField<InputFor<Handler>>;
 
 /** `cron` is what cron-parser is given. `written` is what the user wrote, where that differs. */
 export type Timing = { cron: string; timeZone: string; written?: string } | { everyMs: number };
@@ -32,6 +42,7 @@ const checkOptions = shapeOf({
   payload: unchecked,
   queue: checkName,
   priority: checkPriority,
+  tags: checkTags,
   overlap: oneOf(['allow', 'skip', 'buffer']),
 });
 
@@ -44,13 +55,14 @@ export function checkSchedule(
   options: unknown,
   label: string,
   maxPayloadBytes: number,
-): Pick<ScheduleSpec, 'timing' | 'overlap' | 'payload' | 'queue' | 'priority'> {
+): Pick<ScheduleSpec, 'timing' | 'overlap' | 'payload' | 'queue' | 'priority' | 'tags'> {
   const {
     cron,
     every,
     timeZone = 'UTC',
     payload,
     overlap = 'allow',
+    tags,
     ...placing
   } = checkOptions(options, label);
   if ((cron === undefined) === (every === undefined)) {
@@ -63,6 +75,7 @@ export function checkSchedule(
     overlap,
     payload: encodePayload(payload, maxPayloadBytes, `${label}.payload`),
     ...placing,
+    ...(tags?.length && { tags: JSON.stringify(tags) }),
   };
 }
 

@@ -1,11 +1,12 @@
 import { checkName, checkObject, didYouMean, required } from '../core/checks.js';
 import { digest } from '../core/digest.js';
 import { InvalidInputException } from '../core/exceptions.js';
-import type { HandlerRef } from '../core/job-item.js';
 import { printable } from '../core/printable.js';
 import type { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
+import { declaredBy } from '../dispatch/job-draft.js';
+import { labelOf } from '../handlers/place.js';
 import type { Registry } from '../handlers/registry.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { fireSchedules, pollSchedules } from '../store/schedules/fire-schedules.js';
@@ -20,10 +21,10 @@ import {
 } from '../store/schedules/save-schedules.js';
 import { runSchedule, setSchedulePaused } from '../store/schedules/steer-schedules.js';
 import type { ScheduleRow } from '../store/schema/entities.js';
+import { parseStored } from '../store/schema/stored-json.js';
 import type { Store } from '../store/store.js';
 import { correctTicksAt } from './clock-steps.js';
-import { schedulesOn } from './queuety-schedule.decorator.js';
-import { checkSchedule, nextTick, type ScheduleOptions, type Timing } from './schedule-options.js';
+import { checkSchedule, nextTick, type Timing } from './schedule-options.js';
 
 export interface ScheduleRecord {
   name: string;
@@ -69,9 +70,9 @@ export class Schedules {
   declared(): ScheduleSpec[] {
     if (!this.hasDecorators) return [];
     if (this.known?.names !== this.registry.names) {
-      const declared = this.registry.all.flatMap(({ name: handler, type }) => {
-        const specs = schedulesOn(type).map((options, at) => {
-          const label = `@QueuetySchedule on ${type.name} ("${printable(handler)}")`;
+      const declared = this.registry.all.flatMap(({ name: handler, type, method, schedules }) => {
+        const specs = schedules.map((options, at) => {
+          const label = `@QueuetySchedule on ${labelOf({ type, method })} ("${printable(handler)}")`;
           const name = at === 0 ? handler : `${[...handler].slice(0, 180).join('')}#${at + 1}`;
           return { name, handler, ...checkSchedule(name, options, label, this.settings.maxPayloadBytes) };
         });
@@ -83,7 +84,7 @@ export class Schedules {
     return this.known.declared;
   }
 
-  async save(name: string, options: ScheduleOptions & { handler: HandlerRef }): Promise<void> {
+  async save(name: string, options: unknown): Promise<void> {
     const label = `schedule("${printable(checkName(name, 'The name of a schedule'))}")`;
     const { handler, ...rest } = checkObject(options, label);
     const spec = {
@@ -93,7 +94,7 @@ export class Schedules {
       fingerprint: null,
     };
     await this.refuseIfDeclared(name);
-    await this.dispatcher.drafts.validate(spec);
+    await this.dispatcher.drafts.validate({ ...spec, ...declaredBy(handler) });
     await saveSchedule(this.store, spec, nextTick);
   }
 
@@ -120,7 +121,7 @@ export class Schedules {
   declare(): Promise<boolean> {
     return declareSchedules(
       this.store,
-      { declared: this.declared(), handlers: this.registry.names },
+      { declared: this.declared(), speaksFor: (handler) => this.registry.speaksFor(handler) },
       nextTick,
     );
   }
@@ -153,13 +154,17 @@ export class Schedules {
 
   private async jobMaker(): Promise<(schedule: ScheduleRow) => NewJob> {
     const complete = await this.dispatcher.completer();
-    return ({ name, handler, payload, overlap, queue, priority }) =>
+    return ({ name, handler, payload, overlap, queue, priority, tags }) =>
       complete({
         handler,
         payload,
         queue: queue ?? undefined,
         priority: priority ?? undefined,
-        options: overlap === 'buffer' ? { serialSchedule: name } : {},
+        options: {
+          schedule: name,
+          ...(overlap === 'buffer' && { serialSchedule: name }),
+          ...(tags !== null && { tags: parseStored(tags) as string[] }),
+        },
       });
   }
 

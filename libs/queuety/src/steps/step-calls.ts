@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
-import { type Check, checkName, listOf, refuse, shapeOf } from '../core/checks.js';
+import { refuse, shapeOf } from '../core/checks.js';
+import { checkEvents, isEventContract } from '../core/event-contract.js';
 import { InvalidInputException, QueuetyException } from '../core/exceptions.js';
 import { encodePayload } from '../core/payload.js';
 import type { Settings } from '../core/settings.js';
@@ -32,9 +33,6 @@ export interface StepRun extends WorkflowRun {
   job: WorkflowRun['job'] & Parent['job'] & { awaits: string | null };
   plan: Parent['plan'];
 }
-
-const checkEvents: Check<string[]> = (value, label) =>
-  Array.isArray(value) ? listOf(checkName)(value, label) : [checkName(value, label)];
 
 /** A time that has passed does not wait. `(deadline - Date.now()) / 1000` is negative when a replay works it out again. */
 const checkWait: typeof checkDelay = (value, label) => {
@@ -99,7 +97,7 @@ export class StepCalls {
   }
 
   waitFor(given: unknown, options: unknown = {}): Promise<never> {
-    return this.suspending('waitFor', given, (name) => {
+    return this.suspending('waitFor', isEventContract(given) ? given.name : given, (name) => {
       const { event = [name], timeout } = checkWaitOptions(options, stepLabel(name));
       return this.wait({ events: event, ...timeout });
     });

@@ -4,6 +4,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { checkName } from '../core/checks.js';
 import { distinct, indexBy } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
+import type { JobContract } from '../core/job-contract.js';
 import type { Class } from '../core/job-middleware.js';
 import type { BatchRecord, JobRecord } from '../core/job-record.js';
 import { printable } from '../core/printable.js';
@@ -15,8 +16,8 @@ import { ENGINE } from '../nest/tokens.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
 import { readJobGroupMembers } from '../store/reports/job-group-members.js';
 
-/** A job's name, its handler class or its job class. */
-type JobRef = string | Class;
+/** A job's name, its contract, its handler class or its job class. A contract's `Input` is the payload as it is stored. */
+type JobRef<Input = unknown> = string | Class | JobContract<unknown, unknown, Input>;
 
 /** For a job class, the payload has the instance's own properties. */
 type JobPredicate<Payload> = (payload: Payload, job: JobRecord<Payload>) => unknown;
@@ -59,13 +60,19 @@ export class QueuetyTester {
     return tester;
   }
 
-  async assertPushed<Payload = AnyPayload>(job: JobRef, predicate?: JobPredicate<Payload>): Promise<void> {
+  async assertPushed<Payload = AnyPayload>(
+    job: JobRef<Payload>,
+    predicate?: JobPredicate<Payload>,
+  ): Promise<void> {
     const { name, all, matches } = await this.search(job, predicate);
     if (matches.length > 0) return;
     fail(`Expected a job "${name}"${matching(predicate)}.`, 'Dispatched instead', all.map(describeJob));
   }
 
-  async assertNotPushed<Payload = AnyPayload>(job: JobRef, predicate?: JobPredicate<Payload>): Promise<void> {
+  async assertNotPushed<Payload = AnyPayload>(
+    job: JobRef<Payload>,
+    predicate?: JobPredicate<Payload>,
+  ): Promise<void> {
     const { name, matches } = await this.search(job, predicate);
     if (matches.length === 0) return;
     fail(`Expected no job "${name}"${matching(predicate)}.`, 'Dispatched', matches.map(describeJob));

@@ -34,6 +34,7 @@ export class UntilIdle {
       await recoverJobsNow(runtime.store);
       await parkNeglectedLimits(runtime.store);
       await exhaust(foldTotals(runtime.store), () => !this.isClaiming());
+      await runtime.subscriptions.review();
       await runtime.schedules.declare();
       await runtime.schedules.fireDue();
     }

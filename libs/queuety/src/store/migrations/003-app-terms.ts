@@ -26,6 +26,7 @@ function addTags(change: SchemaChanges): string[] {
       { tag: 'digest, job_id' },
     ),
     change.addColumn('handlers', 'is_tagged', 'flag', 'NOT NULL DEFAULT 0'),
+    change.addColumn('schedules', 'tags', 'text', 'NULL'),
   ];
 }
 

@@ -11,7 +11,29 @@ import { readWorkers } from '../workers/roster.js';
 /** What one app asks for the jobs of its own handlers. */
 export interface Retention {
   handlers: readonly string[];
+  /** The module's. */
   retentionMs: number;
+  /** For the handlers whose config has a retention of its own. */
+  retentions?: readonly (readonly [handler: string, retentionMs: number])[];
+}
+
+export function retentionOf(
+  { names, all }: { names: readonly string[]; all: { name: string; config: { retention?: number } }[] },
+  { retentionMs }: { retentionMs: number },
+): Required<Retention> {
+  const retentions = all.flatMap(({ name, config: { retention } }) =>
+    retention === undefined ? [] : [[name, retention] as const],
+  );
+  return { handlers: names, retentionMs, retentions };
+}
+
+function byHandler({
+  handlers,
+  retentionMs = 0,
+  retentions,
+}: Partial<Retention> & Pick<Retention, 'handlers'>): [string, number][] {
+  const own = new Map(retentions);
+  return handlers.map((handler) => [handler, own.get(handler) ?? retentionMs]);
 }
 
 /** How old a job must be. */
@@ -32,15 +54,16 @@ export const fixedAge = (milliseconds: number): Age => ({
 /** An ask outlives its workers by its own length, and so covers every job that they ran. They repeat it now and then. */
 export function askForRetention(
   store: Store,
-  { handlers, retentionMs }: Retention,
+  retention: Retention,
   queues: readonly string[] | null,
 ): Promise<void> {
-  const ask = { queues: digest(queues?.toSorted()), retentionMs, askedAt: NOW };
+  const ask = { queues: digest(queues?.toSorted()), askedAt: NOW };
+  const asks = byHandler(retention).toSorted(([a], [b]) => (a < b ? -1 : 1));
   return store.transact(async ({ session }) =>
     upsertRows(
       session,
       RETENTIONS,
-      handlers.toSorted().map((handler) => ({ handler, ...ask })),
+      asks.map(([handler, retentionMs]) => ({ handler, retentionMs, ...ask })),
     ),
   );
 }
@@ -54,17 +77,21 @@ export async function readRetention(session: Session, own: Retention): Promise<A
   const stored = await session.all<RetentionRow>(
     sql`SELECT * FROM ${RETENTIONS} WHERE asked_at + retention_ms > ${NOW}`,
   );
+  const apps = [own, ...(await readWorkers(session)).map(({ profile }) => profile)];
   const asks = [
-    ...stored.map(({ handler, retentionMs }) => ({ handlers: [handler], retentionMs })),
-    own,
-    ...published.map(({ name, retentionMs }) => ({ handlers: [name], retentionMs })),
-    ...(await readWorkers(session)).map(({ profile }) => profile),
+    ...stored.map(({ handler, retentionMs }) => [handler, retentionMs] as const),
+    ...published.map(({ name, retentionMs }) => [name, retentionMs] as const),
+    ...apps.flatMap(byHandler),
   ];
   const longest = new Map<string, number>();
-  for (const { handlers, retentionMs = 0 } of asks)
-    for (const handler of handlers) longest.set(handler, Math.max(retentionMs, longest.get(handler) ?? 0));
+  for (const [handler, retentionMs] of asks)
+    longest.set(handler, Math.max(retentionMs, longest.get(handler) ?? 0));
 
-  const ages = distinct(longest.values());
+  // An app whose only handler asks for an hour must not make that the retention of unknown handlers.
+  const ofModules = apps.flatMap(({ retentionMs = 0, retentions }) =>
+    retentions?.length ? retentionMs : [],
+  );
+  const ages = distinct([...longest.values(), ...ofModules]);
   if (ages.length <= 1) return fixedAge(ages[0] ?? own.retentionMs);
   return {
     of: (handler) => longest.get(handler) ?? Math.max(...ages),

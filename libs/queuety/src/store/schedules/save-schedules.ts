@@ -11,7 +11,7 @@ export type ScheduleSpec = Pick<
   ScheduleRow,
   'name' | 'handler' | 'timing' | 'overlap' | 'payload' | 'fingerprint'
 > &
-  Partial<Pick<ScheduleRow, 'queue' | 'priority'>>;
+  Partial<Pick<ScheduleRow, 'queue' | 'priority' | 'tags'>>;
 
 /** The first tick after `after`. `previous` is a tick before it, where there has been one. */
 export type NextTick = (timing: string, after: number, previous?: number) => number;
@@ -50,6 +50,7 @@ async function write(
     {
       queue: null,
       priority: null,
+      tags: null,
       ...spec,
       superseded: JSON.stringify(
         older.filter((each) => each && each !== spec.fingerprint).slice(-SUPERSEDED_KEPT),
@@ -89,7 +90,7 @@ export function deleteSchedule(store: Store, name: string): Promise<void> {
  */
 export async function declareSchedules(
   store: Store,
-  { declared, handlers }: { declared: readonly ScheduleSpec[]; handlers: readonly string[] },
+  { declared, speaksFor }: { declared: readonly ScheduleSpec[]; speaksFor(handler: string): boolean },
   nextTick: NextTick,
 ): Promise<boolean> {
   const rows = await store.read(readDeclared);
@@ -122,14 +123,13 @@ export async function declareSchedules(
         replaced.map(({ name }) => name),
       );
     }
-    // Without the handler, this worker cannot tell a removed decorator from another service that is down.
+    // Without the handler or its class, this worker cannot tell a removed decorator from another service that is down.
     const removed = undeclared.filter(
-      (row) =>
-        isOrphan(row) && (handlers.includes(row.handler) || (!row.paused && row.nextAt < now - ABANDONED_MS)),
+      (row) => isOrphan(row) && (speaksFor(row.handler) || (!row.paused && row.nextAt < now - ABANDONED_MS)),
     );
     for (const { name, fingerprint } of removed) {
       tx.session.defer(sql`DELETE FROM ${SCHEDULES} WHERE name = ${name} AND fingerprint = ${fingerprint}`);
     }
-    return differing.length > 0 || undeclared.some((row) => handlers.includes(row.handler));
+    return differing.length > 0 || undeclared.some((row) => speaksFor(row.handler));
   });
 }

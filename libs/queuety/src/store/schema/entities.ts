@@ -720,6 +720,8 @@ export interface ScheduleRow {
   lastJobId: number | null;
   queue: string | null;
   priority: Priority | null;
+  /** A JSON list. */
+  tags: string | null;
   paused: Flag;
 }
 
@@ -739,6 +741,7 @@ export const SCHEDULES = new Table<ScheduleRow>('schedules', {
     queue: 'name?',
     priority: 'tiny?',
     paused: 'flag=0',
+    tags: 'text?',
   },
   indexes: { next: ['nextAt'], code: ['fingerprint'] },
 });

@@ -43,10 +43,14 @@ export async function addSubscribers(
   await store.transact(async ({ session }) => upsertRows(session, SUBSCRIBERS, rows, replaced));
 }
 
-/** Returns false, and deletes nothing, if a worker has the subscriber. */
-export function deleteSubscriber(store: Store, subscription: Subscription): Promise<boolean> {
+/** Returns false, and deletes nothing, if a worker has the subscriber. The caller's own workers do not count. */
+export function deleteSubscriber(
+  store: Store,
+  subscription: Subscription,
+  ownWorkerIds: ReadonlySet<number>,
+): Promise<boolean> {
   return store.transact(async ({ session }) => {
-    const workers = await readWorkers(session);
+    const workers = (await readWorkers(session)).filter(({ id }) => !ownWorkerIds.has(id));
     if (workers.some(({ profile }) => profile.subscriptions?.includes(fingerprintOf(subscription))))
       return false;
     session.defer(sql`DELETE FROM ${SUBSCRIBERS} WHERE ${rowOf(subscription)}`);

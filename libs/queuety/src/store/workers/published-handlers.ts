@@ -22,6 +22,7 @@ export async function publishHandlers(store: Store, handlers: readonly HandlerRo
         row.isJobClass,
         row.isFair,
         row.isOrdered,
+        row.isTagged,
         row.isBulk,
         row.expiry,
         row.limits,

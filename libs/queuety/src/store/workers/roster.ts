@@ -11,6 +11,8 @@ export interface WorkerProfile extends Scope {
   concurrency: number;
   /** A stored profile may lack it. */
   retentionMs?: number;
+  /** For the handlers whose config has a retention of its own. */
+  retentions?: readonly (readonly [handler: string, retentionMs: number])[];
   /** The fingerprints of the schedules that its decorators declare. */
   schedules: readonly string[];
   /** The fingerprints of its handlers' subscriptions. A stored profile may lack the list. */

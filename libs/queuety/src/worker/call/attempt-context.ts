@@ -51,6 +51,7 @@ export class AttemptContext implements JobContext {
   readonly queue: string;
   payload: unknown;
   readonly metadata: unknown;
+  readonly event: string | undefined;
   /** A workflow sets it as its calls complete. */
   attempt: number;
   readonly maxAttempts: number;
@@ -72,6 +73,7 @@ export class AttemptContext implements JobContext {
     } = run.job);
     this.payload = run.plan.payload;
     this.metadata = decodeMetadata(run.plan.options.metadata);
+    this.event = run.plan.options.event;
   }
 
   /** Middleware may call `next` more than once, and each run of `handle` has its own calls. */

@@ -1,9 +1,8 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import { PARAMTYPES_METADATA } from '@nestjs/common/constants.js';
 import type { FirstPayload } from '../../core/first-payload.js';
-import type { Class } from '../../core/job-middleware.js';
 import { keepValue, restoreValue } from '../../handlers/first-payload.js';
 import type { JobScope } from '../../handlers/injector.js';
+import { parameterTypesOf } from '../../handlers/pipes.js';
 import type { StepHost } from '../../steps/step-calls.js';
 import { PAYLOAD_ROW } from '../../store/steps/step-writes.js';
 import type { Run } from './attempt-context.js';
@@ -38,13 +37,9 @@ export class PayloadKeeper {
   /** Gives what the handler's pipes make of the payload, or made of it in the job's first run. */
   async throughPipes(payload: unknown, scope: JobScope): Promise<unknown> {
     const { first } = this;
-    const { pipes, type } = this.run.plan.definition;
+    const { pipes, type, method } = this.run.plan.definition;
     const pipe = (): Promise<unknown> => pipes!(payload, scope);
-    if (first.pipes) {
-      const types = Reflect.getMetadata(PARAMTYPES_METADATA, type.prototype as object, 'handle') as
-        Class[] | undefined;
-      return restoreValue(first.pipes, payload, pipe, types?.[0]);
-    }
+    if (first.pipes) return restoreValue(first.pipes, payload, pipe, parameterTypesOf(type, method)?.[0]);
     const value = await pipe();
     const inputDigest = (first.schema?.form ?? 'unchanged') === 'unchanged' ? first.digest : undefined;
     const { kept, hasNewData } = keepValue(value, this.app.settings.maxPayloadBytes, inputDigest);

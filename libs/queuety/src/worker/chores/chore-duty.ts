@@ -10,14 +10,15 @@ export const RENEW_MS = 1000;
 export interface Service {
   registry: { readonly names: readonly string[] };
   schedules: { readonly fingerprints: readonly string[] };
+  subscriptions: { readonly fingerprints: readonly string[] };
   settings: { retentionMs: number };
 }
 
 export function serviceName(
-  { registry, schedules, settings }: Service,
+  { registry, schedules, subscriptions, settings }: Service,
   queues: readonly string[] | null,
 ): string {
-  const lists = [registry.names, queues, schedules.fingerprints];
+  const lists = [registry.names, queues, schedules.fingerprints, subscriptions.fingerprints];
   return digest(settings.retentionMs, ...lists.map((names) => names?.toSorted()));
 }
 

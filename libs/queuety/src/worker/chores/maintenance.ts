@@ -11,7 +11,7 @@ import { recoverJobs, recoverJobsNow } from '../../store/recovery/recover.js';
 import { sweepMetricRows } from '../../store/reports/metric-rows.js';
 import { OldJobs } from '../../store/retention/old-jobs.js';
 import { purgeJobs } from '../../store/retention/purge-jobs.js';
-import { askForRetention } from '../../store/retention/retention.js';
+import { askForRetention, retentionOf } from '../../store/retention/retention.js';
 import { Leftovers } from '../../store/retention/sweep-leftovers.js';
 import { sweepSteps } from '../../store/steps/delete-steps.js';
 import { sweepDuties } from '../../store/workers/duties.js';
@@ -64,7 +64,7 @@ export class Maintenance {
       new ChoreDuty(
         store,
         () => serviceName(runtime, queues),
-        () => [this.startSchedules(), this.startPurges()],
+        () => [this.startSchedules(), this.startSubscriberReviews(), this.startPurges()],
       ),
     ];
     this.turns = this.chore('Taking turns at the chores', 0, async () => {
@@ -125,15 +125,28 @@ export class Maintenance {
     });
   }
 
+  private startSubscriberReviews(): Routine {
+    const { subscriptions, clock } = this.runtime;
+    let reviewed = { at: 0, forMs: -1 };
+    return this.chore('Reviewing subscribers', 0, async () => {
+      if (Math.abs(clock.now() - reviewed.at) > reviewed.forMs) {
+        const at = clock.now();
+        reviewed = { at, forMs: (await subscriptions.review()) ? REDECLARE_MS : PURGE_MS };
+      }
+      return 1000;
+    });
+  }
+
   private startPurges(): Routine {
     const { store, settings, clock, registry } = this.runtime;
-    const { retentionMs } = settings;
     const [old, leftovers] = [new OldJobs(), new Leftovers()];
     let purgedAt = -Infinity;
     return this.chore('Purging old jobs', 1000, async (routine) => {
       const now = clock.now();
-      if (Math.abs(now - purgedAt) < Math.min(PURGE_MS, retentionMs / 2)) return 1000;
-      await askForRetention(store, { handlers: registry.names, retentionMs }, this.queues);
+      const retention = retentionOf(registry, settings);
+      const shortestMs = Math.min(retention.retentionMs, ...retention.retentions.map(([, ms]) => ms));
+      if (Math.abs(now - purgedAt) < Math.min(PURGE_MS, shortestMs / 2)) return 1000;
+      await askForRetention(store, retention, this.queues);
       for (const purge of await purges(this.runtime, old, leftovers))
         await exhaust(purge, () => routine.isStopped);
       await store.read(sweepDuties);
@@ -175,15 +188,15 @@ export async function tidyBriefly(runtime: Runtime): Promise<void> {
 }
 
 async function purges(
-  { store, registry, settings: { retentionMs } }: Runtime,
+  { store, registry, settings }: Runtime,
   old = new OldJobs(),
   leftovers = new Leftovers(),
 ): Promise<AsyncIterator<unknown>[]> {
   // Read before the jobs are purged, so that a chain or batch is not looked at before its jobs are past retention.
   const now = await store.now();
   return [
-    purgeJobs(store, {}, { handlers: registry.names, retentionMs }, { old }),
-    leftovers.sweep(store, now, retentionMs),
+    purgeJobs(store, {}, retentionOf(registry, settings), { old }),
+    leftovers.sweep(store, now, settings.retentionMs),
     sweepPayloads(store),
     sweepSteps(store),
     sweepMetricRows(store),

@@ -15,6 +15,15 @@ export interface Ticker {
   fireDue(): Promise<number>;
 }
 
+/** Keeps the stored subscribers in line with the app's handlers. */
+export interface Subscribing {
+  readonly fingerprints: readonly string[];
+  /** Each worker of the app keeps its id in here while it is on the roster. */
+  readonly workerIds: Set<number>;
+  /** Gives whether it is worth doing again soon. */
+  review(): Promise<boolean>;
+}
+
 /** One shard of the app that a worker works for. */
 export interface Runtime extends Readonly<StepHost> {
   readonly name: string;
@@ -23,6 +32,7 @@ export interface Runtime extends Readonly<StepHost> {
   readonly clock: Clock;
   readonly log: Log;
   readonly schedules: Ticker;
+  readonly subscriptions: Subscribing;
   /** Resolves when the app's handlers have been found and its boot has tried every database. */
   open(): Promise<void>;
   /** Its lines are written with the job's metadata in place. */

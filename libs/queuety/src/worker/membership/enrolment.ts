@@ -1,6 +1,7 @@
 import { limitTermsOf } from '../../handlers/limit-terms.js';
 import type { WorkerScope } from '../../store/jobs/scope.js';
 import { wakeForWorker } from '../../store/limits/deploys.js';
+import { retentionOf } from '../../store/retention/retention.js';
 import type { Observer } from '../../store/workers/observer.js';
 import type { Runtime } from '../common/runtime.js';
 import type { CheckedWorkerOptions } from '../common/worker-options.js';
@@ -45,7 +46,7 @@ export class Enrolment {
   /** Returns whether anything had to be published. */
   async update(): Promise<boolean> {
     const { runtime, options, executor } = this.parts;
-    const { registry, schedules, store, settings } = runtime;
+    const { registry, schedules, subscriptions, store, settings } = runtime;
     if (this.isEvicted) await this.startOver();
     if (registry.isStale) await registry.refresh();
     const workerId = this.membership.id;
@@ -68,9 +69,12 @@ export class Enrolment {
       concurrency,
       catches,
       schedules: schedules.fingerprints,
+      subscriptions: subscriptions.fingerprints,
       retentionMs: settings.retentionMs,
+      retentions: retentionOf(registry, settings).retentions,
       limitTerms: registry.all.map((definition) => limitTermsOf(definition, settings)),
     };
+    subscriptions.workerIds.add(workerId);
     await this.membership.enrol(profile);
     await wakeForWorker(store, profile, 'started');
     executor.workerId = workerId;
@@ -82,7 +86,10 @@ export class Enrolment {
   }
 
   leave(isSettled: boolean): Promise<void> {
-    return this.membership.leave(isSettled);
+    const { membership, parts } = this;
+    return membership
+      .leave(isSettled)
+      .finally(() => parts.runtime.subscriptions.workerIds.delete(membership.id));
   }
 
   private async startOver(): Promise<void> {
@@ -90,7 +97,7 @@ export class Enrolment {
       'This worker was silent for too long, and its jobs have gone to others. It joins again.',
     );
     this.parts.executor.disown();
-    await this.membership.leave(false);
+    await this.leave(false);
     this.membership = this.newMembership();
     this.isEvicted = false;
   }

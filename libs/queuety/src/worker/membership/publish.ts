@@ -1,6 +1,6 @@
 import { printable } from '../../core/printable.js';
 import { limitsOfHandler, limitsOfModule } from '../../limits/declared-limits.js';
-import { askForRetention } from '../../store/retention/retention.js';
+import { askForRetention, retentionOf } from '../../store/retention/retention.js';
 import { publishHandlers } from '../../store/workers/published-handlers.js';
 import type { Runtime } from '../common/runtime.js';
 
@@ -24,12 +24,13 @@ export async function publish(
       isFair: config.fairBy === undefined ? (0 as const) : (1 as const),
       isOrdered: config.orderedBy === undefined ? (0 as const) : (1 as const),
       isBulk: config.bulk ? (1 as const) : (0 as const),
+      isTagged: config.tags === undefined ? (0 as const) : (1 as const),
       expiry: config.expiresIn ? JSON.stringify(config.expiresIn) : null,
       limits: limits.length > 0 ? JSON.stringify(limits) : null,
-      retentionMs: settings.retentionMs,
+      retentionMs: config.retention ?? settings.retentionMs,
       isJobClass: settingsByName ? (1 as const) : (0 as const),
     };
   });
-  await askForRetention(store, { handlers: registry.names, retentionMs: settings.retentionMs }, queues);
+  await askForRetention(store, retentionOf(registry, settings), queues);
   await publishHandlers(store, rows);
 }
