@@ -134,12 +134,12 @@ onSqlite('a contract', (database) => {
     await queuety.flush();
 
     expect(await queuety.result(first)).toEqual([1, [{ orderId: 2, locale: 'en' }]]);
-    const results = (await allJobs(queuety, { handler: Echo.name })).map(({ result }) => result);
+    const results = (await allJobs(queuety, { handler: Echo })).map(({ result }) => result);
     expect(new Set(results)).toEqual(new Set([1, 'link', 'member', 'tick', { from: 'callback', batchId }]));
     expect(await queuety.dispatchSync(SendReceipt, { orderId: '3' })).toEqual({ orderId: 3, locale: 'en' });
   });
 
-  test('stands for a name in the rate limiter and setLimit', async () => {
+  test('stands for a name in filters, the rate limiter and setLimit', async () => {
     const Limited = defineJob('limited', { concurrencyLimit: 2 });
     const { queuety } = await boot(database, { providers: [echo(Limited), echo(Echo)] });
     await queuety.batch([{ handler: Limited }, { handler: Echo }, { handler: Echo }, { handler: Echo }]);
@@ -148,6 +148,10 @@ onSqlite('a contract', (database) => {
     await queuety.setLimit({ group: Limited }, 0);
     expect(await queuety.flush()).toBe(1);
     expect(await queuety.rateLimiter().isLimited(Echo)).toBe(true);
+    expect(await queuety.count({ handler: Echo })).toBe(3);
+    expect(await queuety.cancelAll({ handler: Echo })).toBe(2);
+    expect(await queuety.purge({ handler: Echo, olderThan: 0 })).toBe(3);
+    expect(await allJobs(queuety)).toMatchObject([{ handler: 'limited', status: 'pending' }]);
   });
 
   test("gives its config to a dispatch by the handler's class, and to a handler that has only its name", async () => {

@@ -21,6 +21,10 @@ export type TypedHandler = JobContract | Class<Runnable | BulkRunnable>;
  */
 export type Checking<From, Expected> = [From] extends [never] ? From : NoInfer<Expected>;
 
+/** Any value. Unlike `unknown`, it makes the compiler keep `'red'` in what a callback returns, and not widen it to `string`. */
+export type AnyValue =
+  '' | 0 | boolean | readonly AnyValue[] | { readonly [key: string]: AnyValue } | {} | null | undefined;
+
 /** `First`, unless that is `unknown` or `any`. */
 export type FirstKnown<First, Second> = unknown extends First ? Second : First;
 

@@ -1,6 +1,14 @@
 import type { Backoff } from './backoff.js';
 import type { Duration } from './duration.js';
-import type { Checking, InputFor, ResultFor, Runnable, TypedHandler } from './handler-types.js';
+import type {
+  AnyValue,
+  Checking,
+  FirstKnown,
+  InputFor,
+  ResultFor,
+  Runnable,
+  TypedHandler,
+} from './handler-types.js';
 import type { Priority } from './priority.js';
 
 /** A handler's name, its contract or its class. */
@@ -50,10 +58,6 @@ export interface JobDescription<Input = unknown> {
 /** What a list can hold: a description, or an instance of a job class. */
 export type ListedJob = JobDescription | Runnable;
 
-/** Any value. Unlike `unknown`, it makes the compiler keep `'red'` in a payload that `map()` builds, and not widen it to `string`. */
-type AnyValue =
-  '' | 0 | boolean | readonly AnyValue[] | { readonly [key: string]: AnyValue } | {} | null | undefined;
-
 /** A list of jobs. The `[]` makes the compiler keep the type of each job in a list that is written out. */
 export type JobList<Instance = Runnable> = readonly (Instance | JobDescription<AnyValue>)[] | [];
 
@@ -75,7 +79,7 @@ type ExpectedJob<Item> = Item extends Runnable
       ? JobWithPayload<Handler, InputFor<Handler>>
       : Item extends { handler: infer Handler extends HandlerRef }
         ? undefined extends InputFor<Handler>
-          ? JobFor<Handler, InputFor<Handler>>
+          ? JobFor<Handler, FirstKnown<InputFor<Handler>, AnyValue>>
           : JobWithPayload<Handler, InputFor<Handler>>
         : never;
 

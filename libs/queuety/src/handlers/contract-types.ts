@@ -1,4 +1,3 @@
-import type { Observable } from 'rxjs';
 import type { DataOf, EventsFor } from '../core/event-contract.js';
 import type { Checking, FirstKnown, FirstOf, InputFor, ParameterOf, Settled } from '../core/handler-types.js';
 import type { JobContext } from '../core/job-context.js';
@@ -34,13 +33,6 @@ export interface TypedConfig<Payload, Contract, Schema, On> extends Omit<
  */
 type Allowed<Result, Returned> =
   void extends Settled<Returned> ? ([Settled<Returned>] extends [void] ? Result : Result | void) : Result;
-
-/** `Value` in the wrapper that the function returns. With one wrapper and not a union of them, the error is shorter. */
-type Eventually<Value, Returned> = [Awaited<Returned>] extends [Observable<unknown>]
-  ? Observable<Value> | PromiseLike<Observable<Value>>
-  : [Returned] extends [Promise<unknown>]
-    ? Promise<Value>
-    : Value | PromiseLike<Value>;
 
 // Each check gives `unknown` for a handler that fits, and otherwise a tuple that no handler can be. The compiler's error then
 // quotes the tuple, where a comparison of the two functions would take a dozen lines.
@@ -89,10 +81,11 @@ export type DecoratorFor<Payload, Result> = [unknown, unknown] extends [Payload,
 
 /** The function or the class that `register` takes. `Own`, `Returned` and `H` are inferred from it. */
 export type Registrable<Payload, Result, Own, Returned, H> =
-  | ((
+  | (((
       payload: FirstKnown<NoInfer<Payload>, Own>,
       context: JobContext<NoInfer<FirstKnown<Payload, Own>>>,
-    ) => Checking<Returned, Eventually<Allowed<Result, Returned>, Returned>>)
+    ) => Returned) &
+      NoInfer<CheckResult<Settled<Returned>, Result, Allowed<Result, Returned>>>)
   | (new (...args: never[]) => Checking<H, CheckClass<new () => H, Payload, Result>>);
 
 /** What the key functions of a registered handler get. */

@@ -9,6 +9,7 @@ import type { EventContract, EventInput, EventRef, OneOrMore, WithoutData } from
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import type {
+  AnyValue,
   FirstKnown,
   InputFor,
   ResultFor,
@@ -231,7 +232,7 @@ export class Queuety {
     Schema extends PayloadSchema = PayloadSchema,
     On extends OneOrMore<EventRef> = string,
     Own = AnyPayload,
-    Returned = unknown,
+    Returned extends AnyValue | PromiseLike<AnyValue> = AnyValue,
     H = unknown,
   >(
     name: string | Contract,
