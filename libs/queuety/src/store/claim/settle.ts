@@ -1,6 +1,7 @@
 import { idsOf, indexBy } from '../../core/collections.js';
 import { errorGroupOf } from '../../core/error-group.js';
 import { subjectOf } from '../../core/events.js';
+import { RowRefusedException } from '../../core/exceptions.js';
 import type { JobError } from '../../core/job-error.js';
 import type { Session } from '../../db/driver.js';
 import { updateRows, updateStatements } from '../../db/rows.js';
@@ -16,6 +17,7 @@ import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
+import { publishBurials } from '../subscribers/publish-burials.js';
 import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
 
@@ -177,18 +179,28 @@ function announceStored(tx: Transaction, row: JobFacts, outcome: Outcome): void 
   }
 }
 
-/** The last resort for a job whose outcome the database refuses. It reads nothing of the job, and has no other effect. */
+/**
+ * The last resort for a job whose outcome the database refuses. It reads nothing of the job, and its only other effect is
+ * to publish `JobBuried`. If the database refuses that too, the job is buried without the event.
+ */
 export async function buryUnread(store: Store, job: ClaimedJob, error: JobError): Promise<void> {
   const errors = JSON.stringify([{ ...error, attempt: job.attempts, at: Date.now() }]);
   const update = sql`
     UPDATE ${JOBS.by()}
     SET state = ${State.Buried}, finished_at = ${NOW}, permits = NULL, errors = ${errors}, error_group = ${errorGroupOf(error)}
     WHERE id = ${job.id} ${stillClaimedBy(job)}`;
-  await store.transact(({ session }) =>
+  const bury = ({ session }: Transaction): Promise<number> =>
     statementsOf(session.dialect).endAndCount(session, {
       state: State.Buried,
       jobs: [job],
       updates: () => [update],
-    }),
-  );
+    });
+  try {
+    await store.transact(async (tx) => {
+      if ((await bury(tx)) > 0) await publishBurials(tx, [{ job, error }]);
+    });
+  } catch (refusal) {
+    if (!(refusal instanceof RowRefusedException)) throw refusal;
+    await store.transact(bury);
+  }
 }
