@@ -151,6 +151,46 @@ onEveryEngine('The jobs of a bulk handler', (database) => {
     expect((await queuety.find(parent)).result).toEqual([14, 16, 18]);
   });
 
+  it('may come from the events that their handler subscribes to', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 3, wait: '1h', by: ({ n }) => n % 2 }, on: 'viewed' });
+    const { queuety } = await boot(database, { providers: [Track] });
+    await queuety.flush();
+    const api = await boot(database);
+    for (const n of range(6)) await (n < 3 ? api.queuety : queuety).publish('viewed', { n });
+    await queuety.flush({ concurrency: 1 });
+    expect(calls.map((call) => call.map(({ n }) => n))).toEqual([
+      [0, 2, 4],
+      [1, 3, 5],
+    ]);
+  });
+
+  it('keep their own tags, and share a call whatever those are', async () => {
+    const { calls, Track } = tracker({ ...THREE, tags: (n) => [`number:${n}`] });
+    const { queuety } = await boot(database, { providers: [Track] });
+    const ids = await queuety.batch(tracks([1, 2]));
+    ids.push(await queuety.dispatch('track', 3).withTags('late'));
+    await queuety.flush();
+    expect(calls).toEqual([[1, 2, 3]]);
+    const tags = await fieldOf(queuety, ids, 'tags');
+    expect(tags.map((each) => each.toSorted())).toEqual([['number:1'], ['number:2'], ['late', 'number:3']]);
+  });
+
+  it('share a call again when an operator retries them', async () => {
+    const { calls, Track } = tracker({ bulk: { size: 3, wait: '1h' }, maxAttempts: 1 }, (jobs) => {
+      if (calls.length === 1) for (const job of jobs) job.fail(new Error('Rejected'));
+    });
+    const { queuety } = await boot(database, { providers: [Track] });
+    await queuety.batch(tracks([1, 2, 3]));
+    await queuety.flush();
+    expect(await queuety.retryBuried({ handler: 'track' })).toBe(3);
+    await queuety.flush();
+    expect(calls).toEqual([
+      [1, 2, 3],
+      [1, 2, 3],
+    ]);
+    expect(await queuety.stats()).toMatchObject({ completed: 3, buried: 0 });
+  });
+
   it('still run after a deploy has added bulk, and after one has removed it', async () => {
     const ran: unknown[] = [];
     const { calls, Track } = tracker(THREE);
@@ -192,5 +232,23 @@ onEveryServer("A bulk job in the app's transaction", (database) => {
     await transaction.commit();
     await eventually(async () => expect(await queuety.flush()).toBe(3));
     expect(calls[1]).toEqual([1, 5, 6]);
+  });
+
+  it('holds up no call by debouncing the oldest job of that call', async () => {
+    const { calls, Track } = tracker(THREE);
+    const { queuety, advance } = await boot(database, { providers: [Track] });
+    await queuety.dispatch('track', 'old').debounce('key', '1s');
+    advance('2s');
+    await queuety.flush();
+    const transaction = await openTransaction(await appDataSource(database));
+    await queuety.dispatch('track', 'new').debounce('key', '1s').inTransaction(transaction.manager);
+    await queuety.batch(tracks([1, 2]));
+    await queuety.flush();
+    expect(calls).toEqual([['old', 1, 2]]);
+
+    await transaction.commit();
+    advance('61m');
+    await eventually(async () => expect(await queuety.flush()).toBe(1));
+    expect(calls[1]).toEqual(['new']);
   });
 });

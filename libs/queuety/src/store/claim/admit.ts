@@ -3,8 +3,7 @@ import type { Demand } from '../../core/demand.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, updateRows, upsertRows } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
-import { type CallRequest, claimFollowers } from './followers.js';
-import type { Fence, FetchedJob } from '../jobs/fetched-job.js';
+import type { Fence } from '../jobs/fetched-job.js';
 import { readOutdated } from '../lifecycle/replacements.js';
 import type { Snapshot } from '../limits/allocation.js';
 import type { Candidate, Capacity, QueueOrder } from '../limits/candidates.js';
@@ -17,6 +16,7 @@ import { limitsGuarding } from '../limits/turns.js';
 import { type JobRow, JOBS, type ReservationRow, RESERVATIONS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
+import { type CallRequest, type Calls, claimCalls, type SpareRoom } from './bulk-calls.js';
 import { endLeases, lockPendingJobs } from './leases.js';
 
 /** A candidate, with what its row needs when it is claimed. */
@@ -36,8 +36,8 @@ export interface AdmissionRequest extends SnapshotRequest {
   leased: readonly Pick<JobRow, 'id' | 'uniqueKey'>[];
   capacity: Capacity;
   order: QueueOrder;
-  /** How much more the worker can hold in payloads. */
-  payloadBytes: number;
+  /** For the jobs that share the calls of the admitted leaders. */
+  spare: SpareRoom;
 }
 
 export interface Admitted {
@@ -49,13 +49,13 @@ export interface Admitted {
   overspent: Demand | undefined;
   /** The job must not run, because this later job with its debounce key has replaced it. */
   successorId: number | undefined;
-  /** The other jobs of the bulk call that it leads. They are claimed too. */
-  followers?: FetchedJob[];
 }
 
 export interface Admission {
   now: number;
   admitted: Admitted[];
+  /** Missing if no admitted job leads a bulk call. */
+  calls: Calls | undefined;
   heldIds: number[];
   /** The number of jobs that were put on wait lists, plus the number of limits that were woken for nothing. */
   turnedAway: number;
@@ -110,7 +110,7 @@ export async function admit(
     .map((offer) => (successors.has(offer.id) ? { ...offer, demands: [], fairKey: undefined } : offer));
 
   const decision = decide(snapshot, candidates, request.capacity, request.order);
-  const admitted: Admitted[] = decision.admitted.map(
+  const admitted = decision.admitted.map(
     ({ candidate: { id, attempts, maxAttempts, demands, permits: kept }, overspent }) => ({
       id,
       attempts,
@@ -130,7 +130,7 @@ export async function admit(
   );
   writeLists(session, decision.lists, snapshot, reserved);
   saveLimits(tx, decision.limits);
-  await addFollowers(tx, admitted, decision, request);
+  const calls = await fillCalls(tx, admitted, decision, request);
   await judgeSamples(
     tx,
     snapshot.lists.map(({ row }) => row),
@@ -139,6 +139,7 @@ export async function admit(
   return {
     now,
     admitted,
+    calls,
     heldIds: idsOf(held),
     turnedAway: held.length + decision.falseAlarms,
     listsMoved: decision.lists.length > 0,
@@ -147,25 +148,22 @@ export async function admit(
   };
 }
 
-/** The calls share the worker's room for payloads equally. A leader that must not run takes no followers. */
-async function addFollowers(
+/** A leader that must not run takes no followers. A worker with a cost cap or a suspect takes no further calls. */
+function fillCalls(
   tx: Transaction,
   admitted: readonly Admitted[],
   decision: Decision<Offer>,
-  { fence, payloadBytes }: AdmissionRequest,
-): Promise<void> {
-  const leaders = admitted.flatMap((job, at) => {
-    const { call } = decision.admitted[at]!.candidate;
-    return call ? { job, call } : [];
+  { fence, spare, capacity }: AdmissionRequest,
+): Promise<Calls | undefined> | undefined {
+  if (!decision.admitted.some(({ candidate }) => candidate.call)) return undefined;
+  const starting = decision.admitted.map(({ candidate }, at) => {
+    const { overspent, successorId } = admitted[at]!;
+    const { call } = candidate;
+    return call && (overspent || successorId) ? { ...candidate, call: { ...call, size: 1 } } : candidate;
   });
-  if (leaders.length === 0) return;
-  const calls = leaders.map(({ job, call }) => ({
-    ...call,
-    count: job.overspent || job.successorId ? 0 : call.count,
-    bytes: Math.min(call.bytes, payloadBytes / leaders.length),
-  }));
-  const followers = await claimFollowers(tx, calls, fence);
-  leaders.forEach(({ job }, at) => (job.followers = followers[at]));
+  const hasSuspect = decision.isSuspectNext || starting.some(({ mustRunAlone }) => mustRunAlone);
+  const mayFillSlots = capacity.costUnits === Infinity && !hasSuspect;
+  return claimCalls(tx, starting, spare, mayFillSlots ? capacity : undefined, fence);
 }
 
 /** Returns the ids of the candidates that are still as the worker read them. */

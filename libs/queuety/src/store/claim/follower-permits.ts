@@ -17,8 +17,8 @@ import { lockOwnRow } from '../workers/roster.js';
 
 export interface Wish {
   job: ClaimedJob;
-  /** The id of the call's leader. */
-  leaderId: number;
+  /** Is the same for the jobs of one call, which share their permits. */
+  callId: number;
   demands: readonly Demand[];
   /** It is debounced, and must not start if a later job has a newer payload. */
   isReplaceable: boolean;
@@ -59,9 +59,9 @@ export async function grantOwnPermits(
     ]);
     const claimed = new Set(idsOf(own));
     const taken = new Map<string, Demand>();
-    for (const { job, leaderId, demands } of wishes) {
+    for (const { job, callId, demands } of wishes) {
       const needed = demands.filter((demand) => {
-        const held = taken.get(`${leaderId} ${demand.limitKey}`);
+        const held = taken.get(`${callId} ${demand.limitKey}`);
         return !held || !isCoveredBy(held, demand);
       });
       if (!claimed.has(job.id) || outdated.has(job.id)) continue;
@@ -70,7 +70,7 @@ export async function grantOwnPermits(
         const limit = limits.get(demand.limitKey)!;
         limit.describe(demand);
         if (isTakenAtAdmission(demand)) limit.used += demand.units;
-        taken.set(`${leaderId} ${demand.limitKey}`, demand);
+        taken.set(`${callId} ${demand.limitKey}`, demand);
       }
       granted.set(job.id, encodePermits([...parsePermits(job.permits), ...needed]));
     }

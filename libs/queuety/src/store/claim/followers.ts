@@ -1,4 +1,5 @@
-import { distinct } from '../../core/collections.js';
+import { chunks } from '../../core/collections.js';
+import type { Session } from '../../db/driver.js';
 import { updateRows } from '../../db/rows.js';
 import { NOW, SKIP_LOCKED, sql } from '../../db/sql.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob } from '../jobs/fetched-job.js';
@@ -6,44 +7,98 @@ import { isLastAttempt } from '../lifecycle/end-attempts.js';
 import { frontOf } from '../limits/list-fronts.js';
 import { JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
-import type { Transaction } from '../transaction.js';
-import { chooseLeaders, lockLists } from '../bulk/leaders.js';
 
-/** What a leader asks of its list when it is admitted. */
-export interface CallRequest {
+// Both functions here need the locks on their lists. The jobs that they return have their attempts as claimed, and their
+// state as it was, so that their limits can be planned.
+
+/** The longest payload that is read together with its row, and so the most memory that reading one job can take. */
+export const BYTES_PER_READ_JOB = 8192;
+const LEAST_JOBS_PER_READ = 20;
+
+/** What one call may take from its list. */
+export interface Portion {
   list: string;
-  /** The most followers. It is zero for a leader that will not run, or that must run alone. */
   count: number;
-  /** The most that their payloads may take together. */
+  /** The most that the payloads may take together. */
   bytes: number;
   /** What the worker's config gives the handler's jobs, if it gives a number. */
   maxAttempts: number | undefined;
 }
 
-/**
- * Claims the followers of leaders that this transaction has just claimed, and chooses each list's next leader. Returns the
- * followers of each call. Their attempts are as claimed, and their state is as it was, so that their limits can be planned.
- */
+export const bytesOf = (jobs: readonly FetchedJob[]): number =>
+  jobs.reduce((sum, { payloadLength }) => sum + payloadLength, 0);
+
+/** Claims and returns the first jobs of each list. A long portion is read in pieces, so that no read exceeds its bytes. */
 export async function claimFollowers(
-  tx: Transaction,
-  calls: readonly CallRequest[],
-  { workerId, claim }: Fence,
+  session: Session,
+  portions: readonly Portion[],
+  fence: Fence,
 ): Promise<FetchedJob[][]> {
-  const { session } = tx;
-  const lists = calls.map(({ list }) => list);
-  lockLists(tx, lists);
+  const calls = portions.map((portion) => ({ ...portion, jobs: [] as FetchedJob[] }));
+  for (let open = calls.filter(({ count }) => count > 0); open.length > 0;) {
+    const pieces = await Promise.all(
+      open.map(async (call) => {
+        const affordable = Math.max(Math.floor(call.bytes / BYTES_PER_READ_JOB), LEAST_JOBS_PER_READ);
+        const length = Math.min(call.count, affordable);
+        const jobs = choose(await lockFront(session, call.list, length), call);
+        call.jobs.push(...jobs);
+        call.count = jobs.length < length ? 0 : call.count - length;
+        call.bytes -= bytesOf(jobs);
+        return jobs;
+      }),
+    );
+    writeClaims(session, pieces.flat(), fence);
+    open = open.filter(({ count }) => count > 0);
+  }
+  return calls.map(({ jobs }) => jobs);
+}
+
+/** Claims up to `times` calls from each list. Only a full call is sure to be due, so no other is taken. */
+export async function claimFullCalls(
+  session: Session,
+  portions: readonly (Portion & { times: number })[],
+  bytes: number,
+  fence: Fence,
+): Promise<FetchedJob[][]> {
   const fronts = await Promise.all(
-    calls.map(({ list, count }, at) =>
-      // A list has two leaders only after damage by hand. Both would read the same jobs, so the second goes alone.
-      count === 0 || lists.indexOf(list) < at
-        ? []
-        : session.all<FetchedJob>(
-            sql`SELECT ${FETCHED_COLUMNS} ${frontOf({ digest: list, length: count })} ${SKIP_LOCKED}`,
-          ),
-    ),
+    portions.map(({ list, count, times }) => lockFront(session, list, count * times)),
   );
-  const followers = fronts.map((front, at) => chooseFollowers(front, calls[at]!));
-  updateRows(session, JOBS, followers.flat(), {
+  const calls: FetchedJob[][] = [];
+  let left = bytes;
+  for (const [at, portion] of portions.entries()) {
+    for (const piece of chunks(fronts[at]!, portion.count)) {
+      const jobs = choose(piece, { ...portion, bytes: Math.min(portion.bytes, left) });
+      if (jobs.length < portion.count) break;
+      left -= bytesOf(jobs);
+      calls.push(jobs);
+    }
+  }
+  writeClaims(session, calls.flat(), fence);
+  return calls;
+}
+
+const lockFront = (session: Session, digest: string, length: number): Promise<FetchedJob[]> =>
+  session.all<FetchedJob>(sql`SELECT ${FETCHED_COLUMNS} ${frontOf({ digest, length })} ${SKIP_LOCKED}`);
+
+/**
+ * A job that may have killed a worker stays behind if one more crash would bury it. It soon leads the list, and then runs
+ * alone. So if one job of 500 kills its workers, each of the 500 gets its last attempt by itself, and only that one is buried.
+ */
+function choose(front: readonly FetchedJob[], { bytes, maxAttempts }: Portion): FetchedJob[] {
+  const chosen: FetchedJob[] = [];
+  let left = bytes;
+  for (const job of front) {
+    job.attempts++;
+    if (!job.attemptsPinned) job.maxAttempts = maxAttempts ?? job.maxAttempts;
+    if (job.losses > 0 && isLastAttempt(job)) continue;
+    if ((left -= job.payloadLength) < 0) break;
+    chosen.push(job);
+  }
+  return chosen;
+}
+
+function writeClaims(session: Session, jobs: readonly FetchedJob[], { workerId, claim }: Fence): void {
+  updateRows(session, JOBS, jobs, {
     state: State.Processing,
     workerId,
     claim,
@@ -54,23 +109,4 @@ export async function claimFollowers(
     waitList: null,
     waitOrder: null,
   });
-  await chooseLeaders(tx, distinct(lists));
-  return followers;
-}
-
-/**
- * A job that may have killed a worker stays behind if one more crash would bury it. It soon leads the list, and then runs
- * alone. So if one job of 500 kills its workers, each of the 500 gets its last attempt by itself, and only that one is buried.
- */
-function chooseFollowers(front: readonly FetchedJob[], { bytes, maxAttempts }: CallRequest): FetchedJob[] {
-  const followers: FetchedJob[] = [];
-  let left = bytes;
-  for (const job of front) {
-    job.attempts++;
-    if (!job.attemptsPinned) job.maxAttempts = maxAttempts ?? job.maxAttempts;
-    if (job.losses > 0 && isLastAttempt(job)) continue;
-    if ((left -= job.payloadLength) < 0) break;
-    followers.push(job);
-  }
-  return followers;
 }

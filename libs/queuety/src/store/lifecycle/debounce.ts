@@ -12,6 +12,7 @@ import type { NewJob } from '../placing/insert-jobs.js';
 import { place } from '../placing/place.js';
 import { JOBS } from '../schema/entities.js';
 import { isPending, State, Unresolved } from '../schema/job-state.js';
+import { bulkOf } from '../schema/stored-bulk.js';
 import { expiryOf, orderKeyOf, orderOf, withOptions } from '../schema/stored-options.js';
 import type { Transaction } from '../transaction.js';
 
@@ -76,15 +77,14 @@ const isUnstarted = (job: JobFacts): boolean =>
 
 /**
  * A caller's transaction may keep its locks for long, so it locks no job that a worker waits for: a job that has started, or
- * a blocked or gathering job, which a worker needs when the job ahead ends.
+ * a blocked job, which a worker needs when the job ahead ends, or a due job of a bulk handler, which may have to lead a call.
  */
 async function lockHolders(tx: Transaction, ids: readonly number[]): Promise<JobFacts[]> {
   const seen = await tx.readOutside?.((session) => lockJobs({ session }, ids, NOTHING));
-  const busy = new Set(
-    idsOf(
-      seen?.filter((job) => !isUnstarted(job) || [State.Blocked, State.Gathering].includes(job.state)) ?? [],
-    ),
-  );
+  const now = seen?.some(bulkOf) ? await tx.now() : 0;
+  const isBusy = (job: JobFacts): boolean =>
+    !isUnstarted(job) || job.state === State.Blocked || (job.availableAt <= now && bulkOf(job) !== undefined);
+  const busy = new Set(idsOf(seen?.filter(isBusy) ?? []));
   return lockJobs(
     tx,
     ids.filter((id) => !busy.has(id)),

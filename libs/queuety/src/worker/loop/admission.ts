@@ -49,7 +49,7 @@ export class Admissions {
       paused: poller.controls.paused,
       capacity: roomBeside(terms.room, planned, executor.suspects.isClear(runtime.name)),
       order,
-      payloadBytes: terms.room.payloadBytes,
+      spare: { jobs: Math.max(terms.room.allowance - planned.length, 0), bytes: terms.room.payloadBytes },
     };
   }
 

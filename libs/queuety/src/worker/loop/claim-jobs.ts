@@ -172,7 +172,7 @@ function orderOf(
   return { queues: distinct(sources.map(({ queue }) => queue)), isStrict: false };
 }
 
-function withinOneRequest(completions: readonly Completion[]): Completion[] {
+export function withinOneRequest(completions: readonly Completion[]): Completion[] {
   let bytes = 0;
   const fitting = completions.filter(
     ({ outcome }) => (bytes += outcome.result?.length ?? 0) < RESULT_BYTES_PER_CLAIM,

@@ -16,10 +16,11 @@ import type { Enrolment } from '../membership/enrolment.js';
 import { Linger } from '../pacing/linger.js';
 import type { Claimant } from '../run/claim-order.js';
 import { Admissions } from './admission.js';
+import { besideCallCompletions } from './call-completions.js';
 import { claimJobs, type ClaimTerms, type Taken } from './claim-jobs.js';
 import { mayWait } from './offers.js';
 import type { Parts } from './parts.js';
-import { planFollowers } from './plan-followers.js';
+import { planCalls } from './plan-calls.js';
 import { planJobs } from './plan-jobs.js';
 import { Reporter } from './reporter.js';
 import { resolveIncoming } from './resolve-incoming.js';
@@ -123,28 +124,40 @@ export class Loop implements Claimant {
   }
 
   private async work(round: Round, fence: Fence, scope: Scope, shift: Shift): Promise<void> {
-    const { executor, poller, claimOrder } = this.parts;
-    const wasBusy = !executor.isIdle;
+    const wasBusy = !this.parts.executor.isIdle;
     this.linger.end();
     try {
       const completions = await this.settle(round, fence);
-      const barred = shift.isClaiming() ? claimOrder.begin(this, poller.seesWork) : undefined;
-      const terms = this.measureRoom(fence, scope, barred);
-      const began = performance.now();
-      const taken = await this.claim(round, terms, completions);
-      const planned = await this.plan(round, terms, taken);
-      const admission = await this.admit(round, terms, scope, taken, planned);
-      if (admission) await planFollowers(this.parts, fence, planned, admission);
-      if (taken.now > 0) executor.capacity.noteRound(performance.now() - began, terms.room, admission);
-      // If the claim has taken too long, another shard may have used the room.
-      const mayStart = shift.isClaiming() && claimOrder.isHeldBy(this);
-      round.started = this.starter.start(terms, taken, planned, admission, mayStart);
-      if (barred) claimOrder.end(this);
+      await besideCallCompletions(this.parts, this.reporter, fence, completions, (rest) =>
+        this.fillSlots(round, fence, scope, shift, rest),
+      );
     } catch (error) {
       this.noteFailure(error);
       throw error;
     }
     if (wasBusy && round.started > 0) this.linger.noteOverlap();
+  }
+
+  private async fillSlots(
+    round: Round,
+    fence: Fence,
+    scope: Scope,
+    shift: Shift,
+    completions: Reports,
+  ): Promise<void> {
+    const { executor, poller, claimOrder } = this.parts;
+    const barred = shift.isClaiming() ? claimOrder.begin(this, poller.seesWork) : undefined;
+    const terms = this.measureRoom(fence, scope, barred);
+    const began = performance.now();
+    const taken = await this.claim(round, terms, completions);
+    const planned = await this.plan(round, terms, taken);
+    const admission = await this.admit(round, terms, scope, taken, planned);
+    const further = admission?.calls ? await planCalls(this.parts, fence, planned, admission) : [];
+    if (taken.now > 0) executor.capacity.noteRound(performance.now() - began, terms.room, admission);
+    // If the claim has taken too long, another shard may have used the room.
+    const mayStart = shift.isClaiming() && claimOrder.isHeldBy(this);
+    round.started = this.starter.start(terms, taken, planned, admission, further, mayStart);
+    if (barred) claimOrder.end(this);
   }
 
   /** Whether there is nothing to claim, and nothing to store but completions that can wait for the next claim. */

@@ -4,7 +4,7 @@ import { turnDemand } from '../../store/limits/turns.js';
 import { ManualRetry, State } from '../../store/schema/job-state.js';
 import type { PlannedJob } from '../call/job-plan.js';
 import { mustRunAlone } from '../run/suspects.js';
-import { callRequestOf } from './plan-followers.js';
+import { callRequestOf } from './plan-calls.js';
 import type { Planner } from './planner.js';
 
 /** The number of the attempt that the job is claimed for. */

@@ -60,10 +60,11 @@ export class Starter {
     taken: Taken,
     planned: readonly PlannedJob[],
     admission: Admission | undefined,
+    furtherCalls: readonly Claim[],
     mayStart: boolean,
   ): number {
     const { executor } = this.parts;
-    const claims = this.claimsInOrder(terms, taken, planned, admission);
+    const claims = this.claimsInOrder(terms, taken, planned, admission).concat(furtherCalls);
     const kept = new Set(claims.slice(0, mayStart ? terms.room.wanted : 0));
     for (const [pool, own] of groupBy(claims, ({ job }) => executor.slots.poolOf(job))) {
       const foremost = this.foremost.get(pool);

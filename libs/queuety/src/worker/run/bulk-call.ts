@@ -18,7 +18,11 @@ export interface CallHost extends Host {
   track(attempt: Attempt): Attempt;
   report(attempt: Attempt, outcome: Outcome, thrown: unknown): void;
   vacate(occupant: Occupant): void;
+  warnOfLateJobs(leader: ClaimedJob, count: number, waitedMs: number): void;
 }
+
+/** How long the jobs that have joined a call wait for the others. Their timeouts are running meanwhile. */
+const PATIENCE = { mostMs: 5000, shareOfTimeout: 0.25 };
 
 /**
  * One call of `handleBulk`, in one slot. Each job makes an ordinary attempt, with its own schema, middleware, span, timeout
@@ -35,12 +39,15 @@ export class BulkCall implements Occupant, SharedCall {
   isAbandoned = false;
   private readonly origin: Origin;
   private readonly controller = new AbortController();
+  private readonly leader: Attempt;
   private readonly unfinished: Set<Attempt>;
   /** The attempts that are still on their way to the call. */
   private readonly awaited: Set<Attempt>;
-  /** In the order of the jobs. An attempt has a seat once it has joined. */
+  /** In the order of the jobs. An attempt has a seat once it has joined, and no entry if it has been left out. */
   private readonly seats: Map<Attempt, Seat | undefined>;
+  /** Of the running call's unfinished attempts: those that have been cancelled, and the others. */
   private readonly cancelled = new Set<Attempt>();
+  private wanted = new Set<Attempt>();
   /** The outcomes of the jobs that hold permits. */
   private readonly withheld: Parameters<CallHost['report']>[] = [];
   private handler: Handler | undefined;
@@ -60,7 +67,8 @@ export class BulkCall implements Occupant, SharedCall {
     const attempts = [leader, ...(leader.plan.followers ?? [])].map(
       (claim) => new Attempt(claim, host, this),
     );
-    this.timeoutMs = attempts[0]!.timeoutMs;
+    this.leader = attempts[0]!;
+    this.timeoutMs = this.leader.timeoutMs;
     this.unfinished = new Set(attempts);
     this.awaited = new Set(attempts);
     this.seats = new Map(attempts.map((attempt) => [attempt, undefined]));
@@ -81,15 +89,21 @@ export class BulkCall implements Occupant, SharedCall {
   }
 
   join(attempt: Attempt, handler: Handler, context: JobContext, payload: unknown): Promise<unknown> {
+    if (!this.seats.has(attempt)) return Promise.resolve(attempt.release(0));
     // Middleware that calls `next` again gets the same outcome, because the job has only this one call.
     const seat = this.seats.get(attempt) ?? seatOf(context, payload);
     this.seats.set(attempt, seat);
+    if (!this.handler) {
+      const patienceMs = Math.ceil(Math.min(PATIENCE.mostMs, attempt.timeoutMs * PATIENCE.shareOfTimeout));
+      this.after(patienceMs, () => this.split(patienceMs));
+    }
     this.handler ??= handler;
     this.stopAwaiting(attempt);
     return seat.outcome;
   }
 
   noteInterruption(attempt: Attempt, reason: Error, graceMs: number): void {
+    if (!this.seats.has(attempt)) return;
     if (this.phase === 'joining') {
       // The other jobs must not wait for one whose middleware hangs, and a job that was stopped must not be given to the call.
       this.seats.get(attempt)?.job.fail(reason);
@@ -98,6 +112,7 @@ export class BulkCall implements Occupant, SharedCall {
       queueMicrotask(() => this.stopAwaiting(attempt));
     } else if (reason instanceof CancelledException) {
       this.cancelled.add(attempt);
+      this.wanted.delete(attempt);
       this.abortIfAllCancelled();
     } else {
       this.abort(reason, graceMs);
@@ -107,6 +122,7 @@ export class BulkCall implements Occupant, SharedCall {
   finish(attempt: Attempt, outcome: Outcome, thrown?: unknown): void {
     this.unfinished.delete(attempt);
     this.cancelled.delete(attempt);
+    this.wanted.delete(attempt);
     if (this.phase === 'joining') this.seats.delete(attempt);
     if (attempt.job.permits === null) this.host.report(attempt, outcome, thrown);
     else this.withheld.push([attempt, outcome, thrown]);
@@ -115,8 +131,26 @@ export class BulkCall implements Occupant, SharedCall {
     this.leaveIfOver();
   }
 
+  /**
+   * Keeps a job whose schema or middleware hangs from timing the others out. The late jobs are left out, and go back to their
+   * list without using an attempt. If the leader is late, all others go back instead, so that a slow job cannot starve.
+   */
+  private split(waitedMs: number): void {
+    const { leader, awaited, seats } = this;
+    this.host.warnOfLateJobs(this.job, awaited.size, waitedMs);
+    const leftOut = awaited.has(leader) ? [...seats.keys()].filter((each) => each !== leader) : [...awaited];
+    for (const attempt of leftOut) {
+      const seat = seats.get(attempt);
+      if (seat) attempt.release(0);
+      seat?.job.complete();
+      seats.delete(attempt);
+      this.stopAwaiting(attempt);
+    }
+  }
+
   private stopAwaiting(attempt: Attempt): void {
     if (!this.awaited.delete(attempt) || this.awaited.size > 0) return;
+    clearTimeout(this.timer);
     this.phase = this.seats.size > 0 ? 'running' : 'ended';
     // The call belongs to no one job, so it runs outside the metadata and the span of each.
     if (this.phase === 'running') void this.host.enter(() => this.run(), this.origin);
@@ -125,6 +159,7 @@ export class BulkCall implements Occupant, SharedCall {
   private async run(): Promise<void> {
     const { job, host } = this;
     const attempts = [...this.seats.keys()];
+    this.wanted = new Set(attempts);
     // Each job has a timer of its own, but a handler may go on after it has marked all of them.
     this.timeoutMs = attempts.reduce((longest, { timeoutMs }) => Math.max(longest, timeoutMs), 0);
     this.after(this.timeoutMs, () => {
@@ -167,7 +202,7 @@ export class BulkCall implements Occupant, SharedCall {
   }
 
   private abortIfAllCancelled(): void {
-    if (this.cancelled.size > 0 && this.cancelled.size === this.unfinished.size)
+    if (this.cancelled.size > 0 && this.wanted.size === 0)
       this.abort(
         new CancelledException('Every job of the call was cancelled, buried or deleted.'),
         this.timeoutMs,

@@ -23,6 +23,8 @@ const PAYLOAD_BUDGET = getHeapStatistics().heap_size_limit / 16;
 export interface Room extends Omit<Capacity, 'mayRunAlone'> {
   /** How many jobs the pools can take together. */
   wanted: number;
+  /** How many more jobs `maxJobs` allows. Each job of a bulk call counts. */
+  allowance: number;
   payloadBytes: number;
 }
 
@@ -88,7 +90,7 @@ export class CapacityGauge {
       pools.set(name, { freeSlots, ahead });
       wanted += freeSlots + ahead;
     }
-    return { pools, wanted: Math.min(wanted, most), costUnits, isIdle, payloadBytes };
+    return { pools, wanted: Math.min(wanted, most), allowance, costUnits, isIdle, payloadBytes };
   }
 
   private get aheadMs(): number {

@@ -1,10 +1,13 @@
 import { OTHER_QUEUES, poolOf } from '../../core/concurrency.js';
+import { formatDuration } from '../../core/duration.js';
 import type { QueuetyEvent } from '../../core/events.js';
 import { WorkerLostException } from '../../core/exceptions.js';
 import type { Origin } from '../../core/origin.js';
+import { printable } from '../../core/printable.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import type { Scope } from '../../store/jobs/scope.js';
 import { isLastAttempt, mayBury, type Outcome } from '../../store/lifecycle/end-attempts.js';
+import { claimKey } from '../../store/recovery/revocations.js';
 import type { RevocationRow } from '../../store/schema/entities.js';
 import { encodeReport } from '../call/encode-report.js';
 import type { Claim } from '../call/job-plan.js';
@@ -47,6 +50,8 @@ export class Executor implements CallHost, SlotUser {
   maxTextBytes = Infinity;
   readonly capacity: CapacityGauge;
   private readonly logWriter: LogWriter;
+  /** The bulk handlers whose late jobs have been warned of. */
+  private readonly lateHandlers = new Set<string>();
   private slotsInUse = 0;
 
   constructor(private readonly parts: ExecutorParts) {
@@ -156,10 +161,9 @@ export class Executor implements CallHost, SlotUser {
   revoke(revocations: readonly RevocationRow[]): void {
     if (revocations.length === 0) return;
     this.handBackWaiting();
-    for (const attempt of this.running) {
-      const { id, attempts } = attempt.job;
-      if (revocations.some((each) => each.jobId === id && each.attempt === attempts)) attempt.revoke();
-    }
+    const revoked = new Set(revocations.map(({ jobId, attempt }) => claimKey(jobId, attempt)));
+    for (const attempt of this.running)
+      if (revoked.has(claimKey(attempt.job.id, attempt.job.attempts))) attempt.revoke();
   }
 
   /** The worker has been given up for lost. */
@@ -246,6 +250,16 @@ export class Executor implements CallHost, SlotUser {
     this.slotsInUse++;
     if (job.losses > 0) this.suspects.noteStart(occupant, { job, isLastAttempt: isLastAttempt(job) });
     return occupant;
+  }
+
+  warnOfLateJobs({ handler }: ClaimedJob, count: number, waitedMs: number): void {
+    if (this.lateHandlers.has(handler)) return;
+    this.lateHandlers.add(handler);
+    this.parts.runtime.log.warn(
+      `${count} of the jobs in a call of ${printable(handler)} had not passed their schema and middleware after ` +
+        `${formatDuration(waitedMs)}, so the call was split. All jobs of a call are inside their middleware at once, ` +
+        'so middleware must not hold a lock or a pooled connection while it waits for next().',
+    );
   }
 
   track(attempt: Attempt): Attempt {
