@@ -14,6 +14,8 @@ onEveryEngine('The jobs of a bulk handler', (database) => {
     const ids = await queuety.batch(tracks([1, 2]));
     expect(await queuety.flush()).toBe(0);
     expect(await fieldOf(queuety, ids, 'waitingFor')).toEqual(['bulk', 'bulk']);
+    expect(await queuety.count({ waitingFor: 'bulk' })).toBe(2);
+    expect(await queuety.count({ waitingFor: 'time' })).toBe(0);
     expect(await queuety.queues()).toMatchObject([{ pending: 2, ready: 0 }]);
 
     await queuety.dispatch('track', 3);
