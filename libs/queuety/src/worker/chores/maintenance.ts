@@ -64,7 +64,7 @@ export class Maintenance {
       new ChoreDuty(
         store,
         () => serviceName(runtime, queues),
-        () => [this.startSchedules(), this.startSubscriberReviews(), this.startPurges()],
+        () => [this.startSchedules(), this.startPurges()],
       ),
     ];
     this.turns = this.chore('Taking turns at the chores', 0, async () => {
@@ -113,28 +113,28 @@ export class Maintenance {
   }
 
   private startSchedules(): Routine {
-    const { schedules, clock } = this.runtime;
-    let declared = { at: 0, forMs: -1 };
-    return this.chore('Firing schedules', 0, async () => {
-      if (Math.abs(clock.now() - declared.at) > declared.forMs) {
-        // Also when all agree: a deploy that is rolled back leaves this worker's definition to be restored.
-        const isUnsettled = (await schedules.declare()) || schedules.fingerprints.length > 0;
-        declared = { at: clock.now(), forMs: isUnsettled ? REDECLARE_MS : PURGE_MS };
-      }
-      return Math.min(await schedules.fireDue(), SCHEDULE_POLL_MS);
+    const { schedules, subscriptions } = this.runtime;
+    // Also when all agree: a deploy that is rolled back leaves this worker's definition to be restored.
+    const declare = this.recurring(
+      async () => (await schedules.declare()) || schedules.fingerprints.length > 0,
+    );
+    const review = this.recurring(() => subscriptions.review());
+    return this.chore('Firing schedules and reviewing subscribers', 0, async () => {
+      await declare();
+      const waitMs = await schedules.fireDue();
+      await review();
+      return Math.min(waitMs, SCHEDULE_POLL_MS);
     });
   }
 
-  private startSubscriberReviews(): Routine {
-    const { subscriptions, clock } = this.runtime;
-    let reviewed = { at: 0, forMs: -1 };
-    return this.chore('Reviewing subscribers', 0, async () => {
-      if (Math.abs(clock.now() - reviewed.at) > reviewed.forMs) {
-        const at = clock.now();
-        reviewed = { at, forMs: (await subscriptions.review()) ? REDECLARE_MS : PURGE_MS };
-      }
-      return 1000;
-    });
+  /** Returns a function that does `work` if it is due. That is soon after `work` has returned true, and otherwise seldom. */
+  private recurring(work: () => Promise<boolean>): () => Promise<void> {
+    const { clock } = this.runtime;
+    let last = { at: 0, forMs: -1 };
+    return async () => {
+      const at = clock.now();
+      if (Math.abs(at - last.at) > last.forMs) last = { at, forMs: (await work()) ? REDECLARE_MS : PURGE_MS };
+    };
   }
 
   private startPurges(): Routine {
