@@ -36,9 +36,11 @@ function show({ id, handler, status, attempts, errors, result }) {
 async function placeOrder(shop, sku, expected) {
   const { id } = await shop.call('POST', '/orders', { email: 'customer@example.com', sku, quantity: 2 });
   const ofThisOrder = ({ payload }) => payload.orderId === id;
-  const receipt = await shop.ended('send_receipt', ofThisOrder);
-  show(receipt);
-  assert.equal(receipt.status, 'completed');
+  for (const subscriber of ['send_receipt', 'award_points']) {
+    const job = await shop.ended(subscriber, ofThisOrder);
+    show(job);
+    assert.equal(job.status, 'completed');
+  }
 
   const supply = await shop.ended('order_from_supplier', ofThisOrder);
   show(supply);
@@ -48,6 +50,27 @@ async function placeOrder(shop, sku, expected) {
   });
   say(`order ${id} is now ${order}`);
   assert.deepEqual({ job: supply.status, attempts: supply.attempts, order }, expected);
+  return id;
+}
+
+async function deliverWebhook(shop, orderId) {
+  heading('A webhook that is delivered again after its job has completed: it runs once');
+  const deliver = () => shop.call('POST', '/webhooks/payments', { id: 'evt_1', orderId });
+  const { id } = await deliver();
+  show(await shop.ended('apply_payment'));
+  const repeat = await deliver();
+  say(`the second delivery gives ${JSON.stringify(repeat)}`);
+  assert.deepEqual(repeat, { id, isNew: false });
+}
+
+async function checkOut(shop) {
+  heading('A customer fills a cart and then orders: the reminder is cancelled by its key');
+  const email = 'buyer@example.com';
+  const { reminderId } = await shop.call('PUT', '/cart', { email, skus: ['mug'] });
+  await shop.call('POST', '/orders', { email, sku: 'mug' });
+  const { status } = await shop.ended('cart_reminder', ({ id }) => id === reminderId);
+  say(`the reminder, job ${reminderId}, is ${status}`);
+  assert.equal(status, 'cancelled');
 }
 
 async function importStock(shop) {
@@ -91,9 +114,9 @@ async function changeCart(shop) {
 }
 
 async function watchSchedule(shop) {
-  heading('Meanwhile, a schedule');
-  const first = await shop.ended('sales_report');
-  const second = await shop.ended('sales_report', ({ id }) => id > first.id);
+  heading('Meanwhile, a scheduled method');
+  const first = await shop.ended('Accounts.reportSales');
+  const second = await shop.ended('Accounts.reportSales', ({ id }) => id > first.id);
   for (const report of [first, second]) {
     show(report);
     assert.equal(report.status, 'completed');
@@ -145,14 +168,16 @@ async function checkDashboard({ url, headers }) {
 }
 
 export async function tour(shop) {
-  heading('An order for mugs: both of its jobs complete');
-  await placeOrder(shop, 'mug', { job: 'completed', attempts: 1, order: 'ordered' });
+  heading('An order for mugs: one event, and a job for each of its three subscribers');
+  const orderId = await placeOrder(shop, 'mug', { job: 'completed', attempts: 1, order: 'ordered' });
   heading('An order for kettles: the supplier fails once, and the job is retried');
   await placeOrder(shop, 'kettle', { job: 'completed', attempts: 2, order: 'ordered' });
   heading('An order for lamps: the supplier keeps failing, and the job is buried');
   await placeOrder(shop, 'lamp', { job: 'buried', attempts: 3, order: 'on-hold' });
+  await deliverWebhook(shop, orderId);
   await importStock(shop);
   await changeCart(shop);
+  await checkOut(shop);
   await watchSchedule(shop);
   await publishManual(shop);
   await checkDashboard(shop);

@@ -1,6 +1,7 @@
 // The tasks of an agent that looks at and steers a queue with a long history. Only Queuety has them.
 import assert from 'node:assert/strict';
 import { RARE_EVERY } from '../lab/history.mjs';
+import { JOBS_PER_USER, keyOf, LOOKUPS, TENANT_TAG, userTagOf } from '../lab/history-labels.mjs';
 import { median, range } from '../statistics.mjs';
 import { now } from '../time.mjs';
 
@@ -39,19 +40,45 @@ const CALLS = {
 export const CALL_NAMES = Object.keys(CALLS);
 
 /** Returns each call's median time. */
-export async function timeCalls({ url, count }, product) {
-  const { queuety, view } = await product.operate(url);
+async function medianTimes(calls, repeats, make) {
   const times = {};
-  for (const [name, call] of Object.entries(CALLS)) {
+  for (const [name, call] of Object.entries(calls)) {
     const samples = [];
-    for (const _repeat of range(REPEATS)) {
+    for (const at of range(repeats)) {
       const began = now();
-      await call(queuety, view, count);
+      await make(call, at);
       samples.push(now() - began);
     }
     times[name] = median(samples);
   }
   return times;
+}
+
+export async function timeCalls({ url, count }, product) {
+  const { queuety, view } = await product.operate(url);
+  return medianTimes(CALLS, REPEATS, (call) => call(queuety, view, count));
+}
+
+/** Each gets the `Queuety`, the number of jobs, and a number that differs each time, so that no rows are read twice. */
+const LOOKUP_CALLS = {
+  async 'find by key'(queuety, count, at) {
+    const { id, ...key } = keyOf(count, at);
+    assert.equal((await queuety.find(key)).id, id);
+  },
+  "list a user's 20 jobs": async (queuety, _count, at) =>
+    assert.equal(await lengthOf(queuety.list({ tag: userTagOf(at) })), JOBS_PER_USER),
+  "list 50 of a tenant's million jobs": async (queuety, count, at) =>
+    assert.equal(
+      await lengthOf(queuety.list({ tag: TENANT_TAG, cursor: `${Math.ceil((count * (at + 1)) / LOOKUPS)}` })),
+      50,
+    ),
+};
+
+export const LOOKUP_NAMES = Object.keys(LOOKUP_CALLS);
+
+export async function timeLookups({ url, count }, product) {
+  const { queuety } = await product.operate(url);
+  return medianTimes(LOOKUP_CALLS, LOOKUPS, (call, at) => call(queuety, count, at));
 }
 
 export async function timePurge({ url, olderThanMs }, product) {

@@ -1,12 +1,13 @@
 // Queuety with 20,000,000 ended jobs in its tables.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HISTORY_MS } from '../lab/history.mjs';
+import { labelHistory } from '../lab/history-labels.mjs';
 import { perSecond } from '../time.mjs';
 import { MARIADB, POSTGRES, withHistory } from './contenders.mjs';
 import { drain, EMPTY, MIXED } from './drains.mjs';
 import { CORE, JOB_RATE, MILLISECONDS, targets, variantOf } from './figures.mjs';
 import { Fleet } from './fleet.mjs';
-import { CALL_NAMES } from '../agent/operator.mjs';
+import { CALL_NAMES, LOOKUP_NAMES } from '../agent/operator.mjs';
 
 const FRESH = [POSTGRES, MARIADB];
 const OLD = FRESH.map(withHistory);
@@ -16,6 +17,9 @@ const besideFresh = (bound) => OLD.flatMap((old, at) => targets([old], bound, [F
 const NO_DEARER = { targets: besideFresh({ atMost: 1.1 }) };
 const NO_SLOWER = { ...JOB_RATE, targets: besideFresh({ atLeast: 0.9 }) };
 
+const eachUnder = (under, calls) =>
+  OLD.flatMap((old) => targets(calls.map((call) => variantOf(old, call)), { under }));
+
 const CALLS = {
   name: 'history-calls',
   contenders: OLD,
@@ -24,17 +28,28 @@ const CALLS = {
     'history-calls': {
       title: 'Time of a call',
       ...MILLISECONDS,
-      targets: OLD.flatMap((old) =>
-        targets(
-          CALL_NAMES.map((call) => variantOf(old, call)),
-          { under: 200 },
-        ),
-      ),
+      targets: eachUnder(200, CALL_NAMES),
     },
   },
   async run(lab) {
     const { url, count } = await lab.database();
     return { 'history-calls': await lab.agent().ask('timeCalls', { url, count }) };
+  },
+};
+
+const LOOKUPS = {
+  name: 'history-lookups',
+  contenders: OLD,
+  rounds: 1,
+  figures: {
+    'history-lookups': { title: 'Time of a lookup', ...MILLISECONDS, targets: eachUnder(20, LOOKUP_NAMES) },
+  },
+  async run(lab) {
+    const database = await lab.database();
+    const unlabel = await labelHistory(database);
+    const times = await lab.agent().ask('timeLookups', { url: database.url, count: database.count });
+    await unlabel();
+    return { 'history-lookups': times };
   },
 };
 
@@ -132,6 +147,7 @@ const PURGE = {
 /** Together they take half an hour, so they run only when they are asked for. The purge changes the history, and is last. */
 export const HISTORY = [
   CALLS,
+  LOOKUPS,
   COSTS,
   rate('history-tenants', 'Jobs of 5 to 45 ms in 200 tenant groups', {
     ...MIXED,

@@ -30,3 +30,13 @@ export function toText(value: unknown): string {
   if (typeof value === 'string' && value.trim() !== '' && value.length <= LONGEST_TEXT) return value;
   throw new BadRequestException(`text must have 1 to ${LONGEST_TEXT} characters.`);
 }
+
+export function toEventId(value: unknown): string {
+  if (typeof value === 'string' && /^[\w-]{1,100}$/.test(value)) return value;
+  throw new BadRequestException('id must be 1 to 100 letters, digits or dashes.');
+}
+
+export function toOrderId(value: unknown): number {
+  if (typeof value === 'number' && Number.isSafeInteger(value) && value > 0) return value;
+  throw new BadRequestException('orderId must be a whole number above 0.');
+}

@@ -1,4 +1,4 @@
-import { PublishManualHandler } from '@app/shop';
+import { ManualApproved, PublishManual } from '@app/shop';
 import {
   Body,
   Controller,
@@ -26,7 +26,7 @@ export class ManualsController {
   @Put()
   async upload(@Body() { sku, text }: Record<string, unknown> = {}): Promise<{ jobId: number }> {
     return {
-      jobId: await this.queuety.dispatch(PublishManualHandler, { sku: toSku(sku), text: toText(text) }),
+      jobId: await this.queuety.dispatch(PublishManual, { sku: toSku(sku), text: toText(text) }),
     };
   }
 
@@ -46,7 +46,7 @@ export class ManualsController {
     @Param('id', ParseIntPipe) id: number,
     @Body() { by }: Record<string, unknown> = {},
   ): Promise<unknown> {
-    await this.queuety.send(id, 'approval', { by: toEmail(by) });
+    await this.queuety.send(id, ManualApproved, { by: toEmail(by) });
     return this.queuety.result(id);
   }
 }

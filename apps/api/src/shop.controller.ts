@@ -1,12 +1,13 @@
-import { CART_REMINDER_DELAY, CartReminderHandler, type Order, OrdersService } from '@app/shop';
+import { ApplyPayment, CartsService, type Order, OrdersService } from '@app/shop';
 import { Body, Controller, Get, NotFoundException, Param, ParseIntPipe, Post, Put } from '@nestjs/common';
-import { Queuety } from 'queuety';
-import { toEmail, toQuantity, toSku, toSkus } from './fields.js';
+import { type DispatchOutcome, Queuety } from 'queuety';
+import { toEmail, toEventId, toOrderId, toQuantity, toSku, toSkus } from './fields.js';
 
 @Controller()
 export class ShopController {
   constructor(
     private readonly orders: OrdersService,
+    private readonly carts: CartsService,
     private readonly queuety: Queuety,
   ) {}
 
@@ -22,13 +23,17 @@ export class ShopController {
     return { id, status: order.status };
   }
 
-  /** However often the cart changes, its owner gets one reminder, of its last state. */
   @Put('cart')
   async changeCart(@Body() { email, skus }: Record<string, unknown> = {}): Promise<{ reminderId: number }> {
-    const cart = { email: toEmail(email), skus: toSkus(skus) };
-    const reminder = this.queuety
-      .dispatch(CartReminderHandler, cart)
-      .debounce(cart.email, CART_REMINDER_DELAY);
-    return { reminderId: await reminder };
+    return { reminderId: await this.carts.change(toEmail(email), toSkus(skus)) };
+  }
+
+  /** The payment service may deliver one event many times, for days. A real shop would check its signature first. */
+  @Post('webhooks/payments')
+  receivePayment(@Body() { id, orderId }: Record<string, unknown> = {}): Promise<DispatchOutcome> {
+    return this.queuety
+      .dispatch(ApplyPayment, { orderId: toOrderId(orderId) })
+      .unique(toEventId(id), { for: '30d' })
+      .outcome();
   }
 }

@@ -1,4 +1,4 @@
-import { ShopModule } from '@app/shop';
+import { WorkerModule } from '@app/shop/worker';
 import { runWorker } from 'queuety';
 
-await runWorker(ShopModule);
+await runWorker(WorkerModule);

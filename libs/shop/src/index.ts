@@ -1,6 +1,7 @@
-export { CART_REMINDER_DELAY, CartReminderHandler } from './carts/cart-reminder.handler.js';
+// What the API imports. It leads to no handler: those are behind worker.module.ts.
+export { CartsService } from './carts/carts.service.js';
+export * from './contracts.js';
 export { Order } from './orders/order.entity.js';
 export { type NewOrder, OrdersService } from './orders/orders.service.js';
 export { ShopModule } from './shop.module.js';
 export { StockService } from './stock/stock.service.js';
-export { PublishManualHandler } from './manuals/publish-manual.handler.js';

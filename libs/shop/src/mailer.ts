@@ -1,9 +1,5 @@
 import { Injectable, Logger } from '@nestjs/common';
-
-export interface Mail {
-  to: string;
-  subject: string;
-}
+import type { Mail } from './contracts.js';
 
 export const SHOPKEEPER = 'shopkeeper@example.com';
 

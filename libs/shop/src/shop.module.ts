@@ -2,19 +2,11 @@ import { Module } from '@nestjs/common';
 import { TypeOrmModule, type TypeOrmModuleOptions } from '@nestjs/typeorm';
 import Libsql from 'libsql';
 import { QueuetyModule } from 'queuety';
-import { CartReminderHandler } from './carts/cart-reminder.handler.js';
-import { Mailer } from './mailer.js';
-import { EmbedChunkHandler } from './manuals/embed-chunk.handler.js';
-import { Manuals } from './manuals/manuals.js';
-import { PublishManualHandler } from './manuals/publish-manual.handler.js';
+import { CartsService } from './carts/carts.service.js';
 import { Order } from './orders/order.entity.js';
 import { OrdersService } from './orders/orders.service.js';
-import { SalesReportHandler } from './orders/sales-report.handler.js';
-import { SendReceiptHandler } from './orders/send-receipt.handler.js';
 import { Product } from './stock/product.entity.js';
-import { StockImportedHandler } from './stock/stock-imported.handler.js';
 import { StockService } from './stock/stock.service.js';
-import { SupplierClient } from './supplier/supplier.client.js';
 
 const entities = [Order, Product];
 
@@ -34,7 +26,7 @@ function database(): TypeOrmModuleOptions {
     : { ...tables, type: url.startsWith('postgres') ? 'postgres' : 'mysql', url };
 }
 
-/** Both apps import this: the API dispatches the jobs, and the worker runs them. */
+/** Both apps import this. It has the database, the queue and the services that dispatch, but no handler. */
 @Module({
   imports: [
     TypeOrmModule.forRootAsync({ useFactory: database }),
@@ -42,19 +34,7 @@ function database(): TypeOrmModuleOptions {
     // With no options, the jobs are kept in the shop's own database server, or else in queuety.sqlite.
     QueuetyModule.forRoot(),
   ],
-  providers: [
-    Mailer,
-    Manuals,
-    OrdersService,
-    StockService,
-    SupplierClient,
-    CartReminderHandler,
-    EmbedChunkHandler,
-    PublishManualHandler,
-    SalesReportHandler,
-    SendReceiptHandler,
-    StockImportedHandler,
-  ],
-  exports: [OrdersService, StockService],
+  providers: [CartsService, OrdersService, StockService],
+  exports: [TypeOrmModule, CartsService, OrdersService, StockService],
 })
 export class ShopModule {}

@@ -1,19 +1,12 @@
-import { type Handler, QueuetyHandler } from 'queuety';
-import { type Mail, Mailer } from '../mailer.js';
+import { type PayloadOf, QueuetyHandler } from 'queuety';
+import { type Mail, RemindOfCart } from '../contracts.js';
+import { Mailer } from '../mailer.js';
 
-/** How long a cart lies untouched before its owner is reminded. A real shop would wait a day. */
-export const CART_REMINDER_DELAY = '3s';
-
-interface Cart {
-  email: string;
-  skus: string[];
-}
-
-@QueuetyHandler('cart_reminder', { queue: 'emails' })
-export class CartReminderHandler implements Handler<Cart> {
+@QueuetyHandler(RemindOfCart)
+export class CartReminderHandler {
   constructor(private readonly mailer: Mailer) {}
 
-  handle({ email, skus }: Cart): Promise<Mail> {
+  handle({ email, skus }: PayloadOf<typeof RemindOfCart>): Promise<Mail> {
     return this.mailer.send({ to: email, subject: `Still in your cart: ${skus.join(', ')}` });
   }
 }

@@ -1,18 +1,14 @@
-import { type JobContext, QueuetyHandler } from 'queuety';
+import { type JobContext, type PayloadOf, QueuetyHandler } from 'queuety';
+import { ManualApproved, PublishManual } from '../contracts.js';
 import { EmbedChunkHandler } from './embed-chunk.handler.js';
 import { Manuals } from './manuals.js';
 
-export interface Manual {
-  sku: string;
-  text: string;
-}
-
-@QueuetyHandler('publish_manual')
+@QueuetyHandler(PublishManual)
 export class PublishManualHandler {
   constructor(private readonly manuals: Manuals) {}
 
   async handle(
-    { sku, text }: Manual,
+    { sku, text }: PayloadOf<typeof PublishManual>,
     context: JobContext,
   ): Promise<{ path: string; by: string } | 'expired'> {
     const chunks = await context.step('split', () => this.manuals.split(sku, text));
@@ -22,7 +18,7 @@ export class PublishManualHandler {
     );
     const indexed = await context.step('merge', () => this.manuals.merge(sku, vectors));
     await context.progress({ indexed });
-    const approval = await context.waitFor<{ by: string }>('approval', { timeout: '3d' });
+    const approval = await context.waitFor(ManualApproved, { timeout: '3d' });
     if (!approval) return 'expired';
     return { path: await context.step('publish', () => this.manuals.publish(sku)), by: approval.data.by };
   }

@@ -2,11 +2,12 @@ import { Inject } from '@nestjs/common';
 import { InjectRepository } from '@nestjs/typeorm';
 import { Dispatchable, Job, type JobContext, QueuetyJob } from 'queuety';
 import type { Repository } from 'typeorm';
+import { OrderPlaced } from '../contracts.js';
 import { SupplierClient, supplierRateLimit } from '../supplier/supplier.client.js';
 import { Order } from './order.entity.js';
 
 // The backoff is in seconds. A real shop would wait minutes.
-@QueuetyJob('order_from_supplier', { queue: 'supplier', maxAttempts: 3, backoff: [0.5, 1] })
+@QueuetyJob('order_from_supplier', { on: OrderPlaced, queue: 'supplier', maxAttempts: 3, backoff: [0.5, 1] })
 export class OrderFromSupplierJob extends Dispatchable(Job) {
   @Inject() private readonly supplier!: SupplierClient;
   @InjectRepository(Order) private readonly orders!: Repository<Order>;

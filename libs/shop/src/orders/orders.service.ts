@@ -1,9 +1,9 @@
-import { Injectable } from '@nestjs/common';
-import { type PendingJob, Priority, Queuety } from 'queuety';
+import { Injectable, ServiceUnavailableException } from '@nestjs/common';
+import { Queuety } from 'queuety';
 import { DataSource, type EntityManager } from 'typeorm';
-import { OrderFromSupplierJob } from './order-from-supplier.job.js';
+import { CartsService } from '../carts/carts.service.js';
+import { OrderPlaced } from '../contracts.js';
 import { Order } from './order.entity.js';
-import { SendReceiptHandler } from './send-receipt.handler.js';
 
 export type NewOrder = Pick<Order, 'email' | 'sku' | 'quantity'>;
 
@@ -12,27 +12,30 @@ export class OrdersService {
   constructor(
     private readonly dataSource: DataSource,
     private readonly queuety: Queuety,
+    private readonly carts: CartsService,
   ) {}
 
-  /** On a server the order and its jobs commit together. On SQLite the jobs are in a file of their own. */
-  place(wanted: NewOrder): Promise<Order> {
-    return this.dataSource.options.type !== 'better-sqlite3'
-      ? this.dataSource.transaction((manager) =>
-          this.save(wanted, manager, (job) => job.inTransaction(manager)),
-        )
-      : this.save(wanted, this.dataSource.manager, (job) => job);
+  /** On a server the order and its subscribers' jobs commit together. On SQLite the jobs are in a file of their own. */
+  async place(wanted: NewOrder): Promise<Order> {
+    // An event reaches no subscriber before the worker's first boot.
+    if ((await this.queuety.subscribers()).length === 0)
+      throw new ServiceUnavailableException('The shop takes orders once its worker has been started.');
+    const order =
+      this.dataSource.options.type === 'better-sqlite3'
+        ? await this.save(wanted, null)
+        : await this.dataSource.transaction((manager) => this.save(wanted, manager));
+    await this.carts.empty(order.email);
+    return order;
   }
 
   find(id: number): Promise<Order | null> {
     return this.dataSource.manager.findOneBy(Order, { id });
   }
 
-  private async save(wanted: NewOrder, manager: EntityManager, join: (job: PendingJob) => PendingJob) {
-    const order = manager.create(Order, wanted);
-    await manager.insert(Order, order);
-    await join(this.queuety.dispatch(SendReceiptHandler, { orderId: order.id }));
-    // A customer's order goes ahead of a stock import that is using up the supplier's quota.
-    await join(OrderFromSupplierJob.dispatch(order.id).withPriority(Priority.High));
+  private async save(wanted: NewOrder, manager: EntityManager | null): Promise<Order> {
+    const order = this.dataSource.manager.create(Order, wanted);
+    await (manager ?? this.dataSource.manager).insert(Order, order);
+    await this.queuety.publish(OrderPlaced, { orderId: order.id }, { manager, tags: [`order:${order.id}`] });
     return order;
   }
 }

@@ -1,10 +1,11 @@
 import { InjectRepository } from '@nestjs/typeorm';
 import { type Handler, QueuetyHandler } from 'queuety';
 import type { Repository } from 'typeorm';
-import { type Mail, Mailer } from '../mailer.js';
+import { type Mail, OrderPlaced } from '../contracts.js';
+import { Mailer } from '../mailer.js';
 import { Order } from './order.entity.js';
 
-@QueuetyHandler('send_receipt', { queue: 'emails', maxAttempts: 5 })
+@QueuetyHandler('send_receipt', { on: OrderPlaced, queue: 'emails', maxAttempts: 5 })
 export class SendReceiptHandler implements Handler<{ orderId: number }> {
   constructor(
     @InjectRepository(Order) private readonly orders: Repository<Order>,

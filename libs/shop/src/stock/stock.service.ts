@@ -1,7 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { Queuety } from 'queuety';
-import { ImportStockPageJob } from './import-stock-page.job.js';
-import { StockImportedHandler } from './stock-imported.handler.js';
+import { ImportStockPage, StockImported } from '../contracts.js';
 
 const CATALOG_PAGES = 20;
 
@@ -11,7 +10,7 @@ export class StockService {
 
   /** Gives the id of the batch. */
   startImport(): Promise<number> {
-    const pages = Array.from({ length: CATALOG_PAGES }, (_, index) => new ImportStockPageJob(index + 1));
-    return this.queuety.createBatch(pages).allowFailures().onFinish(StockImportedHandler).dispatch();
+    const pages = Array.from({ length: CATALOG_PAGES }, (_, index) => ({ handler: ImportStockPage, payload: { page: index + 1 } }));
+    return this.queuety.createBatch(pages).allowFailures().onFinish(StockImported).dispatch();
   }
 }
