@@ -33,11 +33,18 @@ export const userTagOf = (at) => `user:${at}`;
 export async function labelHistory({ query, numbers, settle, count }) {
   const insert = (table, rows) => query(`INSERT INTO queuety_${table} (digest, job_id) ${rows}`);
   const valuesOf = (rows) => `VALUES ${rows.map(([digest, id]) => `('${digest}', ${id})`)}`;
-  for (const table of ['keys', 'tags']) await insert(table, `SELECT ${fillerOf(count)}, seq FROM ${numbers(1, count)}`);
-  await insert('tags', `SELECT '${tagDigest(TENANT_TAG)}', seq * ${TENANT_EVERY} FROM ${numbers(1, Math.floor(count / TENANT_EVERY))}`);
+  for (const table of ['keys', 'tags'])
+    await insert(table, `SELECT ${fillerOf(count)}, seq FROM ${numbers(1, count)}`);
+  await insert(
+    'tags',
+    `SELECT '${tagDigest(TENANT_TAG)}', seq * ${TENANT_EVERY} FROM ${numbers(1, Math.floor(count / TENANT_EVERY))}`,
+  );
   const keys = range(LOOKUPS).map((at) => keyOf(count, at));
   await insert('keys', valuesOf(keys.map((key) => [uniqueDigest(key), key.id])));
-  const tagged = range(LOOKUPS * JOBS_PER_USER).map((at) => [tagDigest(userTagOf(at % LOOKUPS)), jobIdOf(count, LOOKUPS + at + 1)]);
+  const tagged = range(LOOKUPS * JOBS_PER_USER).map((at) => [
+    tagDigest(userTagOf(at % LOOKUPS)),
+    jobIdOf(count, LOOKUPS + at + 1),
+  ]);
   await insert('tags', valuesOf(tagged));
   await settle();
   return async () => {

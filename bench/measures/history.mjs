@@ -18,7 +18,12 @@ const NO_DEARER = { targets: besideFresh({ atMost: 1.1 }) };
 const NO_SLOWER = { ...JOB_RATE, targets: besideFresh({ atLeast: 0.9 }) };
 
 const eachUnder = (under, calls) =>
-  OLD.flatMap((old) => targets(calls.map((call) => variantOf(old, call)), { under }));
+  OLD.flatMap((old) =>
+    targets(
+      calls.map((call) => variantOf(old, call)),
+      { under },
+    ),
+  );
 
 const CALLS = {
   name: 'history-calls',

@@ -24,13 +24,20 @@ async function openShop({ url, engine }, password?: string) {
   const queuety = app.get(Queuety);
   const dataSource = app.get(DataSource);
   const send = (method: string, path: string, body) =>
-    fetch(base + path, { method, headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) });
+    fetch(base + path, {
+      method,
+      headers: { 'content-type': 'application/json' },
+      body: JSON.stringify(body),
+    });
   return {
     queuety,
     send,
     /** Boots the worker's app, which runs jobs only when the test flushes it. */
     async bootWorker() {
-      const worker = await NestFactory.createApplicationContext(WorkerModule, { logger: false, abortOnError: false });
+      const worker = await NestFactory.createApplicationContext(WorkerModule, {
+        logger: false,
+        abortOnError: false,
+      });
       onTestFinished(() => worker.close());
       return worker.get(Queuety);
     },
@@ -55,7 +62,10 @@ onEveryServer('an order and its jobs', (database) => {
     });
     const { id } = await (await shop.order(ORDER)).json();
     expect(beforeCommit).toEqual({ orders: 0, jobs: [] });
-    expect(await shop.stored()).toEqual({ orders: 1, jobs: ['send_receipt', 'order_from_supplier', 'award_points'] });
+    expect(await shop.stored()).toEqual({
+      orders: 1,
+      jobs: ['send_receipt', 'order_from_supplier', 'award_points'],
+    });
 
     await worker.flush({ queues: ['emails'] });
     const [receipt] = (await shop.queuety.list({ handler: 'send_receipt' })).items;
@@ -91,7 +101,8 @@ onEveryEngine('the shop', (database) => {
   test("cancels the buyer's reminder, and nobody else's", async () => {
     const shop = await openShop(database);
     await shop.bootWorker();
-    for (const email of [ORDER.email, `other-${ORDER.email}`]) await shop.send('PUT', '/cart', { email, skus: ['mug'] });
+    for (const email of [ORDER.email, `other-${ORDER.email}`])
+      await shop.send('PUT', '/cart', { email, skus: ['mug'] });
     await shop.order(ORDER);
     const { items } = await shop.queuety.list({ handler: 'cart_reminder', order: 'oldest' });
     expect(items.map(({ status }) => status)).toEqual(['cancelled', 'pending']);
@@ -114,7 +125,9 @@ test('The API of the shop imports no handler', () => {
     expect(source, file).not.toMatch(/@Queuety(Handler|Job|Schedule)/);
     for (const { fileName } of ts.preProcessFile(source).importedFiles)
       if (/^(\.|@app\/)/.test(fileName))
-        files.add(ts.resolveModuleName(fileName, resolve(file), options, ts.sys).resolvedModule!.resolvedFileName);
+        files.add(
+          ts.resolveModuleName(fileName, resolve(file), options, ts.sys).resolvedModule!.resolvedFileName,
+        );
   }
   expect(files).toContain(resolve('libs/shop/src/contracts.ts'));
 });

@@ -22,6 +22,8 @@ export interface Run {
   outcome?: 'returned' | 'threw' | 'released' | 'throttled' | 'waits' | 'aborted' | 'crashed';
   error?: Error;
   hasWorkedOnStep?: boolean;
+  /** The runs of the `handleBulk` call that this run has joined. */
+  call?: Run[];
 }
 
 export interface Job {

@@ -140,5 +140,6 @@ async function cleanUp(world: World) {
   await checkTotals(world);
   await checkNothingIsOwed(world);
   await world.finish(queuety.purge({ status: 'buried' }));
-  await checkNothingIsLeft(world, () => world.tick(40 * DAY_MS));
+  // So long a tick ends every lease, and the worker that then takes over the chores needs a second before it purges.
+  await checkNothingIsLeft(world, () => world.tick(40 * DAY_MS).then(() => world.tick(LONG_TICK_MS)));
 }

@@ -1,5 +1,5 @@
 import { ancestorsOf, type History, type Job, nameOf, prerequisiteOf, statusOf } from '../history.js';
-import { maxAttemptsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
+import { isTimed, maxAttemptsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
 import { childrenOf } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { mayOverspend } from './budgets.js';
@@ -53,9 +53,7 @@ function deservesBurial(history: History, job: Job) {
   const { lastError, errors } = job.record!;
   if (history.steeringsOf(job, 'bury').length > 0) return true;
   const count = (test: (run) => unknown) => runs.filter(test).length;
-  const timeouts = count(
-    (run) => spec.handler === 'timed' && run.end.at - run.start.at >= TIMEOUT_SECONDS * 1000,
-  );
+  const timeouts = count((run) => isTimed(spec) && run.end.at - run.start.at >= TIMEOUT_SECONDS * 1000);
   // A crash also costs an attempt to a job that its worker had claimed and not yet started.
   const losses =
     history.crashes.length + (maxAttemptsOf(spec) === 1 ? count((run) => run.outcome === 'aborted') : 0);

@@ -1,5 +1,5 @@
 import { nameOf, prerequisiteOf, statusOf } from '../history.js';
-import { ABSENT } from '../workload/catalog.js';
+import { ABSENT, HANDLERS } from '../workload/catalog.js';
 import type { World } from '../world.js';
 import { mayHaveBeenBuried } from './endings.js';
 import { NEWS_MS } from './jobs.js';
@@ -71,7 +71,8 @@ export async function checkBatches({ history, queuety }: World) {
 /** `failed`, and the `catch` of a chain, run once for each burial. Only a crash may repeat them. */
 export function checkHooks({ history }: World) {
   for (const { tag, jobs, hookCalls, group, handler, debounce } of history.specs.values()) {
-    if (handler === ABSENT) continue;
+    // A method has no `failed` hook.
+    if (handler === ABSENT || HANDLERS[handler].isMethod) continue;
     const own = jobs.filter(({ spec }) => spec.tag === tag);
     const least = own.filter((job) => statusOf(job) === 'buried').length;
     const most = own.reduce(

@@ -1,5 +1,6 @@
 import type { World } from '../world.js';
 import { checkBudgets } from './budgets.js';
+import { checkBulkCalls } from './bulk.js';
 import { checkAlerts, checkEndings } from './endings.js';
 import { checkFilters, checkLabels } from './filters.js';
 import { checkBatches, checkHooks, checkPrerequisites } from './groups.js';
@@ -35,6 +36,7 @@ const CHECKS = [
   checkLabels,
   checkFilters,
   checkAlerts,
+  checkBulkCalls,
 ];
 
 /** Holds the history of a queue that has come to rest against the promises in the docs. */

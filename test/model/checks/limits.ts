@@ -1,6 +1,6 @@
-import { nameOf, type Run } from '../history.js';
+import { type History, nameOf, type Run } from '../history.js';
 import type { NeighbourRun } from '../neighbour.js';
-import { costOf, demandsOf, FAILURES, THROTTLE_SECONDS } from '../workload/catalog.js';
+import { costOf, demandsOf, FAILURES, isBulk, THROTTLE_SECONDS } from '../workload/catalog.js';
 import type { World } from '../world.js';
 import { NEWS_MS, wasReported } from './jobs.js';
 
@@ -11,15 +11,19 @@ const namesOf = (runs: Run[]) => runs.map(({ job }) => nameOf(job)).join(', ');
 
 const demandsOfRun = ({ spec, queue }: Run) => demandsOf(spec, queue);
 
+/** A bulk call counts once, so its first run stands for the others. */
+const callsOf = ({ runs }: History) => runs.filter((run) => !isBulk(run.spec) || run.call?.[0] === run);
+
 /** At the start of each run, every rate, group and budget that applies to the run has room for it. */
 export function checkLimits({ history }: World) {
-  const demands = new Map(history.runs.map((run) => [run, demandsOfRun(run)]));
-  for (const run of history.runs) {
+  const runs = callsOf(history);
+  const demands = new Map(runs.map((run) => [run, demandsOfRun(run)]));
+  for (const run of runs) {
     const { at, order } = run.start;
     for (const { key, max, windowMs, override } of demands.get(run)!) {
       const isInWindow = ({ start }: Run) => start.order <= order && start.at > at - windowMs!;
       const unitsOf = (other: Run) => demands.get(other)!.find((each) => each.key === key)?.units ?? 0;
-      const users = history.runs.filter(windowMs ? isInWindow : isRunningAtStartOf(run)).filter(unitsOf);
+      const users = runs.filter(windowMs ? isInWindow : isRunningAtStartOf(run)).filter(unitsOf);
       const used = users.reduce((sum, other) => sum + unitsOf(other), 0);
       const allowed = Math.max(...history.valuesOf(override!, at - NEWS_MS, at).map((value) => value ?? max));
       history.expect(used <= allowed, `${namesOf(users)} took ${used} of ${key}, which allows ${allowed}.`);
@@ -68,7 +72,7 @@ export function checkThrottles({ history }: World) {
 export function checkWorkerCapacity({ history, plan, slots, neighbour }: World) {
   const { maxCostUnits = Infinity } = plan.worker;
   const all = [
-    ...history.runs.map((run) => ({ ...run, name: nameOf(run.job), cost: costOf(run.spec) })),
+    ...callsOf(history).map((run) => ({ ...run, name: nameOf(run.job), cost: costOf(run.spec) })),
     ...neighbour.runs.map((run) => ({ ...run, name: "a neighbour's job", cost: 1 })),
   ];
   for (const run of all) {

@@ -1,4 +1,4 @@
-import { ThrottlesExceptions, WithoutOverlapping } from 'queuety';
+import { defineJob, ThrottlesExceptions, WithoutOverlapping } from 'queuety';
 import type { Concurrency } from 'queuety';
 import type { Random } from '../harness/random.js';
 import type { Spec } from './spec.js';
@@ -11,14 +11,19 @@ export const TIMEOUT_SECONDS = 3;
 export const THROTTLE_SECONDS = 4;
 export const BUDGETS = { queues: { heavy: 4 }, groups: { gpu: 3 } };
 export const FAILURES = { max: 2, window: 5 };
+export const BULK = { size: 3, wait: 1 };
 export const QUEUES = ['default', 'other', 'heavy'];
 
 const byTenant = (prefix: string) => (payload) => `${prefix}${payload.tenant}`;
 
-export const HANDLERS: Record<string, { config?: any; middleware?: (payload) => unknown[] }> = {
+export const HANDLERS: Record<
+  string,
+  { config?: any; middleware?: (payload) => unknown[]; isMethod?: boolean }
+> = {
   plain: { config: { on: 'paid' } },
   tagged: { config: { on: 'paid', tags: (payload) => [byTenant('of ')(payload)] } },
   callback: {},
+  method: { config: { fairBy: byTenant('tenant'), retention: '30d' }, isMethod: true },
   heavy: { config: { queue: 'heavy', costUnits: 2 } },
   timed: { config: { timeout: TIMEOUT_SECONDS } },
   rated: { config: { rateLimit: [2, 2], on: 'sent' } },
@@ -28,6 +33,10 @@ export const HANDLERS: Record<string, { config?: any; middleware?: (payload) => 
   solo: { config: { concurrencyLimit: 1 } },
   fair: { config: { fairBy: byTenant('tenant'), on: 'sent' } },
   ordered: { config: { orderedBy: byTenant('tenant'), on: ['paid', 'sent'] } },
+  bulk: { config: { bulk: { size: BULK.size, wait: BULK.wait, by: byTenant('') }, on: 'sent' } },
+  bulkLimited: {
+    config: { bulk: { size: BULK.size }, concurrencyGroup: byTenant('tenant'), concurrencyLimit: 1 },
+  },
   exclusive: { middleware: (payload) => [new WithoutOverlapping({ key: byTenant('lock')(payload) })] },
   fragile: { middleware: () => [new ThrottlesExceptions(FAILURES)] },
 };
@@ -63,6 +72,13 @@ export const TARGETS = {
 };
 
 const configOf = (spec: Spec) => HANDLERS[spec.handler]?.config ?? {};
+
+export const handlerOf = (spec: Spec) =>
+  spec.usesContract ? defineJob(spec.handler, configOf(spec)) : spec.handler;
+
+export const isTimed = (spec: Spec) => (spec.options.timeout ?? configOf(spec).timeout) !== undefined;
+
+export const isBulk = (spec: Spec) => 'bulk' in configOf(spec);
 
 export const costOf = (spec: Spec): number => spec.options.costUnits ?? configOf(spec).costUnits ?? 1;
 

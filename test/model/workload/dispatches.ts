@@ -4,7 +4,7 @@ import { range } from '../../support/app.js';
 import { inTransaction } from '../harness/transaction.js';
 import { nameOf } from '../history.js';
 import type { World } from '../world.js';
-import { subscribersOf } from './catalog.js';
+import { handlerOf, subscribersOf } from './catalog.js';
 import { ChainStopped } from './handlers.js';
 import { describe, type Group, itemOf, payloadOf, type PublishedEvent, type Spec } from './spec.js';
 
@@ -28,7 +28,7 @@ async function dispatchOne(world: World, spec: Spec, manager?: EntityManager) {
   const { queue, priority, concurrencyGroup, concurrencyLimit, rateLimit, unique, tags, ...sameName } =
     spec.options;
   noteSending(world, 'dispatch', [spec]);
-  const job = world.queuety.dispatch(spec.handler, payloadOf(spec));
+  const job = world.queuety.dispatch(handlerOf(spec), payloadOf(spec));
   if (queue) job.onQueue(queue);
   if (priority !== undefined) job.withPriority(priority);
   if (concurrencyGroup) job.concurrencyGroup(concurrencyGroup, concurrencyLimit);
@@ -177,13 +177,21 @@ export const DISPATCHES: Record<string, Dispatch> = {
     const event: PublishedEvent = { name, id: `e${history.specs.size}`, specs: [] };
     event.specs = subscribersOf(name)
       .toSorted()
-      .map((handler) => generator.job('event', { handler, tenant, event }));
+      .map((handler) => generator.job('given', { handler, tenant, event }));
     noteSending(world, `publish ${name}`, event.specs);
     const byHandler = Object.fromEntries(event.specs.map(({ handler, tag }) => [handler, tag]));
     const ids = await queuety.publish(name, { byHandler, tenant }, { id: event.id, manager });
     history.expect(ids.length === event.specs.length, `The event ${event.id} made ${ids.length} jobs.`);
     ids.forEach((id, at) => noteId(world, event.specs[at], id));
     return event.specs;
+  },
+
+  /** Enough jobs of one bulk handler to fill a call or two. */
+  crowds(world, manager) {
+    const { random, generator } = world;
+    const handler = random.pick(['bulk', 'bulkLimited']);
+    const specs = range(random.between(2, 7)).map(() => generator.job('given', { handler }));
+    return dispatchList(world, specs, manager);
   },
 
   /** One tenant's backlog, and behind it a job of another tenant. */

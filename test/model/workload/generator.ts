@@ -1,10 +1,10 @@
 import type { Random } from '../harness/random.js';
 import type { History } from '../history.js';
-import { ABSENT, QUEUES } from './catalog.js';
+import { ABSENT, isBulk, isTimed, QUEUES, TIMEOUT_SECONDS } from './catalog.js';
 import { type Call, callsOf, type Mishap, type Spec, type Work } from './spec.js';
 
-/** Where a job is dispatched, which decides the options that it may have. */
-export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule' | 'inbox' | 'event';
+/** Where a job is dispatched, which decides the options that it may have. A `given` job keeps its handler, and has none. */
+export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule' | 'inbox' | 'given';
 
 /** A worker is lost for ten simulated seconds or more, so each crash makes a seed slower. */
 export const MOST_CRASHES = 2;
@@ -13,7 +13,7 @@ const RECURSION_DEPTH = 10;
 const useHandler =
   (...names: string[]) =>
   (spec: Spec, { random }: Generator, place?: Place) =>
-    void (place === 'event' || (spec.handler = random.pick(names)));
+    void (place === 'given' || (spec.handler = random.pick(names)));
 
 /**
  * Each trait is one way in which a job can use a feature. A job has any number of them, applied in this order.
@@ -25,6 +25,8 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   queueBudget: useHandler('heavy'),
   throttlesExceptions: useHandler('fragile'),
   fairConfig: useHandler('fair'),
+  bulk: useHandler('bulk', 'bulkLimited'),
+  methods: useHandler('method'),
   tagConfig: useHandler('tagged'),
   timeouts: useHandler('timed'),
   // A child that waits for a key which its parent's rival holds would be a deadlock of the app's own making.
@@ -55,6 +57,11 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
     options.orderedBy = parent ? `children of ${parent.tag}` : `tenant${tenant}`;
   },
   tags: ({ options }, { random }) => void (options.tags = [random.pick(['red', 'red 2', 'Red'])]),
+  contracts: (spec) => void (spec.usesContract = true),
+  backoffs: ({ options }, { random }) => void (options.backoff = random.pick([0, 2])),
+  dispatchTimeouts(spec, _generator, place) {
+    if (['alone', 'list', 'group', 'child'].includes(place)) spec.options.timeout = TIMEOUT_SECONDS;
+  },
   expiry: ({ options }, { random }) => void (options.expiresIn = random.pick([0.5, 3, 8])),
 
   largePayloads: (spec, { random }) => void (spec.isLarge = random.chance(0.15)),
@@ -119,7 +126,13 @@ export class Generator {
       if (this.random.chance(this.odds[name] ?? 0)) apply(spec, this, place);
     if (place === 'schedule' || place === 'inbox')
       spec.options = { queue: spec.options.queue, priority: spec.options.priority };
-    if (place === 'event') spec.options = {};
+    if (place === 'given') spec.options = {};
+    if (isBulk(spec)) {
+      // A bulk call has no steps, no reports and no order, and cannot release a job.
+      Object.assign(spec, { calls: [], reports: false });
+      delete spec.options.orderedBy;
+      spec.work.mishaps = spec.work.mishaps.filter((each) => each !== 'release' && each !== 'throttle');
+    }
     return spec;
   }
 
@@ -146,9 +159,9 @@ export class Generator {
     return spec;
   }
 
-  mishaps({ handler }: Spec): Mishap[] {
+  mishaps(spec: Spec): Mishap[] {
     const kinds: Mishap[] = ['fail', 'fail', 'fail', 'fail', 'fatal', 'release', 'throttle'];
-    if (handler === 'timed') kinds.push('hang', 'hang', 'hang');
+    if (isTimed(spec) && !isBulk(spec)) kinds.push('hang', 'hang', 'hang');
     return Array.from({ length: this.random.pick([1, 1, 2, 3]) }, () => this.random.pick(kinds));
   }
 

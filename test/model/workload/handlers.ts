@@ -1,5 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { JobBuried, type JobContext, UnrecoverableException } from 'queuety';
+import {
+  type BulkJob,
+  defineJob,
+  JobBuried,
+  type JobContext,
+  QueuetyHandler,
+  UnrecoverableException,
+} from 'queuety';
 import { handler } from '../../support/app.js';
 import { never, type Process } from '../harness/process.js';
 import { inTransaction } from '../harness/transaction.js';
@@ -14,6 +21,16 @@ export const resultOf = (tag: string) => `${tag} is done`;
 /** The name under which a chain stores its `catch`. Each process has a subclass that knows the history. */
 export class ChainStopped {
   handle(_job) {}
+}
+
+function providerWithMethod(decorate: MethodDecorator, run: (payload, context) => unknown) {
+  class Provider {
+    run(payload, context) {
+      return run(payload, context);
+    }
+  }
+  decorate(Provider.prototype, 'run', Object.getOwnPropertyDescriptor(Provider.prototype, 'run')!);
+  return Provider;
 }
 
 /** The providers and the middleware of a process that has the handlers. They record every run in the history. */
@@ -59,11 +76,29 @@ export function handlersFor(world: World, process: Process) {
     history.note(`${hook} is called for ${tag} on ${process.name}`);
     history.specs.get(tag)!.hookCalls[hook]++;
   };
-  const providers = Object.entries(HANDLERS).map(([name, { config, middleware }]) =>
-    handler(name, (_payload, context) => new Script(world, runs.get(context)!, context).follow(), config, {
-      failed: (_error, payload) => countCall('failed', tagIn(payload, name)),
-      ...(middleware && { middleware }),
-    }),
+  const handleBulk = (jobs: BulkJob[], context) => {
+    const call = jobs.map(({ id }) => history.jobs.get(id)!.runs.findLast((run) => run.process === process)!);
+    history.note(`${call.map(({ job }) => nameOf(job))} share a call`);
+    return Promise.all(
+      jobs.map((job, at) => {
+        call[at].call = call;
+        const script = new Script(world, call[at], context);
+        return script.follow().then(
+          (result) => job.complete(result),
+          (error) => job.fail(error),
+        );
+      }),
+    );
+  };
+  const follow = (_payload, context) => new Script(world, runs.get(context)!, context).follow();
+  const providers: any[] = Object.entries(HANDLERS).map(([name, { config, middleware, isMethod }]) =>
+    isMethod
+      ? providerWithMethod(QueuetyHandler(defineJob(name, config)), follow)
+      : handler(name, follow, config, {
+          failed: (_error, payload) => countCall('failed', tagIn(payload, name)),
+          ...(middleware && { middleware }),
+          ...(config?.bulk && { handleBulk }),
+        }),
   );
   if (world.plan.hasAlerts) providers.push(handler(ALERT, () => {}, { on: JobBuried, queue: 'alerts' }));
   const catcher = {

@@ -1,4 +1,5 @@
 import type { Job, Moment } from '../history.js';
+import { handlerOf } from './catalog.js';
 
 /** What goes wrong in one try at some work. `kill` crashes the worker, and `hang` works until the signal aborts. */
 export type Mishap = 'fail' | 'fatal' | 'release' | 'throttle' | 'kill' | 'hang';
@@ -33,6 +34,8 @@ export interface Options {
   expiresIn?: number;
   unique?: string;
   tags?: string[];
+  backoff?: number;
+  timeout?: number;
 }
 
 /** One dispatch: the job's options, and the script that its handler follows. The payload is `{ tag, tenant }`. */
@@ -44,6 +47,8 @@ export interface Spec {
   work: Work;
   calls: Call[];
   debounce?: { key: string; seconds: number };
+  /** The dispatch names the handler by its contract. */
+  usesContract?: boolean;
   /** For how many seconds after the dispatch the unique key is kept. */
   keptFor?: number;
   /** For a subscriber's job: the published event, with one job for each subscriber. */
@@ -99,7 +104,11 @@ export const payloadOf = ({ tag, tenant, isLarge }: Spec) => ({
   ...(isLarge && { padding: 'x'.repeat(70_000) }),
 });
 
-export const itemOf = (spec: Spec) => ({ handler: spec.handler, payload: payloadOf(spec), ...spec.options });
+export const itemOf = (spec: Spec) => ({
+  handler: handlerOf(spec),
+  payload: payloadOf(spec),
+  ...spec.options,
+});
 
 /** The calls of a script, without the grouping of those that are made together. */
 export const callsOf = (calls: Call[]): Call[] =>
@@ -131,6 +140,7 @@ export function describe(spec: Spec): string {
     debounce: debounce && Object.values(debounce),
     after: after?.tag,
     keptFor: spec.keptFor,
+    usesContract: spec.usesContract,
   });
   const settings = given.filter(([, value]) => value !== undefined).map((pair) => pair.join('='));
   return [tag, `${handler}/${tenant}`, ...settings, work(spec.work), ...spec.calls.map(call)]

@@ -10,7 +10,10 @@ export class StockService {
 
   /** Gives the id of the batch. */
   startImport(): Promise<number> {
-    const pages = Array.from({ length: CATALOG_PAGES }, (_, index) => ({ handler: ImportStockPage, payload: { page: index + 1 } }));
+    const pages = Array.from({ length: CATALOG_PAGES }, (_, index) => ({
+      handler: ImportStockPage,
+      payload: { page: index + 1 },
+    }));
     return this.queuety.createBatch(pages).allowFailures().onFinish(StockImported).dispatch();
   }
 }
