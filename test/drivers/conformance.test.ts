@@ -85,7 +85,7 @@ onEveryEngine('a driver', (database) => {
       expiry: null,
       limits: null,
     }));
-    const key = { digest: 'k', jobId: Number.MAX_SAFE_INTEGER };
+    const key = { digest: 'k', jobId: Number.MAX_SAFE_INTEGER, keptUntil: 0 };
     await store.transact(async ({ session }) => {
       insertRows(session, HANDLERS, rows);
       insertRows(session, KEYS, [key]);

@@ -50,7 +50,7 @@ onEveryEngine('A job that is named by its key', (database) => {
     expect(await allJobs(queuety, { parentId: job })).toMatchObject([{ payload: 'child' }]);
     await queuety.send(job, 'go', 5);
     await queuety.flush();
-    expect(await queuety.result(job)).toBe(5);
+    expect(await queuety.result(job)).toEqual({ event: 'go', data: 5 });
     expect(ran).toEqual(['child', 'after']);
     await queuety.delete(job);
     expect(await queuety.find(job)).toBeNull();

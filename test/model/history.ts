@@ -56,7 +56,7 @@ export interface Job {
 export interface Steering extends Moment {
   kind: 'cancel' | 'bury' | 'delete' | 'retry' | 'reschedule';
   reaches(job: Job): boolean;
-  /** The call named one job, so it has surely changed that job. A bulk call may have passed over a job that it reaches. */
+  /** The call named one job, so it has surely changed that job. A call with a filter may have passed over a job that it reaches. */
   isSingle?: boolean;
   end?: Moment;
 }
@@ -170,7 +170,7 @@ export class History {
     return this.steerings.filter((each) => kinds.includes(each.kind) && each.reaches(job));
   }
 
-  /** A bulk call retries each match in turn, so it may bring a job back once more for each of the job's ancestors. */
+  /** `retryBuried` retries each match in turn, so it may bring a job back once more for each of the job's ancestors. */
   mostRetriesOf(job: Job) {
     const times = this.steeringsOf(job, 'retry').map(({ isSingle }) =>
       isSingle ? 1 : 1 + ancestorsOf(job).length,

@@ -1,4 +1,5 @@
 import { Module } from '@nestjs/common';
+import { QueuetyModule } from 'queuety';
 import { CartReminderHandler } from './carts/cart-reminder.handler.js';
 import { Mailer } from './mailer.js';
 import { EmbedChunkHandler } from './manuals/embed-chunk.handler.js';
@@ -14,7 +15,7 @@ import { SupplierClient } from './supplier/supplier.client.js';
 
 /** Only the worker imports this. */
 @Module({
-  imports: [ShopModule],
+  imports: [ShopModule, QueuetyModule.forFeature([OrderFromSupplierJob])],
   providers: [
     Mailer,
     Manuals,
@@ -23,7 +24,6 @@ import { SupplierClient } from './supplier/supplier.client.js';
     CartReminderHandler,
     EmbedChunkHandler,
     ImportStockPageHandler,
-    OrderFromSupplierJob,
     PublishManualHandler,
     SendReceiptHandler,
     StockImportedHandler,

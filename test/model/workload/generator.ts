@@ -58,7 +58,7 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   },
   tags: ({ options }, { random }) => void (options.tags = [random.pick(['red', 'red 2', 'Red'])]),
   contracts: (spec) => void (spec.usesContract = true),
-  backoffs: ({ options }, { random }) => void (options.backoff = random.pick([0, 2])),
+  backoffs: ({ options }, { random }) => void (options.backoff = [random.pick([0.05, 2])]),
   dispatchTimeouts(spec, _generator, place) {
     if (['alone', 'list', 'group', 'child'].includes(place)) spec.options.timeout = TIMEOUT_SECONDS;
   },

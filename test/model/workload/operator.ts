@@ -68,7 +68,7 @@ export function steerJob(world: World, kind: 'cancel' | 'bury' | 'delete' | 'ret
   );
 }
 
-/** A filter for a bulk call, and the jobs that it may reach. It spares the callbacks of batches, so they can be counted. */
+/** A filter for a call that changes many jobs, and the jobs that it may reach. It spares the callbacks of batches, so they can be counted. */
 function pickFilter(world: World): [object, (job: Job) => boolean] {
   const spec = pickJob(world, mayBeLive)?.spec;
   const { handler, tenant } = spec && !spec.callback ? spec : { handler: 'plain', tenant: 1 };

@@ -34,7 +34,7 @@ export interface Options {
   expiresIn?: number;
   unique?: string;
   tags?: string[];
-  backoff?: number;
+  backoff?: number[];
   timeout?: number;
 }
 

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { InjectRepository } from '@nestjs/typeorm';
-import { type DataOf, type PayloadOf, QueuetyHandler, QueuetySchedule } from 'queuety';
+import { type PayloadOf, QueuetyHandler, QueuetySchedule } from 'queuety';
 import type { Repository } from 'typeorm';
 import { ApplyPayment, type Mail, OrderPlaced } from '../contracts.js';
 import { Mailer, SHOPKEEPER } from '../mailer.js';
@@ -17,7 +17,7 @@ export class Accounts {
   ) {}
 
   @QueuetyHandler('award_points', { on: OrderPlaced })
-  async awardPoints({ orderId }: DataOf<typeof OrderPlaced>): Promise<Mail> {
+  async awardPoints({ orderId }: PayloadOf<typeof OrderPlaced>): Promise<Mail> {
     const { email, quantity } = await this.orders.findOneByOrFail({ id: orderId });
     return this.mailer.send({ to: email, subject: `You have earned ${quantity * POINTS_PER_ITEM} points` });
   }

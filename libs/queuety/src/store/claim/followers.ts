@@ -2,7 +2,7 @@ import { chunks } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { updateRows } from '../../db/rows.js';
 import { NOW, SKIP_LOCKED, sql } from '../../db/sql.js';
-import { type Fence, FETCHED_COLUMNS, type FetchedJob } from '../jobs/fetched-job.js';
+import { type Fence, FETCHED_COLUMNS, type FetchedJob, INLINE_PAYLOAD_LENGTH } from '../jobs/fetched-job.js';
 import { isLastAttempt } from '../lifecycle/end-attempts.js';
 import { frontOf } from '../limits/list-fronts.js';
 import { JOBS } from '../schema/entities.js';
@@ -12,7 +12,7 @@ import { State } from '../schema/job-state.js';
 // state as it was, so that their limits can be planned.
 
 /** The longest payload that is read together with its row, and so the most memory that reading one job can take. */
-export const BYTES_PER_READ_JOB = 8192;
+export const BYTES_PER_READ_JOB = INLINE_PAYLOAD_LENGTH;
 const LEAST_JOBS_PER_READ = 20;
 
 /** What one call may take from its list. */

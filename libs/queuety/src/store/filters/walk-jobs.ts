@@ -8,7 +8,7 @@ import { walkCandidates } from './candidates.js';
 import { readSpan } from './id-span.js';
 import { type JobSearch, matchingAmong, type Order } from './job-filter.js';
 
-/** The jobs that a bulk call is about. */
+/** The jobs that a call such as `cancelAll` is about. */
 export interface Walk {
   states: readonly State[];
   search: JobSearch;

@@ -51,7 +51,7 @@ const IS_STOPPED = sql`
   CASE WHEN job_group_id IS NOT NULL AND manual_retry = 0 THEN (SELECT stopped FROM ${JOB_GROUPS} WHERE id = job_group_id) END`;
 
 // A worker may read thousands of rows at once, so large payloads are left for a read that is bounded by bytes.
-const INLINE_PAYLOAD_LENGTH = 8192;
+export const INLINE_PAYLOAD_LENGTH = 8192;
 
 export const FETCHED_COLUMNS = sql`
   ${columns(FIELDS)}, CASE WHEN available_at > created_at THEN available_at ELSE created_at END AS due_at,
