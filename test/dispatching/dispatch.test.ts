@@ -35,6 +35,9 @@ onEveryEngine('dispatch', (database) => {
       after: null,
       batchId: null,
       logs: [],
+      tags: [],
+      schedule: null,
+      event: null,
       waitingFor: 'worker',
     });
   });

@@ -25,7 +25,8 @@ onEveryEngine('a driver', (database) => {
     onTestFinished(() => store.close());
     return store;
   }
-  const addKey = ({ session }, digest: string) => session.run(sql`INSERT INTO ${KEYS} VALUES (${digest}, 0)`);
+  const addKey = ({ session }, digest: string) =>
+    session.run(sql`INSERT INTO ${KEYS} (digest, job_id) VALUES (${digest}, 0)`);
   const hook = (jobId: number) => ({ jobId, kind: 'failed' as const, target: 'mail', workerId: 0 });
   const storedKeys = async (store) =>
     (await store.read((session) => session.findAll(KEYS))).map(({ digest }) => digest).toSorted();
@@ -64,7 +65,9 @@ onEveryEngine('a driver', (database) => {
         upsertRows(session, KEYS, [{ digest: 'n', jobId: jobId + 1 }]);
       });
     await Promise.all(Array.from({ length: 20 }, (_, at) => increment(stores[at % 2])));
-    expect(await stores[1].read((session) => session.findAll(KEYS))).toEqual([{ digest: 'n', jobId: 20 }]);
+    expect(await stores[1].read((session) => session.findAll(KEYS))).toEqual([
+      { digest: 'n', jobId: 20, keptUntil: 0 },
+    ]);
   });
 
   it('gives back text and large integers exactly, from SQL and from entities', async () => {

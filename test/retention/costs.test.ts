@@ -84,7 +84,7 @@ onEveryEngine('a purge', (database) => {
     const api = await boot(database);
     await fillJobs(database, 1, { ...endedAgo(30 * DAY, State.Buried), id: 1 });
     await fill(database, 'replacements', 1, { job_id: 1, successor_id: 2 });
-    await fill(database, 'keys', 2, { digest: 'n', job_id: 'n * n' });
+    await fill(database, 'keys', 2, { digest: 'n', job_id: 'n * n', kept_until: 'n - 1' });
     await fillJobs(database, 1, { state: State.Blocked, id: 2, created_at: 1 });
     await fillJobs(database, 1, { ...endedAgo(8 * DAY), id: 3 });
     const { advance } = await boot(database, WORKER);

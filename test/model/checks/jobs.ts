@@ -10,9 +10,12 @@ export const NEWS_MS = 1000;
 export const COMMIT_MS = 250;
 
 /** Whether the database must have stored the outcome of the run, since nothing took the job from its worker. */
-export function wasReported(history: History, { job, process, end, outcome }: Run) {
+export function wasReported(history: History, run: Run) {
+  const { job, process, end, outcome, call = [run] } = run;
   if (!end || outcome === 'aborted') return false;
-  if (process.isDead && process.endedAt!.at <= end.at + NEWS_MS) return false;
+  // The outcome of a job that holds a bulk call's permits is stored only when the whole call has ended.
+  const endedAt = Math.max(...call.map((each) => each.end?.at ?? Infinity));
+  if (process.isDead && process.endedAt!.at <= endedAt + NEWS_MS) return false;
   const isStopped = history.steeringsOf(job, 'cancel', 'bury', 'delete').length > 0;
   return (
     !isStopped &&
