@@ -34,7 +34,7 @@ async function together(count, dispatch) {
   if (failure) throw failure.reason;
 }
 
-function bulk({ queuety, offer }, plans, extras) {
+function inList({ queuety, offer }, plans, extras) {
   return offer(plans, (payloads) => queuety.batch(items(payloads, extras)));
 }
 
@@ -61,15 +61,20 @@ export const SCENARIOS = {
     weight: 6,
     play: (tools) => together(tools.random.between(1, 30), () => single(tools, 'quick', {})),
   },
-  bulk: {
+  list: {
     weight: 6,
     play: (tools) =>
-      bulk(tools, times(tools.random.between(40, 200)), {
+      inList(tools, times(tools.random.between(40, 200)), {
         handler: 'quick',
         queue: `bulk-${tools.random.between(1, 3)}`,
         priority: tools.random.between(0, 3),
         delay: tools.random.chance(0.2) ? 0.3 : undefined,
       }),
+  },
+  crowd: {
+    weight: 3,
+    play: (tools) =>
+      inList(tools, times(tools.random.between(5, 60), (at) => ({ ...mixed(tools.random, 0.02), crowd: at % 2 })), { handler: 'crowd', tags: ['crowd'] }),
   },
   // Keeps every worker in the middle of something when its fault comes.
   slow: {
@@ -82,7 +87,7 @@ export const SCENARIOS = {
   retries: {
     weight: 2,
     play: (tools) =>
-      bulk(
+      inList(
         tools,
         times(10, () => ({ fails: tools.random.between(1, 3) })),
       ),
@@ -90,7 +95,7 @@ export const SCENARIOS = {
   doomed: {
     weight: 2,
     play: (tools) =>
-      bulk(
+      inList(
         tools,
         times(2, () => ({ fails: ALWAYS })),
         { maxAttempts: 2 },
@@ -127,12 +132,12 @@ export const SCENARIOS = {
         },
       ),
   },
-  rated: { weight: 1, play: (tools) => bulk(tools, times(12), { handler: 'rated' }) },
+  rated: { weight: 1, play: (tools) => inList(tools, times(12), { handler: 'rated' }) },
   grouped: {
     weight: 3,
     play(tools) {
       const group = `group-${tools.random.between(1, 8)}`;
-      return bulk(
+      return inList(
         tools,
         times(8, () => ({ ...mixed(tools.random, 0.01), group })),
         { handler: 'grouped' },
@@ -238,7 +243,7 @@ export const SCENARIOS = {
   fair: {
     weight: 3,
     play: (tools) =>
-      bulk(
+      inList(
         tools,
         times(tools.random.between(5, 40), () => mixed(tools.random, 0.01)),
         { queue: 'fair', fairBy: tools.random.chance(0.8) ? tools.random.between(1, 6) : undefined },

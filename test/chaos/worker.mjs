@@ -27,7 +27,8 @@ const shortTimeout = {
 
 const countRunning = {
   async handle(context, next) {
-    running.add(context);
+    // The jobs of a bulk call share a slot.
+    if (context.name !== 'crowd') running.add(context);
     try {
       return await next();
     } finally {
@@ -67,6 +68,11 @@ function handler(name, config) {
   class ChaosHandler {
     handle(payload, context) {
       return perform(payload, context);
+    }
+
+    handleBulk(jobs) {
+      const performOne = (job) => perform(job.payload, job).then((run) => job.complete(run), (error) => job.fail(error));
+      return Promise.all(jobs.map(performOne));
     }
 
     async failed(_error, payload) {
@@ -136,6 +142,7 @@ await runWorker(
       handler('rated', { rateLimit: [RATE.max, RATE.windowMs / 1000] }),
       handler('grouped', { concurrencyGroup: ({ group }) => group, concurrencyLimit: GROUP_LIMIT }),
       handler('ordered', { orderedBy: ({ orderKey }) => orderKey }),
+      handler('crowd', { bulk: { size: 20, wait: '100ms', by: ({ crowd }) => crowd } }),
       workflowHandler(trace),
       NeighbourHandler,
       ChainCatch,
