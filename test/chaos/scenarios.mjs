@@ -74,7 +74,11 @@ export const SCENARIOS = {
   crowd: {
     weight: 3,
     play: (tools) =>
-      inList(tools, times(tools.random.between(5, 60), (at) => ({ ...mixed(tools.random, 0.02), crowd: at % 2 })), { handler: 'crowd', tags: ['crowd'] }),
+      inList(
+        tools,
+        times(tools.random.between(5, 60), (at) => ({ ...mixed(tools.random, 0.02), crowd: at % 2 })),
+        { handler: 'crowd', tags: ['crowd'] },
+      ),
   },
   // Keeps every worker in the middle of something when its fault comes.
   slow: {

@@ -71,7 +71,11 @@ function handler(name, config) {
     }
 
     handleBulk(jobs) {
-      const performOne = (job) => perform(job.payload, job).then((run) => job.complete(run), (error) => job.fail(error));
+      const performOne = (job) =>
+        perform(job.payload, job).then(
+          (run) => job.complete(run),
+          (error) => job.fail(error),
+        );
       return Promise.all(jobs.map(performOne));
     }
 

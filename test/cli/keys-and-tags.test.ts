@@ -24,7 +24,23 @@ onEveryEngine('the command line', (database) => {
   });
 });
 
+onSqlite('the command line, with a filter that could be misread', (database) => {
+  it('refuses a repeated flag and a bare year', async () => {
+    expect(await run(database, 'cancel-all', '--tag', 'a', '--tag', 'b')).toEqual(
+      failure(2, '--tag is given twice'),
+    );
+    expect(await run(database, 'count', '--until', '2028')).toEqual(failure(2, 'a duration with its unit'));
+  });
+});
+
 onSqlite('the command line, with --key', (database) => {
+  it('copies a job with a new payload', async () => {
+    const { queuety } = await boot(database);
+    await queuety.dispatch('remind', 1).unique('a');
+    const { id } = await json(database, 'copy', '--key', 'a', '--handler', 'remind', '--payload', '2');
+    expect(await queuety.find(id)).toMatchObject({ handler: 'remind', payload: 2 });
+  });
+
   it('steers the one job with the key, and asks for the handler if several have it', async () => {
     const Waits = handler('waits', (_payload, context) => context.waitFor('go'));
     const { queuety } = await boot(database, { providers: [Waits, handler('remind')] });

@@ -83,6 +83,7 @@ onEveryEngine('a driver', (database) => {
       isFair: 0,
       isOrdered: 0,
       isTagged: 0,
+      maxPayloadBytes: 0,
       isBulk: 0,
       limitTerms: null,
       expiry: null,

@@ -39,12 +39,33 @@ onEveryEngine('publish', (database) => {
     ]);
   });
 
+  it('keeps the order of calls that nobody awaits, also beside dispatches', async () => {
+    const { ran, providers } = subscribers({ points: { orderedBy: () => 'all' } });
+    const { queuety } = await boot(database, { providers });
+    await Promise.all(
+      range(40).map((orderId) =>
+        orderId % 5 === 0 ? queuety.dispatch('points', { orderId }) : queuety.publish(OrderPaid, { orderId }),
+      ),
+    );
+    await queuety.flush();
+    expect(ran).toEqual(range(40).map((orderId) => `points ${orderId}`));
+  });
+
   it('reaches a subscriber in an app that is down', async () => {
     const { ran, providers } = subscribers({ points: { queue: 'slow' } });
     await (await boot(database, { providers })).close();
     await (await boot(database)).queuety.publish(OrderPaid, { orderId: 7 });
     await (await boot(database, { providers })).queuety.flush({ queues: ['slow'] });
     expect(ran).toEqual(['points 7']);
+  });
+
+  it("reaches this app's subscriber even if a worker with older code has dropped it", async () => {
+    const { queuety } = await boot(database, { providers: subscribers({ points: {} }).providers });
+    const older = await boot(database, { providers: [handler('points')] });
+    await older.queuety.flush();
+    expect(await older.queuety.subscribers()).toEqual([]);
+    expect(await queuety.publish(OrderPaid, { orderId: 7 })).toHaveLength(1);
+    expect(await older.queuety.subscribers()).toHaveLength(1);
   });
 
   it('does nothing for a repeat of an id within 7 days, even after the jobs are purged', async () => {
@@ -89,6 +110,22 @@ onEveryEngine('publish', (database) => {
 });
 
 onEveryEngine('JobBuried', (database) => {
+  it('is not published for the jobs that an alert dispatches, or for theirs', async () => {
+    const Alert = handler('alert', () => queuety.dispatch('notify'), { on: JobBuried });
+    const Notify = handler('notify', (_payload, context) => context.child('send', { handler: 'mail' }));
+    const { queuety } = await boot(database, {
+      providers: [Alert, Notify, handler('mail', fail, { maxAttempts: 1 })],
+    });
+    await queuety.dispatch('mail');
+    await queuety.flush();
+    expect((await allJobs(queuety)).map((job) => `${job.handler} ${job.status}`)).toEqual([
+      'mail buried',
+      'alert completed',
+      'notify buried',
+      'mail buried',
+    ]);
+  });
+
   it('tells a subscriber of each burial, and not of the burial of its own job', async () => {
     const alerts: unknown[] = [];
     const Alert = handler('alert', (burial) => (alerts.push(burial), fail()), {

@@ -78,6 +78,19 @@ onEveryEngine('Dispatch from SQL', (database) => {
     expect(await queuety.find({ handler: 'step', key: 'b' })).toMatchObject({ payload: 'second' });
   });
 
+  it('keeps the unique key of a bad row, which never displaces a good row', async () => {
+    const { ran, Step } = recorder();
+    const { queuety } = await boot(database, { providers: [Step] });
+    const bad = (key: string) => ({ handler: 'step', payload: '"bad"', priority: 'hgih', unique_key: key });
+    await insertRows(database, bad('a'), { handler: 'step', payload: '"good"', unique_key: 'a' }, bad('b'));
+    await queuety.flush();
+    await queuety.dispatch('step', 'later').unique('b', { for: '1d' });
+    await queuety.flush();
+    expect(await queuety.count({ status: 'buried' })).toBe(1);
+    expect(await queuety.retryBuried()).toBe(0);
+    expect(ran).toEqual(['good', 'later']);
+  });
+
   it('reads padded names, a byte order mark, empty columns and large integers as they were meant', async () => {
     const { ran, Step } = recorder();
     const { queuety } = await boot(database, { providers: [Step] });
@@ -165,14 +178,15 @@ onEveryEngine('Dispatch from SQL', (database) => {
     );
   });
 
-  it('leaves the job of a handler that only another app has for that app', async () => {
-    const other = await boot(database, { providers: [handler('other')] });
-    await insertRows(database, { handler: 'step', payload: '1' });
-    await other.queuety.flush();
+  it('leaves the job of a handler that only another app has for that app, with its whole payload', async () => {
     const { ran, Step } = recorder({ queue: 'mail' });
     const { queuety } = await boot(database, { providers: [Step] });
+    await queuety.flush();
+    const other = await boot(database, { providers: [handler('other')], maxPayloadBytes: 2000 });
+    await insertRows(database, { handler: 'step', payload: `"${'x'.repeat(5000)}"` });
+    await other.queuety.flush();
     await queuety.flush({ queues: ['mail'] });
-    expect(ran).toEqual([1]);
+    expect(ran).toEqual(['x'.repeat(5000)]);
   });
 });
 
@@ -192,11 +206,24 @@ onEveryServer('Dispatch from SQL in a transaction', (database) => {
     expect(ran).toEqual(['quick', 'slow']);
   });
 
-  it('lets other rows by while an open transaction has the unique key of one', async () => {
+  it('lets other rows by while an open transaction has the unique keys of some', async () => {
     const { ran, Step } = recorder();
     const { queuety } = await boot(database, { providers: [Step] });
     const { manager, rollback } = await openTransaction(await appDataSource(database));
-    await queuety.dispatch('step', 'undone').inTransaction(manager).unique('a');
+    const busy = ['a', ...range(20).map(String)];
+    await queuety.batch(
+      busy.map((unique) => ({ handler: 'step', payload: 'undone', unique })),
+      { manager },
+    );
+    await insertRows(
+      database,
+      ...range(100).map((at) => ({
+        handler: 'step',
+        payload: '0',
+        unique_key: String(at % 20),
+        run_at: '2037-01-01',
+      })),
+    );
     await insertRows(
       database,
       { handler: 'step', payload: '1' },
@@ -207,5 +234,7 @@ onEveryServer('Dispatch from SQL in a transaction', (database) => {
     await eventually(() => expect(ran).toEqual([1, 3]));
     await rollback();
     await eventually(() => expect(ran).toEqual([1, 3, 2]));
+    await eventually(async () => expect(await rowsLeft(database)).toBe(0));
+    expect(await queuety.count()).toBe(23);
   });
 });

@@ -2,8 +2,8 @@ import { Priority } from 'queuety';
 import { expect, it } from 'vitest';
 import { z } from 'zod';
 import { boot } from '../support/app.js';
-import { onEveryEngine } from '../support/engines.js';
-import { recorder } from '../support/jobs.js';
+import { onEveryEngine, onEveryServer } from '../support/engines.js';
+import { appDataSource, recorder } from '../support/jobs.js';
 
 onEveryEngine('copy', (database) => {
   it("dispatches a job with the original's payload and settings, due at once and without its key", async () => {
@@ -56,5 +56,18 @@ onEveryEngine('copy', (database) => {
     await expect(queuety.copy(id, { payload: 'one' })).rejects.toThrow(/step/);
     await expect(queuety.copy(id + 1000)).rejects.toMatchObject({ name: 'JobNotFoundException' });
     expect(await queuety.count()).toBe(1);
+  });
+});
+
+onEveryServer('copy in a transaction', (database) => {
+  it('finds a job that the transaction has dispatched', async () => {
+    const { queuety } = await boot(database);
+    await (
+      await appDataSource(database)
+    ).transaction(async (manager) => {
+      await queuety.copy(await queuety.dispatch('step', 1).inTransaction(manager), { manager });
+      expect(await queuety.count()).toBe(0);
+    });
+    expect(await queuety.count()).toBe(2);
   });
 });

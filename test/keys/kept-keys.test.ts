@@ -74,6 +74,18 @@ onEveryEngine('A unique key that is kept', (database) => {
 });
 
 onEveryServer('A unique key that is kept, in a transaction', (database) => {
+  it('does not hold up a purge, which leaves the cancelled job with that key for later', async () => {
+    const { queuety } = await boot(database);
+    const dispatch = () => queuety.dispatch('step').unique('a', { for: '1d' });
+    for (const id of [await dispatch(), await queuety.dispatch('step')]) await queuety.cancel(id);
+    const { manager, rollback } = await openTransaction(await appDataSource(database));
+    await dispatch().inTransaction(manager);
+    expect(await queuety.purge({ status: 'cancelled' })).toBe(1);
+    await rollback();
+    expect(await queuety.purge({ status: 'cancelled' })).toBe(1);
+    expect((await dispatch().outcome()).isNew).toBe(true);
+  });
+
   it('is not kept if the transaction rolls back', async () => {
     const { queuety } = await boot(database);
     const { manager, rollback } = await openTransaction(await appDataSource(database));

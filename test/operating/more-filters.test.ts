@@ -51,6 +51,15 @@ onEveryEngine('A filter', (database) => {
     expect(await payloadsOf(queuety, { status: 'cancelled' })).toEqual(['handler']);
   });
 
+  it('cancels by a reason only the jobs that had that reason when the call began', async () => {
+    const { queuety } = await boot(database, {
+      providers: [recorder({ orderedBy: (key) => `k${key}` }).Step],
+    });
+    for (const _round of range(2)) await queuety.batch(steps(...range(1200)));
+    expect(await queuety.cancelAll({ waitingFor: 'worker' })).toBe(1200);
+    expect(await queuety.count({ status: 'pending' })).toBe(1200);
+  });
+
   it("tells apart the runs of one handler's schedules", async () => {
     const { queuety, advance } = await boot(database, { providers: [recorder().Step] });
     for (const name of ['eu', 'us'])
@@ -100,6 +109,7 @@ onEveryEngine('A filter', (database) => {
       expect(await pagesOf(queuety, { ...filter, limit }), label).toEqual(ids.toReversed());
       expect(await queuety.count(filter), label).toBe(ids.length);
     }
+    expect(await queuety.purge({ status: 'cancelled', since: '90m' })).toBe(10);
   });
 
   it('refuses a time that is not one', async () => {

@@ -27,6 +27,17 @@ onEveryEngine('Tags', (database) => {
     expect(jobs.map(({ tags }) => tags)).toEqual(range(2).map(() => ['a', 'b', 'user:7']));
   });
 
+  it("from the handler's config reach a job that an app without the handler has only just dispatched", async () => {
+    const worker = await boot(database, { providers: [recorder({ tags: (user) => [`user:${user}`] }).Step] });
+    worker.queuety.work();
+    await worker.queuety.dispatch('step', 0).result();
+    const { queuety } = await boot(database);
+    for (const user of range(5, 1)) {
+      await queuety.dispatch('step', user).delay('1d');
+      expect(await queuety.cancelAll({ tag: `user:${user}` })).toBe(1);
+    }
+  });
+
   it("follow a debounced job's new payload", async () => {
     const { queuety } = await boot(database, {
       providers: [recorder({ tags: (user) => [`user:${user}`] }).Step],

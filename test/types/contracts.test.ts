@@ -237,6 +237,14 @@ const CASES: Record<string, { right: string[]; wrong: [code: string, error: stri
       ['@QueuetyHandler(Render) class H { handle() {} }', 'must return this result'],
       ['@QueuetyHandler(Render) class H { run() {} }', 'must have a handle() method'],
       [
+        'class H { @QueuetyHandler(Receipt, { bulk: { size: 5 } }) one(payload: { orderId: number }) {} }',
+        'must take a list of BulkJob',
+      ],
+      [
+        "class H { @QueuetyHandler('h', { bulk: { size: 5, by: (p) => p.id } }) one(payload: { id: number }) {} }",
+        'must take a list of BulkJob',
+      ],
+      [
         '@QueuetyHandler(Render) class H { handleBulk(jobs: BulkJob<{ id: string }>[]) {} }',
         'must take this payload',
       ],

@@ -49,6 +49,7 @@ function scopeOf({
   attempts,
   parentId,
   schedule,
+  key,
   limitKey,
   waitList,
   workerId,
@@ -58,6 +59,7 @@ function scopeOf({
     jobGroup && `Of chain or batch ${jobGroup}`,
     parentId && `Children of job ${parentId}`,
     schedule && `Made by the schedule “${schedule}”`,
+    key && 'Each handler’s latest job with this unique or debounce key',
     attempts && 'With a failed attempt',
     limitKey && 'Held by one limit',
     waitList && 'Waiting under one key',
@@ -68,7 +70,7 @@ function scopeOf({
 
 /** Whether anything but a queue and a status confines the list. */
 const isNarrowed = (params: RouteParams): boolean =>
-  Boolean(params.handler ?? params.tag ?? params.key ?? params.search ?? scopeOf(params));
+  Boolean(params.handler ?? params.tag ?? params.search ?? scopeOf(params));
 
 function Filters({ params, overview, workers }: PageProps) {
   const { queue, errorGroup } = params;
@@ -91,7 +93,7 @@ function Filters({ params, overview, workers }: PageProps) {
         <QueueFilter params={params} overview={overview} />
         <TextFilter params={params} name="handler" label="Handler" suggestions={[...handlers]} />
         <TextFilter params={params} name="tag" label="Tag" />
-        <TextFilter params={params} name="key" label="Unique or debounce key" />
+        <TextFilter params={params} name="key" label="Job key" />
         <TextFilter params={params} name="search" label="Payload or error" />
       </div>
     </div>

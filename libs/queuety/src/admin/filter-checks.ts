@@ -30,6 +30,8 @@ export type Moment = { at: number } | { agoMs: number };
 
 /** A query string or a flag gives a time as text, such as '2026-03-01T09:00Z'. */
 export const checkMoment: Check<Moment> = (value, label) => {
+  if (typeof value === 'string' && /^\s*\d+\s*$/.test(value))
+    refuse(label, 'a duration with its unit, such as 2h, or a date such as 2026-03-01', value);
   const isWritten = typeof value === 'string' && /^\s*\d{4}-\d\d-\d\d/.test(value);
   const date = isWritten ? new Date(value.trim()) : value;
   if (!types.isDate(date)) return { agoMs: checkDuration(value, label) };

@@ -35,6 +35,7 @@ import { readStepRecords } from '../store/steps/read-steps.js';
 import type { Store } from '../store/store.js';
 import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
+import { awaitTags } from './await-tags.js';
 import { type CheckedFilter, FILTER, type Moment, strictFilterOf } from './filter-checks.js';
 import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
@@ -184,6 +185,7 @@ export class JobAdmin {
         'Cancelling many jobs needs a filter. For all that have yet to start, give the status pending.',
       );
     allowOnly(UNFINISHED, checked, 'cancelAll');
+    if (checked.tag !== undefined) await awaitTags(this.store);
     const search = { status: UNFINISHED, ...(await this.searchOf(checked, 'cancelAll')) };
     return isDryRun ? this.countOf(search) : stopJobs(this.store, search, 'cancelled', onProgress);
   }
@@ -209,6 +211,7 @@ export class JobAdmin {
       );
     }
     const retention = retentionOf(this.registry, this.settings);
+    if (filter.tag !== undefined && filter.status?.includes('pending')) await awaitTags(this.store);
     const search = await this.searchOf(filter, 'purge');
     let count = 0;
     for await (const purged of purgeJobs(this.store, search, olderThan ?? (filter.status ? 0 : retention), {

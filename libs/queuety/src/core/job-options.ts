@@ -58,7 +58,7 @@ export interface JobOptions {
   schedule?: string;
   /** The published event that has made the job. */
   event?: string;
-  /** The job, or an ancestor, was made for a burial. Its own burial publishes nothing. */
+  /** The job, or the job that has dispatched it, was made for a burial. Its own burial publishes nothing. */
   isAlert?: true;
   /** For how long after the dispatch the job keeps its unique key, once it has completed. */
   keyKeptMs?: number;

@@ -1,7 +1,17 @@
+import type { JobOptions } from './job-options.js';
+
 /** The job that some user code was called for. It holds no payload, since sockets and timers keep it alive. */
 export interface Origin {
   readonly id: number;
   readonly handler: string;
+  /** The job was made for a burial, and so is whatever it dispatches. */
+  readonly isAlert?: boolean;
   /** The first error from that code which nothing caught. */
   uncaught?: Error;
 }
+
+export const originOf = ({ id, handler }: Origin, { isAlert }: JobOptions): Origin => ({
+  id,
+  handler,
+  isAlert,
+});

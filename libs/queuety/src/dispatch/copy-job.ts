@@ -2,6 +2,7 @@ import { shapeOf, unchecked } from '../core/checks.js';
 import { JobNotFoundException } from '../core/exceptions.js';
 import type { JobOptions } from '../core/job-options.js';
 import { encodePayload } from '../core/payload.js';
+import type { Session } from '../db/driver.js';
 import { encodeOptions } from '../handlers/resolve-job.js';
 import { hasOwnLimits } from '../limits/job-limits.js';
 import { type Original, readOriginal } from '../store/jobs/read-original.js';
@@ -39,10 +40,14 @@ export function copyJob(
       payload === undefined ? undefined : encodePayload(payload, drafts.maxPayloadBytes, 'copy.payload');
     const ownOptions = drafts.newOptions();
     return async (transaction) => {
-      const original = await store.read(async (session) => {
+      const read = async (session: Session): Promise<Original | undefined> => {
         const id = await locateJob({ session }, locator);
         return id === undefined ? undefined : readOriginal(session, id);
-      });
+      };
+      // The original may be the transaction's own, and not yet committed.
+      const original =
+        (await store.read(read)) ??
+        (transaction && (await dispatcher.write((tx) => read(tx.session), transaction)));
       if (!original) throw new JobNotFoundException(locator);
       const settings = { ...settingsOf(decodeOptions(original.options)), ...ownOptions };
       let copy: NewJob;

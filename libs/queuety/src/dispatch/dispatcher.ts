@@ -33,7 +33,7 @@ export class Dispatcher {
   readonly tracker: DispatchTracker;
   private readonly completing: DraftCompleter;
   private readonly writer: JobWriter;
-  private readonly sender: DraftSender;
+  readonly sender: DraftSender;
 
   constructor(
     private readonly store: Store,
@@ -156,6 +156,10 @@ export class Dispatcher {
 
   storeAll(jobs: NewJob[], transaction: JoinedTransaction | undefined): Promise<number[]> {
     return this.writer.storeAll(jobs, transaction).then(idsOf);
+  }
+
+  storeTogether(jobs: NewJob[], transaction: JoinedTransaction | undefined): Promise<number[]> {
+    return this.writer.storeTogether(jobs, transaction).then(idsOf);
   }
 
   async stream(chunks: AsyncIterable<JobDraft[]>): Promise<number> {

@@ -52,6 +52,23 @@ export class DraftSender {
     return canInsert ? this.insertAtOnce(drafts, transaction) : undefined;
   }
 
+  /** Takes a place in line now, for jobs that are not known yet. If one may be ordered, `write` waits for the earlier dispatches. */
+  async storeInLine<T>(
+    making: () => Promise<NewJob[]>,
+    transaction: JoinedTransaction | undefined,
+    write: (jobs: NewJob[]) => Promise<T>,
+  ): Promise<T> {
+    const { earlier, leave } = this.callOrder.enter(transaction?.key ?? this);
+    try {
+      const jobs = await making();
+      if (jobs.some(mayBeOrdered)) await earlier;
+      const stored = write(jobs);
+      return transaction ? await stored : stored;
+    } finally {
+      leave();
+    }
+  }
+
   /** Stores a job that may be ordered only after those that were dispatched before it. `checking` is a validation under way. */
   private storeInOrder(
     draft: JobDraft,

@@ -37,6 +37,7 @@ import { parsePayload } from '../handlers/payload-schema.js';
 import type { Registry } from '../handlers/registry.js';
 import { checkRate } from '../limits/rate-limit.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
+import { currentOrigin } from './app-binding.js';
 import { bytesOfJob, MOST_WAITING, MOST_WAITING_BYTES } from './backlog.js';
 
 /** One job of a list. As the type of a variable, it leaves the payload unchecked. */
@@ -311,6 +312,6 @@ export class Drafts {
 
   newOptions(): JobOptions {
     const trace = this.tracing?.capture();
-    return trace ? { trace } : {};
+    return { ...(trace && { trace }), ...(currentOrigin()?.isAlert && { isAlert: true }) };
   }
 }

@@ -21,7 +21,10 @@ export class JobWriter {
   private readonly plain = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 2);
   private readonly dependent = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 4);
   // With one writer, these jobs commit in the order of their calls also if nobody awaits them.
-  private readonly ordered = new Coalescer((jobs: NewJob[]) => this.storeAll(jobs), 1);
+  private readonly ordered = new Coalescer(async (lists: NewJob[][]) => {
+    const outcomes = await this.storeAll(lists.flat());
+    return lists.map((list) => outcomes.splice(0, list.length));
+  }, 1);
   private readonly keyed = new Coalescer(
     (jobs: NewJob[]) => this.store.transactOnce(enqueueUnlessBusy(jobs), PATIENT),
     4,
@@ -34,7 +37,14 @@ export class JobWriter {
     if (transaction) return this.storeAll([job], transaction).then(([outcome]) => outcome!);
     if (job.uniqueKey) return this.keyTurns.add(job.uniqueKey, job);
     if (!isPlain(job)) return this.dependent.add(job);
-    return (mayBeOrdered(job) ? this.ordered : this.plain).add(job);
+    return mayBeOrdered(job) ? this.ordered.add([job]).then(([outcome]) => outcome!) : this.plain.add(job);
+  }
+
+  /** Stores all or none of a few jobs that have no key and no prerequisite, and keeps the order of the calls. */
+  storeTogether(jobs: NewJob[], transaction: JoinedTransaction | undefined): Promise<DispatchOutcome[]> {
+    return !transaction && jobs.some(mayBeOrdered)
+      ? this.ordered.add(jobs)
+      : this.storeAll(jobs, transaction);
   }
 
   storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<DispatchOutcome[]> {

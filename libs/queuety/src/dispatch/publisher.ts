@@ -1,6 +1,7 @@
 import { checkLongKey, shapeOf, unchecked } from '../core/checks.js';
 import { idsOf } from '../core/collections.js';
 import { enqueue } from '../store/lifecycle/enqueue.js';
+import type { NewJob } from '../store/placing/insert-jobs.js';
 import { takeEventId } from '../store/unique/event-ids.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import { checkTags } from '../core/tags.js';
@@ -38,19 +39,22 @@ export function publish(
       ...(metadata && { metadata }),
       ...(tags?.length && { tags }),
     };
-    return async (transaction) => {
+    const makeJobs = async (): Promise<NewJob[]> => {
       const payload = await parse();
       const [handlers, complete] = await Promise.all([
         subscriptions.handlersOf(name),
         dispatcher.completer(),
       ]);
       // A subscriber's own schema is left to its worker, so that one subscriber cannot refuse the event for all.
-      const jobs = handlers.map((handler) => complete({ handler, payload, options: { ...shared } }));
-      if (id === undefined) return jobs.length > 0 ? dispatcher.storeAll(jobs, transaction) : [];
-      return dispatcher.write(
-        async (tx) => ((await takeEventId(tx, name, id)) ? idsOf(await enqueue(tx, jobs)) : []),
-        transaction,
-      );
+      return handlers.map((handler) => complete({ handler, payload, options: { ...shared } }));
     };
+    return (transaction) =>
+      dispatcher.sender.storeInLine(makeJobs, transaction, async (jobs) => {
+        if (id === undefined) return jobs.length > 0 ? dispatcher.storeTogether(jobs, transaction) : [];
+        return dispatcher.write(
+          async (tx) => ((await takeEventId(tx, name, id)) ? idsOf(await enqueue(tx, jobs)) : []),
+          transaction,
+        );
+      });
   });
 }

@@ -1,6 +1,6 @@
 import { Mutex } from 'async-mutex';
 import { checkName, didYouMean } from '../core/checks.js';
-import { distinct, indexBy } from '../core/collections.js';
+import { indexBy } from '../core/collections.js';
 import { checkEvent } from '../core/event-contract.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { printable } from '../core/printable.js';
@@ -60,7 +60,13 @@ export class Subscriptions {
   /** Reads them anew each time. With a cache, a subscriber would miss the events of its first moments. */
   async handlersOf(event: string): Promise<string[]> {
     await this.announce();
-    return distinct(await this.store.read((session) => readHandlersOf(session, event)));
+    const handlers = await this.store.read((session) => readHandlersOf(session, event));
+    // A worker with older code that restarts during a deploy takes this app's new subscriber for a removed one.
+    const dropped = [...this.stored.values()].filter(
+      (own) => own.event === event && !handlers.includes(own.handler),
+    );
+    await addSubscribers(this.store, dropped);
+    return [...handlers, ...dropped.map(({ handler }) => handler)];
   }
 
   /** For a worker: drops the subscribers that a deploy has removed. Returns whether to look again soon. */

@@ -3,6 +3,7 @@ import type { Checking, FirstKnown, FirstOf, InputFor, ParameterOf, Settled } fr
 import type { JobContext } from '../core/job-context.js';
 import type { PayloadSchema } from '../core/standard-schema.js';
 import type { AnyPayload } from '../limits/rate-limit.js';
+import type { BulkOptions } from './bulk.js';
 import type { HandlerConfig } from './handler.js';
 import type { PayloadOf } from './payload-schema.js';
 
@@ -17,10 +18,12 @@ export type GivenPayload<Contract, Schema, On> = FirstKnown<
 type InputOf<Schema> = Schema extends PayloadSchema<infer Input, unknown> ? Input : unknown;
 
 /** A handler's config, from which the compiler learns the schema and the events. Key functions get a `Payload`. */
-export interface TypedConfig<Payload, Contract, Schema, On> extends Omit<
+export interface TypedConfig<Payload, Contract, Schema, On, Size = number> extends Omit<
   HandlerConfig<NoInfer<FirstKnown<Payload, AnyPayload>>>,
-  'schema' | 'on'
+  'schema' | 'on' | 'bulk'
 > {
+  /** Gives many jobs to one call. */
+  bulk?: Omit<BulkOptions<NoInfer<FirstKnown<Payload, AnyPayload>>>, 'size'> & { size: Size };
   /** Checked at the dispatch and by the worker. The handler is given the parsed value. */
   schema?: Schema;
   /** The handler gets a job for each of these events that is published, with the event's data as its payload. */
@@ -48,10 +51,20 @@ type CheckResult<Given, Result, Wanted = Result> = [Given] extends [Wanted]
   : ['The handler must return this result', Result];
 
 /** A `BulkJob<Payload>` that names no result may be completed with anything. */
-type CheckMethod<Method, Payload, Result> = Method extends (...args: infer Args) => infer Returned
+type CheckMethod<Method, Payload, Result, Size = never> = Method extends (
+  ...args: infer Args
+) => infer Returned
   ? [FirstOf<Args>] extends [readonly { payload: infer Taken; complete(result?: infer Given): void }[]]
     ? CheckPayload<Taken, Payload, CheckResult<FirstKnown<Given, Result>, Result>>
-    : CheckPayload<FirstOf<Args>, Payload, CheckResult<Settled<Returned>, Result, Allowed<Result, Returned>>>
+    : [Size] extends [never]
+      ? CheckPayload<
+          FirstOf<Args>,
+          Payload,
+          CheckResult<Settled<Returned>, Result, Allowed<Result, Returned>>
+        >
+      : unknown extends FirstOf<Args>
+        ? unknown
+        : ['With bulk, the method must take a list of BulkJob']
   : ['The handler must have a handle() method'];
 
 type CheckClass<Type, Payload, Result> = CheckMethod<
@@ -65,19 +78,19 @@ type CheckClass<Type, Payload, Result> = CheckMethod<
 >;
 
 /** A decorator for a class or a method that takes a `Payload` and gives a `Result`. */
-export interface HandlerDecorator<Payload, Result> {
+export interface HandlerDecorator<Payload, Result, Size> {
   <Type>(target: Checking<Type, CheckClass<Type, Payload, Result>>): void;
   <Descriptor extends { value?: unknown }>(
     target: object,
     key: string | symbol,
-    descriptor: Checking<Descriptor, CheckMethod<NonNullable<Descriptor['value']>, Payload, Result>>,
+    descriptor: Checking<Descriptor, CheckMethod<NonNullable<Descriptor['value']>, Payload, Result, Size>>,
   ): void;
 }
 
-/** With nothing to check, it is a plain decorator, which `applyDecorators` takes. */
-export type DecoratorFor<Payload, Result> = [unknown, unknown] extends [Payload, Result]
+/** With nothing to check, it is a plain decorator, which `applyDecorators` takes. `Size` is `never` without `bulk`. */
+export type DecoratorFor<Payload, Result, Size> = [unknown, unknown, Size] extends [Payload, Result, never]
   ? ClassDecorator & MethodDecorator
-  : HandlerDecorator<Payload, Result>;
+  : HandlerDecorator<Payload, Result, Size>;
 
 /** The function or the class that `register` takes. `Own`, `Returned` and `H` are inferred from it. */
 export type Registrable<Payload, Result, Own, Returned, H> =

@@ -1,5 +1,5 @@
 import { isObservable, fromEvent, lastValueFrom, takeUntil } from 'rxjs';
-import { InvalidInputException } from '../core/exceptions.js';
+import { InvalidInputException, UnrecoverableException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
 import { type BulkHandler, checkMethods, refuseBesideBulk } from './bulk.js';
@@ -90,13 +90,22 @@ export function defineMethod(
       `${label} has @UsePipes, but with bulk it has no payload parameter. Give its config a schema instead.`,
     );
   }
+  // A loop over a payload that is no list would do nothing, and the job would complete.
+  const [parameter] = (Reflect.getMetadata('design:paramtypes', type.prototype, method) ?? []) as unknown[];
+  const takesList = parameter === Array;
   const handlerIn = (provider: object): Handler & BulkHandler => {
     const handle = (...args: unknown[]): unknown => {
       const call: unknown = Reflect.get(provider, method);
       if (typeof call === 'function') return call.apply(provider, args);
       throw new InvalidInputException(`The provider has no method ${label}.`);
     };
-    return { handle, handleBulk: handle };
+    const handleOne = (payload: unknown, context: unknown): unknown => {
+      if (!takesList || payload === undefined || Array.isArray(payload)) return handle(payload, context);
+      throw new UnrecoverableException(
+        `${label} takes a list, but the job's payload is not one. If the method takes many jobs, add bulk to its config.`,
+      );
+    };
+    return { handle: handleOne, handleBulk: handle };
   };
   return {
     name: declaration.name,

@@ -18,10 +18,11 @@ export function QueuetyHandler<
   Contract extends JobContract = JobContract,
   Schema extends PayloadSchema = PayloadSchema,
   On extends OneOrMore<EventRef> = string,
+  Size extends number = never,
 >(
   handler: string | Contract,
-  config?: TypedConfig<GivenPayload<Contract, Schema, On>, Contract, Schema, On>,
-): DecoratorFor<GivenPayload<Contract, Schema, On>, ResultFor<Contract>>;
+  config?: TypedConfig<GivenPayload<Contract, Schema, On>, Contract, Schema, On, Size>,
+): DecoratorFor<GivenPayload<Contract, Schema, On>, ResultFor<Contract>, NoInfer<Size>>;
 export function QueuetyHandler(handler: unknown, config: unknown = {}): ClassDecorator & MethodDecorator {
   return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
     const place = placeOf('@QueuetyHandler', target, key, descriptor);

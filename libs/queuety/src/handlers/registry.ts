@@ -104,12 +104,17 @@ export class Registry {
     return this.unregistered.has(name) ? undefined : this.definitions.get(name);
   }
 
+  /** Whether this app has the handler, or has had it until an `unregister`. */
+  knows(name: string): boolean {
+    return this.names.includes(name) || this.unregistered.has(name);
+  }
+
   /**
    * Whether this app's code says what schedules the handler has. That is also so for a handler that it no longer has:
    * an app with the provider `Reports` knows that the method `Reports.nightly` has been removed.
    */
   speaksFor(name: string): boolean {
-    if (this.names.includes(name) || this.unregistered.has(name)) return true;
+    if (this.knows(name)) return true;
     const className = /^([^.]+)\.[^.]+$/.exec(name)?.[1];
     if (className === undefined || this.entries.has(name)) return false;
     return this.injector.providers.flatMap(classesOf).some((type) => type.name === className);

@@ -121,7 +121,11 @@ export class Schedules {
   declare(): Promise<boolean> {
     return declareSchedules(
       this.store,
-      { declared: this.declared(), speaksFor: (handler) => this.registry.speaksFor(handler) },
+      {
+        declared: this.declared(),
+        has: (handler) => this.registry.knows(handler),
+        speaksFor: (handler) => this.registry.speaksFor(handler),
+      },
       nextTick,
     );
   }

@@ -46,7 +46,6 @@ export function draftChildren(
     setMetadata(draft, options.metadata);
     draft.priority ??= flipPriority(job.rank);
     addTags(draft.options, tags, label);
-    if (options.isAlert) draft.options.isAlert = true;
     if (options.fairKey) draft.options.parentFairKey = options.fairKey;
     if (heldKeys.length > 0) draft.options.heldKeys = heldKeys;
     if (heldOrders.length > 0) draft.options.heldOrders = heldOrders;

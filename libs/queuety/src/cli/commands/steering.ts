@@ -2,9 +2,10 @@ import type { Command } from 'commander';
 import type { JobAdmin, RescheduleOptions } from '../../admin/job-admin.js';
 import { checkName, didYouMean } from '../../core/checks.js';
 import { checkPriorityText } from '../../core/priority.js';
+import { copyJob } from '../../dispatch/copy-job.js';
 import { readPaused } from '../../store/limits/controls.js';
 import { parser } from '../common/failures.js';
-import { addCommand, checkDurationText } from '../common/flags.js';
+import { addCommand, checkDurationText, checkJsonFlag } from '../common/flags.js';
 import { quoted } from '../common/format.js';
 import { withShard } from '../common/invocation.js';
 import { addJob, jobOf } from '../common/job-argument.js';
@@ -39,6 +40,7 @@ export function addSteeringCommands(program: Command): void {
     });
   }
   addRescheduleCommand(program);
+  addCopyCommand(program);
   addPauseCommand(program, 'pause', 'Start no more jobs of a queue, on any worker');
   addPauseCommand(program, 'resume', 'Let a paused queue run again');
 }
@@ -59,6 +61,26 @@ function addRescheduleCommand(program: Command): void {
         const id = await find(shard.admin);
         await shard.admin.reschedule(id, { delay, priority, queue });
         return { json: { id }, text: () => `Job ${id} is rescheduled.` };
+      });
+    });
+}
+
+function addCopyCommand(program: Command): void {
+  const command = addCommand(program, 'copy', 'Dispatch a new job like a stored one', [
+    '42',
+    `42 --payload '{"orderId":7}'`,
+  ]);
+  addJob(command)
+    .option(
+      '--payload <json>',
+      "takes the place of the original's payload",
+      parser(checkJsonFlag, '--payload'),
+    )
+    .action((given: string | undefined, { payload }: { payload?: { value: unknown } }) => {
+      const find = jobOf(command, given);
+      return withShard(command, async ({ admin, dispatcher, store }) => {
+        const id = await copyJob(dispatcher, store, await find(admin), { payload: payload?.value });
+        return { json: { id }, text: () => `Dispatched job ${id}.` };
       });
     });
 }

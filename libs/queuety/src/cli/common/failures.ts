@@ -10,6 +10,14 @@ export function parser<T>(check: Check<T>, label: string): (text: string) => T {
   return (text) => asUsage(() => check(text, label));
 }
 
+/** For a flag that chooses jobs. If the last of two counted, `--tag tenant:7 --tag urgent` would reach every tenant's jobs. */
+export function soleParser<T>(check: Check<T>, label: string): (text: string, earlier: T | undefined) => T {
+  return (text, earlier) => {
+    if (earlier !== undefined) throw new UsageError(`${label} is given twice, but takes only one value.`);
+    return parser(check, label)(text);
+  };
+}
+
 export function asUsage<T>(read: () => T): T {
   try {
     return read();

@@ -5,7 +5,7 @@ import { type Check, checkId, checkName, oneOf } from '../../core/checks.js';
 import { checkDuration, type Duration } from '../../core/duration.js';
 import { parseExactJson } from '../../core/exact-json.js';
 import { type JobStatus, WAITING_REASONS } from '../../core/job-record.js';
-import { parser } from './failures.js';
+import { parser, soleParser } from './failures.js';
 
 /** Returns the text as typed, because '50y' in seconds would look like a Unix time to the next check. */
 const asTyped =
@@ -32,28 +32,28 @@ export function addCommand(program: Command, name: string, summary: string, exam
 
 export function addFilter(command: Command): Command {
   return command
-    .option('--queue <name>', 'only jobs of this queue', parser(checkName, '--queue'))
-    .option('--handler <name>', 'only jobs of this handler', parser(checkName, '--handler'))
-    .option('--tag <tag>', 'only jobs with this tag', parser(checkName, '--tag'))
-    .option('--schedule <name>', 'only jobs that this schedule has made', parser(checkName, '--schedule'))
+    .option('--queue <name>', 'only jobs of this queue', soleParser(checkName, '--queue'))
+    .option('--handler <name>', 'only jobs of this handler', soleParser(checkName, '--handler'))
+    .option('--tag <tag>', 'only jobs with this tag', soleParser(checkName, '--tag'))
+    .option('--schedule <name>', 'only jobs that this schedule has made', soleParser(checkName, '--schedule'))
     .option(
       '--waiting-for <reason>',
       `only pending jobs that wait for this: ${WAITING_REASONS.join(', ')}`,
-      parser(oneOf(WAITING_REASONS), '--waiting-for'),
+      soleParser(oneOf(WAITING_REASONS), '--waiting-for'),
     )
     .option(
       '--since <time>',
       'only jobs dispatched since then: 2h for two hours ago, or a time such as 2026-03-01T09:00Z',
-      parser(asTyped(checkMoment), '--since'),
+      soleParser(asTyped(checkMoment), '--since'),
     )
-    .option('--until <time>', 'only jobs dispatched before then', parser(asTyped(checkMoment), '--until'))
+    .option('--until <time>', 'only jobs dispatched before then', soleParser(asTyped(checkMoment), '--until'))
     .option(
       '--search <text>',
       'only jobs with this text in their payload, metadata or last error',
-      parser(checkSearch, '--search'),
+      soleParser(checkSearch, '--search'),
     )
-    .option('--batch-id <id>', 'only jobs of this tracked batch', parser(checkId, '--batch-id'))
-    .option('--parent-id <id>', 'only children of this job', parser(checkId, '--parent-id'));
+    .option('--batch-id <id>', 'only jobs of this tracked batch', soleParser(checkId, '--batch-id'))
+    .option('--parent-id <id>', 'only children of this job', soleParser(checkId, '--parent-id'));
 }
 
 export function addStatus(command: Command, description: string, statuses: readonly JobStatus[]): Command {

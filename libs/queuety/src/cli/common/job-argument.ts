@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { JobAdmin } from '../../admin/job-admin.js';
 import { checkId, checkName } from '../../core/checks.js';
 import { InvalidInputException } from '../../core/exceptions.js';
-import { asUsage, parser, UsageError } from './failures.js';
+import { asUsage, soleParser, UsageError } from './failures.js';
 import { quoted } from './format.js';
 
 /** Gives the id of the job that a command is about. */
@@ -12,8 +12,12 @@ export type JobFinder = (admin: JobAdmin) => Promise<number>;
 export function addJob(command: Command): Command {
   return command
     .argument('[id]', "the job's id")
-    .option('--key <key>', "in place of the id: the job's unique or debounce key", parser(checkName, '--key'))
-    .option('--handler <name>', 'the handler whose key that is', parser(checkName, '--handler'));
+    .option(
+      '--key <key>',
+      "in place of the id: the job's unique or debounce key",
+      soleParser(checkName, '--key'),
+    )
+    .option('--handler <name>', 'the handler whose key that is', soleParser(checkName, '--handler'));
 }
 
 /** Checks the arguments at once, so that a mistake needs no database. */

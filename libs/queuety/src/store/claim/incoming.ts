@@ -53,6 +53,15 @@ const firstOnLists = (
 export const anyIncoming = (handlers: readonly string[]): Sql =>
   firstOnLists(listsOf(handlers), handlers, 1, sql`id`);
 
+/** Whether one of these handlers has an incoming job with a lower id. */
+export async function hasUnresolvedJobs(
+  session: Session,
+  handlers: readonly string[],
+  before: number,
+): Promise<boolean> {
+  return (await findEarliest(session, handlers)).some(({ id }) => id < before);
+}
+
 async function findEarliest(session: Session, handlers: readonly string[]): Promise<Found[]> {
   const lists = listsOf(handlers);
   let found = await session.all<Found>(firstOnLists(lists, handlers));

@@ -73,8 +73,10 @@ export function inboxJobOf(entry: InboxEntry, maxPayloadBytes: number): InboxJob
     dueAt: attempt(() => dueAtOf(entry)),
   };
   const key = optional(entry.uniqueKey, 'unique_key', checkName);
-  if (faults.length > 0) return { job, error: refusalOf(faults.join(' ')) };
-  return { job: { ...job, uniqueKey: key && uniqueDigest({ handler: job.handler, key }) } };
+  return {
+    job: { ...job, uniqueKey: key && uniqueDigest({ handler: job.handler, key }) },
+    error: faults.length > 0 ? refusalOf(faults.join(' ')) : undefined,
+  };
 }
 
 export const refusalOf = (reason: string): JobError => ({

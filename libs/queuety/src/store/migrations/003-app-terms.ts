@@ -43,10 +43,11 @@ function addSubscribers(change: SchemaChanges): string[] {
 
 function addInbox(change: SchemaChanges): string[] {
   const { type, dialect } = change;
-  return change.createTable('inbox', [
+  const inbox = change.createTable('inbox', [
     `id ${dialect.generatedId}`,
     ...['handler', 'payload', 'queue', 'priority'].map((column) => `${column} ${type('text')}`),
     `run_at ${type('time')} NULL`,
     `unique_key ${type('text')}`,
   ]);
+  return [...inbox, change.addColumn('handlers', 'max_payload_bytes', 'bigint', 'NOT NULL DEFAULT 0')];
 }

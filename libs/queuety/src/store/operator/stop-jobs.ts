@@ -9,10 +9,11 @@ import { finishAllCascades, transactAndFinish } from '../lifecycle/finish-cascad
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { revoking } from '../lifecycle/revoking.js';
 import { changeFreeJobs, lockFreeJob } from '../limits/lock-free-jobs.js';
-import { keepMatches } from '../reports/confirm-matches.js';
+import { confirmEach } from '../reports/confirm-matches.js';
 import { hasEnded, statusOf } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
+import { withoutBusyKeys } from '../unique/unique-keys.js';
 
 const BURIED_BY_HAND = { name: 'Error', message: 'The job was buried by hand.', stack: null };
 
@@ -52,12 +53,12 @@ export async function stopJobs(
 ): Promise<number> {
   const states = (statesOf(search) ?? ALL_STATES).filter((state) => as === 'deleted' || !hasEnded(state));
   let count = 0;
-  for await (const found of walkToEnd(store, { states, search })) {
-    const ids = await keepMatches(store, found, search);
+  for await (const ids of confirmEach(store, walkToEnd(store, { states, search }), search)) {
     await linkAllDependents(store);
     count += await changeFreeJobs(store, ids, async (tx, free) => {
       const locked = free.filter(({ state }) => states.includes(state));
-      const jobs = as === 'deleted' ? await withoutAwaited(tx.session, locked) : locked;
+      const jobs =
+        as === 'deleted' ? await withoutBusyKeys(tx, await withoutAwaited(tx.session, locked)) : locked;
       await endJobs(
         tx,
         revoking(

@@ -24,3 +24,21 @@ export async function keepMatches(store: Store, ids: number[], search: JobSearch
   if (search.search === undefined && !search.waiting) return ids;
   return store.read((session) => confirmMatches(session, ids, search));
 }
+
+/**
+ * Confirms each chunk for a caller that ends its jobs. The end of one job changes what others wait for, as for the next job
+ * in its order. So a search by that reason is finished before the caller gets the first chunk.
+ */
+export async function* confirmEach(
+  store: Store,
+  chunks: AsyncIterable<number[]>,
+  search: JobSearch,
+): AsyncGenerator<number[]> {
+  const kept: number[][] = [];
+  for await (const ids of chunks) {
+    const matches = await keepMatches(store, ids, search);
+    if (search.waiting) kept.push(matches);
+    else yield matches;
+  }
+  yield* kept;
+}

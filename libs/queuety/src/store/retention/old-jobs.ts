@@ -77,7 +77,7 @@ async function* wholeRanges(store: Store, { states, filter }: AgeSearch): AsyncG
       const { handler, queue } = next;
       const isWanted = (filter.handler ?? handler) === handler;
       if (isWanted && (filter.queue ?? queue) === queue)
-        yield { ...next, afterId: 0, lastId: NO_END, dueAt: 0 };
+        yield { ...next, afterId: filter.after ?? 0, lastId: filter.before ?? NO_END, dueAt: 0 };
       next =
         (isWanted
           ? await firstOf(sql`handler = ${handler} AND queue > ${queue} ORDER BY queue`)

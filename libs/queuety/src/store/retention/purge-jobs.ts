@@ -1,15 +1,17 @@
 import { NOTHING } from '../../db/sql.js';
 import { hasOwnIndex } from '../filters/candidates.js';
+import { readSpan } from '../filters/id-span.js';
 import { type JobSearch, statesOf } from '../filters/job-filter.js';
 import { walkJobs, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { changeFreeJobs } from '../limits/lock-free-jobs.js';
-import { keepMatches } from '../reports/confirm-matches.js';
+import { confirmEach } from '../reports/confirm-matches.js';
 import { isOver, State } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
+import { withoutBusyKeys } from '../unique/unique-keys.js';
 import { OldJobs } from './old-jobs.js';
 import { fixedAge, readRetention, type Retention } from './retention.js';
 
@@ -19,10 +21,15 @@ import { fixedAge, readRetention, type Retention } from './retention.js';
  */
 export async function* purgeJobs(
   store: Store,
-  filter: JobSearch,
+  search: JobSearch,
   olderThan: number | Retention,
   { old = new OldJobs(), isDryRun = false } = {},
 ): AsyncGenerator<number> {
+  const isTimed = (search.createdFrom ?? search.createdBefore) !== undefined;
+  const filter = {
+    ...search,
+    ...(isTimed && (await store.read((session) => readSpan(session, search, 'oldest')))),
+  };
   const states = statesOf(filter) ?? [State.Completed, State.Cancelled];
   const now = await store.now();
   async function* findOld(): AsyncGenerator<number[]> {
@@ -42,8 +49,7 @@ export async function* purgeJobs(
         endedBy: now - olderThan,
       });
   }
-  for await (const found of findOld()) {
-    const ids = await keepMatches(store, found, filter);
+  for await (const ids of confirmEach(store, findOld(), filter)) {
     if (ids.length === 0) {
       // The caller may want to stop in a long search too.
       yield 0;
@@ -58,7 +64,7 @@ export async function* purgeJobs(
     await linkAllDependents(store);
     yield await changeFreeJobs(store, ids, async (tx, free) => {
       const locked = free.filter((job) => states.includes(job.state));
-      const jobs = await withoutAwaited(tx.session, locked);
+      const jobs = await withoutBusyKeys(tx, await withoutAwaited(tx.session, locked));
       await endJobs(
         tx,
         jobs.map((job) => ({ job, as: 'deleted' })),

@@ -90,7 +90,11 @@ export function deleteSchedule(store: Store, name: string): Promise<void> {
  */
 export async function declareSchedules(
   store: Store,
-  { declared, speaksFor }: { declared: readonly ScheduleSpec[]; speaksFor(handler: string): boolean },
+  {
+    declared,
+    has,
+    speaksFor,
+  }: { declared: readonly ScheduleSpec[] } & Record<'has' | 'speaksFor', (handler: string) => boolean>,
   nextTick: NextTick,
 ): Promise<boolean> {
   const rows = await store.read(readDeclared);
@@ -124,12 +128,13 @@ export async function declareSchedules(
       );
     }
     // Without the handler or its class, this worker cannot tell a removed decorator from another service that is down.
-    const removed = undeclared.filter(
-      (row) => isOrphan(row) && (speaksFor(row.handler) || (!row.paused && row.nextAt < now - ABANDONED_MS)),
-    );
+    // That service may have a class with the same name, and must not find its paused schedule running when it is back.
+    const isRemoved = ({ handler, paused, nextAt }: Declared): boolean =>
+      has(handler) || (!paused && (speaksFor(handler) || nextAt < now - ABANDONED_MS));
+    const removed = undeclared.filter((row) => isOrphan(row) && isRemoved(row));
     for (const { name, fingerprint } of removed) {
       tx.session.defer(sql`DELETE FROM ${SCHEDULES} WHERE name = ${name} AND fingerprint = ${fingerprint}`);
     }
-    return differing.length > 0 || undeclared.some((row) => speaksFor(row.handler));
+    return differing.length > 0 || undeclared.some(isRemoved);
   });
 }

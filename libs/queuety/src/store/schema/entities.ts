@@ -619,6 +619,8 @@ export interface HandlerRow {
   isOrdered: Flag;
   /** Its config has `tags`. */
   isTagged?: Flag;
+  /** Of the app that has the handler. */
+  maxPayloadBytes?: number;
   isBulk: Flag;
   expiry: string | null;
   /** The limits that its config and its app declare. */
@@ -642,6 +644,7 @@ export const HANDLERS = new Table<HandlerRow>('handlers', {
     limitTerms: 'key?',
     isOrdered: 'flag=0',
     isTagged: 'flag=0',
+    maxPayloadBytes: 'bigint=0',
     isBulk: 'flag=0',
   },
 });

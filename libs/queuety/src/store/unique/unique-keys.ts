@@ -1,7 +1,8 @@
 import { chunks, distinct } from '../../core/collections.js';
 import { DatabaseException, hasFault } from '../../core/exceptions.js';
+import type { Session } from '../../db/driver.js';
 import { deleteRows, KEYS_PER_LIST, selectEach, upsertRows } from '../../db/rows.js';
-import { SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { NOTHING, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
 import { readStates } from '../jobs/job-facts.js';
 import { type JobRow, type KeyRow, KEYS } from '../schema/entities.js';
@@ -28,7 +29,8 @@ export async function lockKeys(
   );
   const rows = await Promise.all(locking).catch((error: unknown) => {
     if (waits || !hasFault(error, 'conflict')) throw error;
-    const message = 'Another transaction has dispatched with this unique or debounce key, and is still open.';
+    const message =
+      'Another transaction has dispatched with this unique or debounce key, or has published with this id, and is still open.';
     throw new DatabaseException(message, 'conflict', error.code);
   });
   return sortKeys(tx, rows.flat());
@@ -43,14 +45,9 @@ export async function readCommittedHolders(
   digests: readonly string[],
 ): Promise<Map<string, number>> {
   if (!tx.readOutside || digests.length === 0) return new Map();
-  return tx.readOutside(async (session) => {
-    const rows = await selectEach<KeyRow>(
-      session,
-      digests,
-      (slice) => sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${slice})`,
-    );
-    return (await sortKeys(new Transaction(session), rows)).held;
-  });
+  return tx.readOutside(
+    async (session) => (await sortKeys(new Transaction(session), await readKeys(session, digests))).held,
+  );
 }
 
 type KeyedJob = Pick<JobRow, 'id' | 'uniqueKey' | 'options'> & { createdAt: number | Sql };
@@ -65,18 +62,27 @@ export function assignKeys(tx: Transaction, jobs: readonly KeyedJob[]): void {
   upsertRows(tx.session, KEYS, rows);
 }
 
+type DeletedJob = Pick<JobRow, 'id' | 'state' | 'uniqueKey' | 'options'>;
+
+/** A kept key whose job is gone counts as completed, so the row of a job that has not completed must go with the job. */
+const mustDropKey = (job: DeletedJob): boolean =>
+  job.uniqueKey !== null && job.state !== State.Completed && keyKeptMsOf(job) > 0;
+
+/** For a deletion of many jobs. Leaves out those that would have to wait for an open transaction that has their key. */
+export async function withoutBusyKeys<Job extends DeletedJob>(tx: Transaction, jobs: Job[]): Promise<Job[]> {
+  const digests = jobs.filter(mustDropKey).map(({ uniqueKey }) => uniqueKey!);
+  const busy = new Set((await readKeys(tx.session, digests)).map(({ digest }) => digest));
+  for (const { digest } of await lockFreeKeys(tx, digests)) busy.delete(digest);
+  return jobs.filter((job) => !mustDropKey(job) || !busy.has(job.uniqueKey!));
+}
+
 /** Drops the keys of jobs that are being deleted, except those that a completed job keeps. */
-export async function dropKeysOf(
-  tx: Transaction,
-  jobs: readonly Pick<JobRow, 'id' | 'state' | 'uniqueKey' | 'options'>[],
-): Promise<void> {
+export async function dropKeysOf(tx: Transaction, jobs: readonly DeletedJob[]): Promise<void> {
   const keyed = jobs.filter(({ uniqueKey }) => uniqueKey);
   if (keyed.length === 0) return;
-  // A kept key whose job is gone counts as completed, so the row of a job that has not completed must go with the job.
-  const unearned = keyed.filter((job) => job.state !== State.Completed && keyKeptMsOf(job) > 0);
   await lockKeys(
     tx,
-    unearned.map(({ uniqueKey }) => uniqueKey!),
+    keyed.filter(mustDropKey).map(({ uniqueKey }) => uniqueKey!),
     { waits: false },
   );
   const [rows, now] = await Promise.all([
@@ -98,11 +104,14 @@ export async function dropKeysOf(
 }
 
 /** A row that someone's long transaction has locked is skipped rather than waited for. A sweep comes back to it. */
-export function lockFreeKeys(tx: Transaction, digests: readonly string[]): Promise<KeyRow[]> {
-  return selectEach<KeyRow>(
-    tx.session,
+export const lockFreeKeys = (tx: Transaction, digests: readonly string[]): Promise<KeyRow[]> =>
+  readKeys(tx.session, digests, SKIP_LOCKED);
+
+function readKeys(session: Session, digests: readonly string[], lock = NOTHING): Promise<KeyRow[]> {
+  return selectEach(
+    session,
     distinct(digests),
-    (slice) => sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${slice}) ${SKIP_LOCKED}`,
+    (slice) => sql`SELECT ${KEYS.columns} FROM ${KEYS.by()} WHERE digest IN (${slice}) ${lock}`,
   );
 }
 

@@ -19,6 +19,7 @@ export async function publishHandlers(store: Store, handlers: readonly HandlerRo
         row.maxAttempts,
         row.rate,
         row.retentionMs,
+        row.maxPayloadBytes,
         row.isJobClass,
         row.isFair,
         row.isOrdered,

@@ -8,7 +8,7 @@ import {
 } from '../../core/exceptions.js';
 import { describeThrown, type JobError } from '../../core/job-error.js';
 import type { JobMiddleware } from '../../core/job-middleware.js';
-import type { Origin } from '../../core/origin.js';
+import { type Origin, originOf } from '../../core/origin.js';
 import { decodePayload } from '../../core/payload.js';
 import { printable } from '../../core/printable.js';
 import type { StepNews, Suspension } from '../../core/steps.js';
@@ -39,7 +39,7 @@ export class ChildRun implements Run {
     private readonly runtime: Runtime,
     private readonly sendToWorker: (message: ToWorker) => void,
   ) {
-    this.origin = { id: job.id, handler: job.handler };
+    this.origin = originOf(job, job.options);
   }
 
   get signal(): AbortSignal {

@@ -27,6 +27,7 @@ export async function publish(
       isTagged: config.tags === undefined ? (0 as const) : (1 as const),
       expiry: config.expiresIn ? JSON.stringify(config.expiresIn) : null,
       limits: limits.length > 0 ? JSON.stringify(limits) : null,
+      maxPayloadBytes: settings.maxPayloadBytes,
       retentionMs: config.retention ?? settings.retentionMs,
       isJobClass: settingsByName ? (1 as const) : (0 as const),
     };

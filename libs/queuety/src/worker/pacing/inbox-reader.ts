@@ -1,15 +1,22 @@
 import { performance } from 'node:perf_hooks';
+import { idsOf } from '../../core/collections.js';
 import { hasFault, mayBlameOneJob } from '../../core/exceptions.js';
 import { buryInboxRow, findInboxRows, takeInboxRows } from '../../store/inbox/take-inbox.js';
 import type { Store } from '../../store/store.js';
 
-/** A row whose unique key is in use by an open transaction is left alone for this long, so that later rows get by. */
-const SET_ASIDE_MS = 500;
+const MOST_ROWS = 1000;
+/** A try at a busy key waits for its lock, so only one such key is tried this often. */
+const RETRY_MS = 250;
 
-/** Turns the rows that were dispatched with SQL into jobs. */
+/**
+ * Turns the rows that were dispatched with SQL into jobs. Rows that fail together are halved, until the row at fault is
+ * alone. If an open transaction has its unique key, the rows with that key are set aside, so that later rows get by.
+ */
 export class InboxReader {
-  /** When each row that is set aside is tried again. */
-  private readonly setAside = new Map<number, number>();
+  /** The key that has waited longest comes first. */
+  private readonly busyKeys: string[] = [];
+  private retriesAt = 0;
+  private rowsAtOnce = MOST_ROWS;
 
   constructor(
     private readonly store: Store,
@@ -17,27 +24,29 @@ export class InboxReader {
   ) {}
 
   hurry(): void {
-    this.setAside.clear();
+    this.retriesAt = 0;
   }
 
-  /** Deals with some of the first rows, and returns whether more may be waiting. */
+  /** Deals with some of the first rows, and returns whether to call again at once. */
   async take(): Promise<boolean> {
-    const { store, setAside } = this;
-    for (const [id, until] of setAside) if (until <= performance.now()) setAside.delete(id);
-    const found = await store.read((session) => findInboxRows(session, [...setAside.keys()]));
-    // Rows that fail together are halved, until the first half goes through or the row at fault is alone.
-    for (let ids = found; ids.length > 0; ids = ids.slice(0, ids.length >> 1)) {
-      try {
-        return (await store.transactOnce((tx) => takeInboxRows(tx, ids, this.maxPayloadBytes))) > 0;
-      } catch (error) {
-        if (!mayBlameOneJob(error)) throw error;
-        if (ids.length > 1) continue;
-        if (!hasFault(error, 'conflict'))
-          return (await store.transact((tx) => buryInboxRow(tx, ids[0]!, error))) > 0;
-        setAside.set(ids[0]!, performance.now() + SET_ASIDE_MS);
-        return found.length > 1;
-      }
+    const { store, busyKeys } = this;
+    const isRetry = this.retriesAt <= performance.now() && busyKeys.shift() !== undefined;
+    const rows = await store.read((session) => findInboxRows(session, this.rowsAtOnce, busyKeys));
+    if (rows.length === 0) return isRetry;
+    try {
+      const taken = await store.transactOnce((tx) => takeInboxRows(tx, idsOf(rows), this.maxPayloadBytes));
+      this.rowsAtOnce = Math.min(this.rowsAtOnce * 2, MOST_ROWS);
+      return taken > 0;
+    } catch (error) {
+      if (!mayBlameOneJob(error)) throw error;
+      this.rowsAtOnce = Math.ceil(rows.length / 2);
+      const { id, uniqueKey } = rows[0]!;
+      if (rows.length > 1) return true;
+      if (!hasFault(error, 'conflict'))
+        return (await store.transact((tx) => buryInboxRow(tx, id, error))) > 0;
+      if (uniqueKey !== null) busyKeys.push(uniqueKey);
+      this.retriesAt = performance.now() + RETRY_MS;
+      return uniqueKey !== null;
     }
-    return false;
   }
 }

@@ -14,7 +14,7 @@ import {
 import { describeThrown } from '../../core/job-error.js';
 import type { JobContext } from '../../core/job-context.js';
 import type { JobMiddleware } from '../../core/job-middleware.js';
-import type { Origin } from '../../core/origin.js';
+import { type Origin, originOf } from '../../core/origin.js';
 import type { StepNews, Suspension } from '../../core/steps.js';
 import type { Handler } from '../../handlers/handler.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
@@ -88,7 +88,7 @@ export class Attempt implements Run {
     private readonly call?: SharedCall,
   ) {
     ({ job: this.job, plan: this.plan } = claim);
-    this.origin = { id: this.job.id, handler: this.job.handler };
+    this.origin = originOf(this.job, this.plan.options);
     this.hasOwnTimeout = this.plan.timeoutMs !== undefined;
     this.timeoutMs = this.plan.timeoutMs ?? host.settings.timeoutMs;
   }

@@ -3,7 +3,7 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import { formatDuration, LONGEST_TIMER_MS } from '../../core/duration.js';
 import { CancelledException, TimeoutException } from '../../core/exceptions.js';
 import type { JobContext } from '../../core/job-context.js';
-import type { Origin } from '../../core/origin.js';
+import { type Origin, originOf } from '../../core/origin.js';
 import { callHandleBulk, type Seat, seatOf } from '../../handlers/bulk-job.js';
 import type { Handler } from '../../handlers/handler.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
@@ -63,7 +63,7 @@ export class BulkCall implements Occupant, SharedCall {
     private readonly host: CallHost,
   ) {
     ({ job: this.job, plan: this.plan } = leader);
-    this.origin = { id: this.job.id, handler: this.job.handler };
+    this.origin = originOf(this.job, this.plan.options);
     const attempts = [leader, ...(leader.plan.followers ?? [])].map(
       (claim) => new Attempt(claim, host, this),
     );

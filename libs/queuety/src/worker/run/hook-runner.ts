@@ -2,13 +2,14 @@ import { endsWithin } from '../../core/alarm.js';
 import { rebuildError, summarize } from '../../core/job-error.js';
 import type { JobRecord } from '../../core/job-record.js';
 import { runWithMetadata } from '../../core/metadata.js';
+import { originOf } from '../../core/origin.js';
 import { printable } from '../../core/printable.js';
 import type { ChainCatch } from '../../handlers/handler.js';
 import { JobScope, type Source, take } from '../../handlers/injector.js';
 import { readSizes, RECORD_BYTES } from '../../store/jobs/job-sizes.js';
 import { readJobOptions, readJobRecords } from '../../store/reports/job-records.js';
 import type { HookRow } from '../../store/schema/entities.js';
-import { decodeOptions } from '../../store/schema/stored-options.js';
+import { decodeOptions, isAlert } from '../../store/schema/stored-options.js';
 import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../../store/workers/hooks.js';
 import type { Runtime } from '../common/runtime.js';
 import { HookSlots } from './hook-slots.js';
@@ -123,7 +124,7 @@ export class HookRunner {
     } else if (job) {
       const call = this.runtime.enter(
         () => runWithMetadata(settings.metadata, job.metadata, () => this.call(hook, job, options)),
-        { id: job.id, handler: job.handler },
+        originOf(job, { isAlert: isAlert({ options }) || undefined }),
       );
       const logged = call.then(
         (isMade) => (outcome.isHandedBack = !isMade),
