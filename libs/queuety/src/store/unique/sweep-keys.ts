@@ -6,16 +6,18 @@ import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { lockFreeKeys } from './unique-keys.js';
 
-const OLDEST_JOB = sql`COALESCE((SELECT id FROM ${JOBS.by()} ORDER BY id LIMIT 1), ${Number.MAX_SAFE_INTEGER})`;
-
 /**
  * A key's row usually goes with its job. This drops the kept keys whose time is over, and the rows that a deletion had to
  * skip, once every older job is gone too. It reads no other key.
  */
 export async function* sweepKeys(store: Store): AsyncGenerator<void> {
+  // MariaDB would not use a subquery's answer as the end of an index range.
+  const [oldest] = await store.read((session) =>
+    session.all<{ id: number }>(sql`SELECT id FROM ${JOBS.by()} ORDER BY id LIMIT 1`),
+  );
   for (const condition of [
     sql`kept_until BETWEEN 1 AND ${NOW}`,
-    sql`kept_until = 0 AND job_id < ${OLDEST_JOB}`,
+    sql`kept_until = 0 AND job_id < ${oldest?.id ?? Number.MAX_SAFE_INTEGER}`,
   ])
     while ((await store.transact((tx) => sweepSome(tx, condition))) > 0) yield;
 }
