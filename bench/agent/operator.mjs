@@ -69,7 +69,9 @@ const LOOKUP_CALLS = {
     assert.equal(await lengthOf(queuety.list({ tag: userTagOf(at) })), JOBS_PER_USER),
   "list 50 of a tenant's million jobs": async (queuety, count, at) =>
     assert.equal(
-      await lengthOf(queuety.list({ tag: TENANT_TAG, cursor: `${Math.ceil((count * (at + 1)) / LOOKUPS)}` })),
+      await lengthOf(
+        queuety.list({ tag: TENANT_TAG, cursor: `${Math.ceil((count * (at + 2)) / (LOOKUPS + 1))}` }),
+      ),
       50,
     ),
 };

@@ -18,7 +18,7 @@ const LETTERS = '-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxy
  */
 function fillerOf(count) {
   const letter = (place) =>
-    `SUBSTR('${LETTERS}', CAST(FLOOR(seq * ${64 ** place} / ${count + 1}) % 64 + 1 AS INTEGER), 1)`;
+    `SUBSTR('${LETTERS}', CAST(FLOOR(seq * ${64 ** place} / ${count + 1}) AS INTEGER) % 64 + 1, 1)`;
   return `CONCAT(${letter(1)}, ${letter(2)}, ${letter(3)}, LPAD(CONCAT(seq), 19, '0'))`;
 }
 
