@@ -61,10 +61,7 @@ export async function timeCalls({ url, count }, product) {
 
 /** Each gets the `Queuety`, the number of jobs, and a number that differs each time, so that no rows are read twice. */
 const LOOKUP_CALLS = {
-  async 'find by key'(queuety, count, at) {
-    const { id, ...key } = keyOf(count, at);
-    assert.equal((await queuety.find(key)).id, id);
-  },
+  'find by key': async (queuety, _count, at) => assert(await queuety.find(keyOf(at))),
   "list a user's 20 jobs": async (queuety, _count, at) =>
     assert.equal(await lengthOf(queuety.list({ tag: userTagOf(at) })), JOBS_PER_USER),
   "list 50 of a tenant's million jobs": async (queuety, count, at) =>

@@ -22,10 +22,11 @@ function fillerOf(count) {
   return `CONCAT(${letter(1)}, ${letter(2)}, ${letter(3)}, LPAD(CONCAT(seq), 19, '0'))`;
 }
 
-/** The jobs that are looked up lie all over the history. */
-const jobIdOf = (count, number) => 1 + ((number * 7_919_003) % count);
+/** The jobs that are looked up lie all over the history. MariaDB leaves gaps in the ids, and `offset` keeps apart the jobs after one gap. */
+const jobIdOf = (count, number, offset = 0) =>
+  `(SELECT id FROM queuety_jobs WHERE id > ${(number * 7_919_003) % (count - JOBS_PER_USER)} ORDER BY id LIMIT 1 OFFSET ${offset})`;
 
-export const keyOf = (count, at) => ({ handler: 'webhook', key: `event:${at}`, id: jobIdOf(count, at + 1) });
+export const keyOf = (at) => ({ handler: 'webhook', key: `event:${at}` });
 
 export const userTagOf = (at) => `user:${at}`;
 
@@ -39,11 +40,10 @@ export async function labelHistory({ query, numbers, settle, count }) {
     'tags',
     `SELECT '${tagDigest(TENANT_TAG)}', seq * ${TENANT_EVERY} FROM ${numbers(1, Math.floor(count / TENANT_EVERY))}`,
   );
-  const keys = range(LOOKUPS).map((at) => keyOf(count, at));
-  await insert('keys', valuesOf(keys.map((key) => [uniqueDigest(key), key.id])));
+  await insert('keys', valuesOf(range(LOOKUPS).map((at) => [uniqueDigest(keyOf(at)), jobIdOf(count, at)])));
   const tagged = range(LOOKUPS * JOBS_PER_USER).map((at) => [
     tagDigest(userTagOf(at % LOOKUPS)),
-    jobIdOf(count, LOOKUPS + at + 1),
+    jobIdOf(count, LOOKUPS + at, Math.floor(at / LOOKUPS)),
   ]);
   await insert('tags', valuesOf(tagged));
   await settle();
