@@ -198,6 +198,22 @@ onSqlite("the dashboard's answers", (database) => {
     expect(await rowOf(page, 'berlin').textContent()).toMatch(/Buried.*started.*0?3:00/);
   });
 
+  it('find a job by its key, and the other jobs with its tag', async () => {
+    const { queuety, at } = await bootGuarded(database, { providers: [handler('mail')] });
+    const [id] = await queuety.batch(
+      jobsOf('mail', 3, (n) => ({ unique: `user:${n}`, tags: [`tenant:${n % 2}`] })),
+    );
+    await queuety.flush();
+    const page = await open(at('jobs'));
+    await rowsAre(page, 3);
+    await page.getByLabel('Job key').fill('user:0');
+    await page.keyboard.press('Enter');
+    await rowsAre(page, 1);
+    await follow(page, `#${id}`);
+    await follow(page, 'tenant:0');
+    await rowsAre(page, 2);
+  });
+
   it('keep a typed handler when a status is chosen', async () => {
     const { queuety, at } = await bootGuarded(database);
     const ids = await queuety.batch([...jobsOf('mail', 2), ...jobsOf('other', 1)]);

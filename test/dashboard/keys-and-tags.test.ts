@@ -21,14 +21,14 @@ onEveryEngine("The dashboard's list of jobs", (database) => {
 
     expect(await idsOf({ tag: 'tenant:7' })).toEqual([ids[0]]);
     expect(await idsOf({ schedule: 'eu' })).toEqual([ids[3]]);
-    expect(await idsOf({ key: 'user:42' })).toEqual([ids[2], ids[0]]);
-    expect(await idsOf({ key: 'user:42', handler: 'remind' })).toEqual([ids[0]]);
-    expect(await idsOf({ key: 'user:4' })).toEqual([]);
+    expect(await idsOf({ jobKey: 'user:42' })).toEqual([ids[2], ids[0]]);
+    expect(await idsOf({ jobKey: 'user:42', handler: 'remind' })).toEqual([ids[0]]);
+    expect(await idsOf({ jobKey: 'user:4' })).toEqual([]);
     expect(await view('job', { id: ids[0] })).toMatchObject({ tags: ['tenant:7'] });
 
-    for (const key of ['user:4', 'user:42']) {
-      const { cursor, asOf } = await view('count', { key });
-      await act('cancel-all', { key, cursor, asOf });
+    for (const jobKey of ['user:4', 'user:42']) {
+      const { cursor, asOf } = await view('count', { jobKey });
+      await act('cancel-all', { jobKey, cursor, asOf });
     }
     expect(await statusesOf(queuety, ids)).toEqual([
       'cancelled',

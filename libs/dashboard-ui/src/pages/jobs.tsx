@@ -49,7 +49,7 @@ function scopeOf({
   attempts,
   parentId,
   schedule,
-  key,
+  jobKey,
   limitKey,
   waitList,
   workerId,
@@ -59,7 +59,7 @@ function scopeOf({
     jobGroup && `Of chain or batch ${jobGroup}`,
     parentId && `Children of job ${parentId}`,
     schedule && `Made by the schedule “${schedule}”`,
-    key && 'Each handler’s latest job with this unique or debounce key',
+    jobKey && 'Each handler’s latest job with this unique or debounce key',
     attempts && 'With a failed attempt',
     limitKey && 'Held by one limit',
     waitList && 'Waiting under one key',
@@ -93,7 +93,7 @@ function Filters({ params, overview, workers }: PageProps) {
         <QueueFilter params={params} overview={overview} />
         <TextFilter params={params} name="handler" label="Handler" suggestions={[...handlers]} />
         <TextFilter params={params} name="tag" label="Tag" />
-        <TextFilter params={params} name="key" label="Job key" />
+        <TextFilter params={params} name="jobKey" label="Job key" />
         <TextFilter params={params} name="search" label="Payload or error" />
       </div>
     </div>
@@ -143,7 +143,7 @@ export function JobsPage(props: PageProps) {
               ) : (
                 <Empty icon="jobs" title={idsLeft === undefined ? 'No jobs here' : 'None so far'}>
                   Jobs that match appear as they come. Queues, handlers, tags and keys are compared exactly.
-                  {params.key &&
+                  {params.jobKey &&
                     !params.handler &&
                     ' For a handler that no worker has had yet, give its name with the key.'}
                 </Empty>

@@ -29,7 +29,8 @@ const PARAMETERS = {
   sort: checkName,
   offset: checkId,
   window: oneOf(['1h', '6h', '24h']),
-  key: checkName,
+  // Not `key`, which a guard is likely to read from the page's address.
+  jobKey: checkName,
   event: checkName,
   // The calls that they are given to check these.
   delay: checkText,
@@ -52,7 +53,7 @@ export function readParams(query: URLSearchParams): Params {
 export async function searchOf({ admin }: Shard, params: Params): Promise<JobSearch> {
   return {
     ...Object.fromEntries(Object.entries(params).filter(([name]) => name in SEARCH)),
-    ids: params.key === undefined ? undefined : await admin.idsWithKey(params.key, params.handler),
+    ids: params.jobKey === undefined ? undefined : await admin.idsWithKey(params.jobKey, params.handler),
     before: params.cursor,
   };
 }
