@@ -1,4 +1,4 @@
-export type { ListOptions, PurgeOptions, RescheduleOptions } from './admin/job-admin.js';
+export type { DeleteOptions, ListOptions, PurgeOptions, RescheduleOptions } from './admin/job-admin.js';
 export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
 export type { BulkContext, BulkJob } from './core/bulk.js';
@@ -35,12 +35,22 @@ export type {
   JobUpdate,
   LogLine,
   QueueStats,
+  UndoStatus,
   WaitingFor,
 } from './core/job-record.js';
 export type { MetadataOptions } from './core/metadata.js';
 export { Priority } from './core/priority.js';
-export type { ReceivedEvent, StepOptions, StepRecord, WaitOptions } from './core/steps.js';
+export type {
+  ReceivedEvent,
+  RestartOptions,
+  SendOptions,
+  StepContext,
+  StepOptions,
+  StepRecord,
+  WaitOptions,
+} from './core/steps.js';
 export type { Stored } from './core/stored.js';
+export type { StreamChunk, StreamOptions } from './core/stream.js';
 export type { CopyOptions } from './dispatch/copy-job.js';
 export { Dispatchable, type DispatchableClass } from './dispatch/dispatchable.js';
 export type { JobItem } from './dispatch/job-draft.js';

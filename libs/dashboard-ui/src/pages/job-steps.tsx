@@ -10,6 +10,7 @@ type Job = View<'job'>;
 type Step = Job['steps'][number];
 
 const TONES: Record<Step['status'], Tone> = {
+  running: 'processing',
   waiting: 'pending',
   completed: 'completed',
   failed: 'buried',

@@ -52,6 +52,7 @@ export const FILTER = {
   since: checkMoment,
   until: checkMoment,
   search: checkSearch,
+  undo: oneOf(['pending', 'failed']),
   batchId: checkId,
   parentId: checkParent,
 };

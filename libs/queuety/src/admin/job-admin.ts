@@ -1,4 +1,13 @@
-import { type Check, checkCount, checkId, checkName, oneOf, refuse, shapeOf } from '../core/checks.js';
+import {
+  type Check,
+  checkBoolean,
+  checkCount,
+  checkId,
+  checkName,
+  oneOf,
+  refuse,
+  shapeOf,
+} from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException, JobNotFoundException } from '../core/exceptions.js';
@@ -31,7 +40,7 @@ import { readJobRecords } from '../store/reports/job-records.js';
 import { readStats } from '../store/reports/queue-stats.js';
 import { purgeJobs } from '../store/retention/purge-jobs.js';
 import { retentionOf } from '../store/retention/retention.js';
-import { readStepRecords } from '../store/steps/read-steps.js';
+import { readStepRecords } from '../store/steps/step-records.js';
 import type { Store } from '../store/store.js';
 import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
@@ -50,6 +59,11 @@ export interface ListOptions extends JobFilter {
 
 export interface PurgeOptions extends JobFilter {
   olderThan?: Duration;
+}
+
+export interface DeleteOptions {
+  /** Deletes a job that has steps to undo, and so gives that undo up. */
+  force?: boolean;
 }
 
 export interface RescheduleOptions {
@@ -76,6 +90,7 @@ export const checkLimit: Check<number> = (value, label) => {
 };
 
 const checkRescheduling = shapeOf({ delay: checkDelay, priority: checkPriority, queue: checkName });
+const checkDeletion = shapeOf({ force: checkBoolean });
 const checkFilter = shapeOf(FILTER);
 const checkChangeFilter = strictFilterOf(FILTER);
 const checkPurge = strictFilterOf({ ...FILTER, olderThan: checkDuration });
@@ -198,8 +213,13 @@ export class JobAdmin {
     await rescheduleJob(this.store, await this.idOf(job), { ...rest, ...delay });
   }
 
-  async stop(job: JobRef, as: 'buried' | 'cancelled' | 'deleted'): Promise<void> {
-    await stopJob(this.store, await this.idOf(job), as);
+  async stop(
+    job: JobRef,
+    as: 'buried' | 'cancelled' | 'deleted',
+    options: DeleteOptions = {},
+  ): Promise<void> {
+    const checked = checkDeletion(options, 'delete');
+    await stopJob(this.store, await this.idOf(job), as, checked);
   }
 
   /** Without a `status` it takes completed and cancelled jobs, and without `olderThan` then only those past retention. */

@@ -7,6 +7,7 @@ import {
   readHandlerWarnings,
   readHookWarnings,
   readScheduleWarnings,
+  readUndoWarnings,
   silenceWarnings,
   type Warning,
 } from './warnings.js';
@@ -68,6 +69,7 @@ export async function readOverview(store: Store): Promise<Overview> {
   const live = workers.filter(({ silentMs }) => silentMs < QUIET_MS);
   const [queues, ...others] = await Promise.all([
     readQueueSummaries(store),
+    readUndoWarnings(store),
     readHandlerWarnings(store, live),
     readHookWarnings(store, live),
     readScheduleWarnings(store),

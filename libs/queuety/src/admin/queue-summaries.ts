@@ -1,10 +1,11 @@
 import type { JobStatus } from '../core/job-record.js';
+import { countDueUndos } from '../store/reports/due-jobs.js';
 import { type QueueCounts, readQueueCounts, statsOf } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';
 import { countReadyJobs } from './ready-jobs.js';
 
 export interface QueueSummary extends QueueCounts {
-  /** The pending jobs that would start now if a worker had a free slot. */
+  /** The pending jobs that would start now if a worker had a free slot, and the jobs whose undo needs a worker now. */
   ready: number;
 }
 
@@ -15,6 +16,8 @@ export function readQueueSummaries(store: Store, statuses?: readonly JobStatus[]
     const ready = counts.some(({ pending }) => pending > 0)
       ? await countReadyJobs(session)
       : new Map<string, number>();
+    for (const { queue, count } of await countDueUndos(session))
+      ready.set(queue, (ready.get(queue) ?? 0) + count);
     const byQueue = new Map(counts.map((each) => [each.queue, each]));
     // A job that is stored on the default queue for now is ready on the queue that its handler has named since.
     return [...new Set([...byQueue.keys(), ...ready.keys()])].toSorted().map((queue) => ({

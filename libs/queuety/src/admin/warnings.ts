@@ -4,7 +4,7 @@ import { formatDuration } from '../core/duration.js';
 import type { JobStatus } from '../core/job-record.js';
 import { printable } from '../core/printable.js';
 import type { JobSearch } from '../store/filters/job-filter.js';
-import { readOverdueSchedules } from '../store/reports/neglect.js';
+import { countFailedUndos, readOverdueSchedules } from '../store/reports/neglect.js';
 import { type QueueCounts, readStrangeHandlers } from '../store/reports/queue-stats.js';
 import type { Store } from '../store/store.js';
 import { readStrandedHooks } from '../store/workers/hooks.js';
@@ -14,7 +14,7 @@ import { QUIET_MS, type WorkerInfo } from '../store/workers/roster.js';
 /** A sentence that is safe to print, and the jobs or the schedule that it is about. */
 export interface Warning {
   text: string;
-  jobs?: Pick<JobSearch, 'queue' | 'handler' | 'workerId'> & { status: JobStatus };
+  jobs?: Pick<JobSearch, 'queue' | 'handler' | 'workerId' | 'undo'> & { status?: JobStatus };
   schedule?: string;
 }
 
@@ -66,6 +66,15 @@ export async function readScheduleWarnings(store: Store): Promise<Warning[]> {
   }));
 }
 
+export async function readUndoWarnings(store: Store): Promise<Warning[]> {
+  return (await store.read((session) => countFailedUndos(session, MOST_WARNINGS))).map(
+    ({ handler, count }) => ({
+      text: `The undo of ${count} ${count === 1 ? 'job' : 'jobs'} of the handler "${printable(handler)}" has failed. A retry of a job runs its undo again.`,
+      jobs: { undo: 'failed', handler },
+    }),
+  );
+}
+
 export async function readHookWarnings(store: Store, workers: WorkerInfo[]): Promise<Warning[]> {
   const ids = idsOf(workers);
   const targets = {
@@ -73,11 +82,18 @@ export async function readHookWarnings(store: Store, workers: WorkerInfo[]): Pro
     catch: distinct(workers.flatMap(({ profile }) => profile.catches ?? [])),
   };
   const stranded = await store.read((session) => readStrandedHooks(session, ids, targets));
-  return stranded.map(({ kind, target }) => ({
-    jobs: { status: 'buried', handler: kind === 'failed' ? target : undefined },
-    text:
-      kind === 'catch'
-        ? `No live worker can call the catch class "${printable(target)}" for a buried link. A worker needs exactly one provider of that name.`
-        : `No live worker has the handler "${printable(target)}", so its failed(), if it has one, has not been called for a buried job.`,
-  }));
+  return stranded.map(({ kind, target }) =>
+    kind === 'undo'
+      ? {
+          jobs: { undo: 'pending', handler: target },
+          text: `No live worker has the handler "${printable(target)}", so the steps of its cancelled or buried jobs are not undone.`,
+        }
+      : {
+          jobs: { status: 'buried', handler: kind === 'failed' ? target : undefined },
+          text:
+            kind === 'catch'
+              ? `No live worker can call the catch class "${printable(target)}" for a buried link. A worker needs exactly one provider of that name.`
+              : `No live worker has the handler "${printable(target)}", so its failed(), if it has one, has not been called for a buried job.`,
+        },
+  );
 }

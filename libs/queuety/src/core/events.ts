@@ -27,6 +27,9 @@ export type QueuetyEvent = { shard?: string } & (
   | JobEvent<'suspended', { waitingFor: 'time' | 'event' | 'job' }>
   | JobEvent<'buried', { attempt: number; error: JobError; timing?: AttemptTiming }>
   | JobEvent<'cancelled'>
+  | JobEvent<'restarted', { delayMs: number }>
+  | JobEvent<'undone'>
+  | JobEvent<'undo-failed', { error: JobError }>
   | JobEvent<'recovered', { attempt: number }>
 );
 

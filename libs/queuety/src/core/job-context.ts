@@ -1,5 +1,5 @@
 import type { Duration } from './duration.js';
-import type { Steps } from './steps.js';
+import type { RestartOptions, Steps } from './steps.js';
 
 export interface JobContext<Payload = unknown> extends Steps {
   readonly id: number;
@@ -21,6 +21,10 @@ export interface JobContext<Payload = unknown> extends Steps {
   progress(value: unknown): Promise<void>;
   /** Keeps a line with the job. */
   log(text: string): void;
+  /** Adds a chunk to the job's stream, which `queuety.stream` reads. It returns at once, and takes any value that a payload could hold. */
+  emit(chunk: unknown): void;
+  /** Forgets the job's steps, and starts the job again with this payload. Write `return context.restart(payload)`. */
+  restart(payload: Payload, options?: RestartOptions): Promise<never>;
   /** When `handle` returns, the job goes back to `pending` for this long without using the attempt. */
   release(delay?: Duration): void;
   /** Releases the job, and for as long holds every job that shares one of its rates, or its handler if it has none. */

@@ -20,6 +20,8 @@ export interface JobFilter {
   until?: Date | Duration;
   /** Text in the payload, the metadata or the last error, in any case. `"id": 47` matches that whole value only. */
   search?: string;
+  /** Only the jobs that owe an undo: those whose undo is still to run, or those whose undo has failed. */
+  undo?: 'pending' | 'failed';
   batchId?: number;
   /** Only the children of this job. */
   parentId?: JobRef;

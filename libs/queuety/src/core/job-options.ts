@@ -64,5 +64,7 @@ export interface JobOptions {
   keyKeptMs?: number;
   /** Only until a copy with a new payload is resolved: the original's settings, which its job class's beat. */
   copied?: JobOptions;
+  /** How often `context.restart` has started the job again. */
+  restarts?: number;
   bulk?: StoredBulk;
 }

@@ -26,6 +26,9 @@ export const WAITING_REASONS = [
 
 export type WaitingFor = (typeof WAITING_REASONS)[number];
 
+/** `pending` until a worker has run the last undo, and `failed` once an undo has used up its attempts. */
+export type UndoStatus = 'pending' | 'done' | 'failed';
+
 export interface AttemptError extends JobError {
   attempt: number;
   at: Date;
@@ -72,6 +75,8 @@ export interface JobRecord<Payload = unknown> {
   result: unknown;
   /** Why a pending job is not running; `null` in every other status. */
   waitingFor: WaitingFor | null;
+  /** `null` unless the job has been cancelled or buried with steps to undo. */
+  undo: UndoStatus | null;
 }
 
 export type JobUpdate = Pick<JobRecord, 'id' | 'status' | 'attempts' | 'progress' | 'waitingFor'>;

@@ -8,6 +8,8 @@ export interface Origin {
   readonly isAlert?: boolean;
   /** The first error from that code which nothing caught. */
   uncaught?: Error;
+  /** What that code has last dispatched or sent outside a step. A replay would do the same again. */
+  strayDispatch?: string;
 }
 
 export const originOf = ({ id, handler }: Origin, { isAlert }: JobOptions): Origin => ({

@@ -31,6 +31,8 @@ interface FailureNotes {
   attempt?: number;
   /** Later calls were made, and the next run has to find out whether they follow from this error. */
   isInDoubt?: boolean;
+  /** The step has used up attempts of its own, so only a retry by hand runs it again. */
+  isFinal?: boolean;
 }
 
 type StoredFailure = FailureNotes & ((StoredError & { isUnrecoverable: boolean }) | { child: JobRecord });
@@ -70,11 +72,11 @@ function fromStoredError({ error, message = error.message, fields, cause }: Stor
   return Object.defineProperty(rebuilt, 'cause', { value, writable: true, configurable: true });
 }
 
-export function encodeFailure(thrown: unknown, attempt?: number): string {
+export function encodeFailure(thrown: unknown, notes: FailureNotes = {}): string {
   const failure = {
     ...toStoredError(thrown, MOST_CAUSES),
     isUnrecoverable: isUnrecoverable(thrown),
-    attempt,
+    ...notes,
   };
   return encodePayload(failure satisfies StoredFailure, Infinity);
 }
@@ -100,9 +102,11 @@ export function decodeFailure(text: string): StepFailure {
     const error = asUnrecoverable(new JobFailedException(failure.child));
     return { error, described: error };
   }
-  const { attempt, isInDoubt } = failure;
+  const { attempt, isInDoubt, isFinal } = failure;
   const error = fromStoredError(failure);
   const described = Object.assign(fromStoredError(failure), { message: failure.error.message });
   if (failure.isUnrecoverable) [error, described].forEach(asUnrecoverable);
-  return { error, described, attempt, isInDoubt };
+  return { error, described, attempt, isInDoubt, isFinal };
 }
+
+export const errorOfFailure = (text: string): JobError => describeThrown(decodeFailure(text).described);

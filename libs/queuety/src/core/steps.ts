@@ -1,7 +1,10 @@
+import type { Backoff } from './backoff.js';
 import type { Duration } from './duration.js';
 import type { DataOf, EventContract, EventRef } from './event-contract.js';
 import type { FirstKnown } from './handler-types.js';
+import type { JobError } from './job-error.js';
 import type { CheckedJob, CheckedJobs, JobList, ListedJob, ResultOfListed } from './job-item.js';
+import type { UndoStatus } from './job-record.js';
 import type { Stored } from './stored.js';
 
 export type StepKind = 'step' | 'sleep' | 'waitFor' | 'child' | 'children';
@@ -9,13 +12,35 @@ export type StepKind = 'step' | 'sleep' | 'waitFor' | 'child' | 'children';
 export interface StepRecord {
   name: string;
   kind: StepKind;
-  /** `cancelled` if its job ended while it waited. */
-  status: 'waiting' | 'completed' | 'failed' | 'cancelled';
+  /** A step is `waiting` for its next attempt. A call is `cancelled` if its job has ended before the call had an outcome. */
+  status: 'running' | 'waiting' | 'completed' | 'failed' | 'cancelled';
   startedAt: Date;
   finishedAt: Date | null;
+  /** What the call has given the handler, or `null` unless it has completed. */
+  result: unknown;
+  /** The latest error of a call that has not completed, or of a step's undo until that has succeeded. */
+  error: JobError | null;
+  /** `null` unless the step has an `undo` and its job has been cancelled or buried. */
+  undo: UndoStatus | null;
 }
 
-export interface StepOptions {
+/** What a step's work, and its undo, are called with. */
+export interface StepContext {
+  /** Aborts at the step's `timeout`, and with `context.signal`. A cancellation does not abort a step that has an `undo`. */
+  readonly signal: AbortSignal;
+  /** An idempotency key. Every attempt at this step of this job gets the same key, and the undo gets another. */
+  readonly key: string;
+}
+
+export interface StepOptions<Result = unknown> {
+  /** Makes up for the step if its job is cancelled, expires or is buried. Undos run on a worker, the latest step's first. */
+  undo?: (result: Result, step: StepContext) => unknown;
+  /** For each attempt at the step. It takes the place of the job's timeout while the step runs. */
+  timeout?: Duration;
+  /** The step is retried by itself, and throws into the handler only after its last attempt. */
+  maxAttempts?: number;
+  /** The waits between the step's own attempts. The default is the job's backoff. */
+  backoff?: Backoff;
   /**
    * A transaction of the app, as `inTransaction` takes it. The step is recorded in it. The default is the ambient
    * transaction, and `null` opts out of that.
@@ -27,6 +52,18 @@ export interface WaitOptions<Event extends EventRef = EventRef> {
   /** A name or a contract, or a list of which any one ends the wait. The default is the step's name. */
   event?: Event | readonly Event[];
   timeout?: Duration | Date;
+}
+
+export interface RestartOptions {
+  /** How long the job waits before it starts again. */
+  delay?: Duration | Date;
+}
+
+export interface SendOptions {
+  /** A job ignores every later event with the same id, also after it has ended. */
+  id?: string | number;
+  /** A transaction of the app, as `inTransaction` takes it. */
+  manager?: object | null;
 }
 
 export interface ReceivedEvent<Data = unknown> {
@@ -52,7 +89,11 @@ type AwaitedData<Named, Event, Stated> = FirstKnown<
 /** The calls whose outcomes are stored. `handle` runs again from the top, and a finished call then gives its outcome. */
 export interface Steps {
   /** Runs `work` unless it has finished before, and resolves when its result has been committed. The result is read back, so a class's methods are gone. */
-  step<T>(name: string, work: () => T | PromiseLike<T>, options?: StepOptions): Promise<Stored<T>>;
+  step<T>(
+    name: string,
+    work: (step: StepContext) => T | PromiseLike<T>,
+    options?: StepOptions<Stored<T>>,
+  ): Promise<Stored<T>>;
   /** Suspends the job, which holds no slot meanwhile. */
   sleep(name: string, until: Duration | Date): Promise<void>;
   /** Suspends the job until `send` gives it the event. Resolves to `null` at the timeout. An event's contract may stand for the name. */
@@ -79,7 +120,25 @@ export type StepNews =
   /** The run waits until other jobs leave it memory for its stored outcomes. That time is not the job's. */
   | 'paused'
   /** A call has finished, or the pause is over. The timeout starts again. */
-  | 'went-on';
+  | 'went-on'
+  /** The error of a step that has used up its own attempts has escaped, so a retry of the job would only replay it. */
+  | 'gave-up'
+  /** Sent when a step with a `timeout` or an `undo` starts or ends. */
+  | RunningSteps;
+
+export interface RunningSteps {
+  /** Until this much time has passed, their own timeouts apply and the job's does not. */
+  mayTakeMs: number;
+  /** One has an `undo`, so a cancellation waits for it. */
+  mustFinish: boolean;
+}
+
+/** What a job starts again with. */
+export interface Restart {
+  payload: string;
+  delayMs?: number;
+  dueAt?: number;
+}
 
 /** What a suspended job waits for. It goes on when any one of these has come. */
 export interface Suspension {

@@ -29,8 +29,8 @@ const stopAll = (as: 'cancelled' | 'deleted') => async (shard: Shard, params: Pa
 /** What `POST api/<name>` does. */
 export const ACTIONS = {
   retry: ({ admin }, { id }) => admin.retry(required(id, 'id')),
-  cancel: ({ store }, { id, status }) => stopJob(store, required(id, 'id'), 'cancelled', status),
-  delete: ({ store }, { id, status }) => stopJob(store, required(id, 'id'), 'deleted', status),
+  cancel: ({ store }, { id, status }) => stopJob(store, required(id, 'id'), 'cancelled', { seenAs: status }),
+  delete: ({ store }, { id, status }) => stopJob(store, required(id, 'id'), 'deleted', { seenAs: status }),
   reschedule: ({ admin }, { id, delay, priority, queue }) =>
     admin.reschedule(required(id, 'id'), {
       delay,

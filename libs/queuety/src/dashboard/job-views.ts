@@ -13,7 +13,7 @@ import { readJobTies } from '../store/reports/job-ties.js';
 import { readLimitUsage } from '../store/reports/limit-usage.js';
 import { listLinksAround } from '../store/reports/list-jobs.js';
 import { statusOf } from '../store/schema/job-state.js';
-import { readStepRecords } from '../store/steps/read-steps.js';
+import { readStepRecords } from '../store/steps/step-records.js';
 import { readLiveWorkers } from '../store/workers/roster.js';
 import { type Params, searchOf } from './parameters.js';
 import { previewValue, showValue } from './show-value.js';
@@ -78,7 +78,7 @@ export async function viewJob(shard: Shard, params: Params) {
       result: result === null ? null : showValue(result),
       metadata: metadata === undefined ? null : showValue(metadata),
       afterStatus: ties.afterState === null ? null : statusOf(ties.afterState),
-      steps: await readStepRecords(session, id),
+      steps: await readStepRecords(session, id, { withResults: false }),
       awaitedEvents: parseAwaits(ties.awaits).events,
       workerId: ties.workerId,
       isSuspended: isSuspended(ties.awaits),

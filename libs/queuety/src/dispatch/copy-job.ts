@@ -81,6 +81,7 @@ const TIES = [
   'serialSchedule',
   'schedule',
   'trace',
+  'restarts',
 ] as const;
 
 /** The settings were worked out for this very payload, so they hold as they are. */

@@ -3,11 +3,8 @@ import { InvalidInputException } from '../core/exceptions.js';
 import type { JobContext } from '../core/job-context.js';
 import type { Class } from '../core/job-middleware.js';
 import { decodeMetadata } from '../core/metadata.js';
-import { decodePayload, encodePayload } from '../core/payload.js';
 import { printable } from '../core/printable.js';
 import type { PayloadSchema } from '../core/standard-schema.js';
-import { stepLabel } from '../core/step-outcomes.js';
-import type { Stored } from '../core/stored.js';
 import { callWithOneJob } from '../handlers/bulk-job.js';
 import { asHandler, callHandle } from '../handlers/definition.js';
 import { JobScope, take } from '../handlers/injector.js';
@@ -17,6 +14,7 @@ import { parsePayload } from '../handlers/payload-schema.js';
 import { DEFAULT_QUEUE } from '../store/workers/published-handlers.js';
 import type { Dispatcher } from './dispatcher.js';
 import { declaredBy } from './job-draft.js';
+import { SyncSteps } from './sync-steps.js';
 
 const refuseToWait = (name: string) => (): never => {
   throw new InvalidInputException(`${name}() has no queue to go back to under dispatchSync.`);
@@ -28,7 +26,7 @@ function contextOf(
   queue: string,
   payload: unknown,
   metadata: unknown,
-  maxBytes: number,
+  { step, signal }: SyncSteps,
 ): JobContext {
   return {
     id: 0,
@@ -40,13 +38,14 @@ function contextOf(
     event: undefined,
     attempt: 1,
     maxAttempts: 1,
-    signal: new AbortController().signal,
+    signal,
     progress: () => Promise.resolve(),
     log: () => undefined,
+    emit: () => undefined,
+    restart: refuseToWait('restart'),
     release: refuseToWait('release'),
     throttle: refuseToWait('throttle'),
-    step: async <T>(step: string, work: () => T | PromiseLike<T>) =>
-      decodePayload(encodePayload(await work(), maxBytes, `The result of ${stepLabel(step)}`)) as Stored<T>,
+    step,
     sleep: refuseToWait('sleep'),
     waitFor: refuseToWait('waitFor'),
     child: refuseToWait('child'),
@@ -63,6 +62,7 @@ export async function dispatchSync(
 ): Promise<unknown> {
   const { registry, drafts } = dispatcher;
   const metadata = decodeMetadata(dispatcher.captureMetadata());
+  const steps = new SyncSteps(drafts.maxPayloadBytes);
   const parse = (schema: PayloadSchema, value: unknown, name: string): unknown =>
     parsePayload(schema, value, name, InvalidInputException);
   if (isJobInstance(target)) {
@@ -73,13 +73,13 @@ export async function dispatchSync(
     const data = (schema ? await parse(schema, dataOf(target), name) : dataOf(target)) as object;
     // The parsed values go on a copy, or a later dispatch of the instance would have them parsed again.
     const job = schema ? assignData(Object.create(target) as Job, Object.entries(data)) : target;
-    const context = contextOf(shard, name, queue, data, metadata, drafts.maxPayloadBytes);
+    const context = contextOf(shard, name, queue, data, metadata, steps);
     const injected = await take(registry.injector.ofProperties(type), new JobScope(context));
     // Not enumerable, so that the instance can still be logged, compared or dispatched.
     for (const [key, value] of Object.entries(injected)) {
       Object.defineProperty(job, key, { value, writable: true, configurable: true, enumerable: false });
     }
-    return (bulk ? callWithOneJob : callHandle)(asHandler(job), context, context.payload);
+    return steps.around(() => (bulk ? callWithOneJob : callHandle)(asHandler(job), context, context.payload));
   }
 
   await (registry.isExplored ? registry.refresh() : registry.explore());
@@ -97,19 +97,9 @@ export async function dispatchSync(
   const { config, pipes } = definition;
   const schema = config.schema ?? declaredBy(target)?.agreed?.schema;
   const parsed = schema ? await parse(schema, payload, name) : payload;
-  const context = contextOf(
-    shard,
-    name,
-    config.queue ?? DEFAULT_QUEUE,
-    parsed,
-    metadata,
-    drafts.maxPayloadBytes,
-  );
+  const context = contextOf(shard, name, config.queue ?? DEFAULT_QUEUE, parsed, metadata, steps);
   const scope = new JobScope(context);
   const handler = await definition.instantiate({ ...context, options: {} }, scope);
-  return (config.bulk ? callWithOneJob : callHandle)(
-    handler,
-    context,
-    pipes ? await pipes(parsed, scope) : parsed,
-  );
+  const given = pipes ? await pipes(parsed, scope) : parsed;
+  return steps.around(() => (config.bulk ? callWithOneJob : callHandle)(handler, context, given));
 }

@@ -1,8 +1,10 @@
+import { currentStep } from '../core/current-step.js';
 import { describeThrown, summarize } from '../core/job-error.js';
 import type { Log } from '../core/log.js';
 import { LogLimiter } from '../core/log-limiter.js';
 import { printable } from '../core/printable.js';
 import type { Store } from '../store/store.js';
+import { currentOrigin } from './app-binding.js';
 import { Backlog } from './backlog.js';
 import { capture, type Captured, valueOf } from './captured.js';
 import { Countdown } from './countdown.js';
@@ -34,6 +36,8 @@ export class DispatchTracker {
 
   /** Sends the dispatch in the next microtask. The app does not close before it ends, and a failure is emitted. */
   start<T>(dispatch: Dispatch<T>, promise = new DispatchPromise<T>()): DispatchPromise<T> {
+    const origin = currentOrigin();
+    if (origin && !currentStep.getStore()) origin.strayDispatch = dispatch.label;
     let sent: Captured<Promise<T>> | undefined;
     const sendOnce = (): Captured<Promise<T>> => (sent ??= capture(() => dispatch.send()));
     promise.sendNow = sendOnce;

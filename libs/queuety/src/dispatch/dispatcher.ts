@@ -1,5 +1,6 @@
-import { checkObject, shapeOf, unchecked } from '../core/checks.js';
+import { checkLongKey, checkObject, shapeOf, unchecked } from '../core/checks.js';
 import { idsOf } from '../core/collections.js';
+import { digest } from '../core/digest.js';
 import type { DispatchOutcome } from '../core/job-item.js';
 import type { Log } from '../core/log.js';
 import { encodeMetadata } from '../core/metadata.js';
@@ -25,7 +26,8 @@ import { draftEvent } from './event-data.js';
 import { Drafts, type JobDraft } from './job-draft.js';
 import { JobWriter } from './job-writer.js';
 
-export const checkManagerOption = shapeOf({ manager: unchecked });
+const checkManagerOption = shapeOf({ manager: unchecked });
+const checkSendOptions = shapeOf({ id: checkLongKey, manager: unchecked });
 
 /** The entry for everything that dispatches jobs or sends events. It picks the transaction, and its parts do the rest. */
 export class Dispatcher {
@@ -124,11 +126,12 @@ export class Dispatcher {
 
   send(job: unknown, event: unknown, data: unknown, options: unknown = {}): Promise<void> {
     return this.startWrite('an event', options, 'send', () => {
-      checkManagerOption(options, 'send');
+      const { id } = checkSendOptions(options, 'send');
+      const sendKey = id === undefined ? null : digest(id);
       const locator = this.drafts.locatorOf(job);
       const { name, parse } = draftEvent(event, data, this.settings.maxPayloadBytes);
       return async (transaction) => {
-        const sent = { job: locator, name, payload: await parse() };
+        const sent = { job: locator, name, sendKey, payload: await parse() };
         return this.write((tx) => sendEvent(tx, sent), transaction);
       };
     });

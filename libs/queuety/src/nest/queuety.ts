@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { defer, Observable, switchMap } from 'rxjs';
-import type { ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
+import type { DeleteOptions, ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
 import { checkName, shapeOf } from '../core/checks.js';
@@ -23,7 +23,8 @@ import type { CheckedJobs, HandlerRef, JobList, JobRef } from '../core/job-item.
 import type { BatchRecord, JobPage, JobRecord, JobUpdate, QueueStats } from '../core/job-record.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
 import type { PayloadSchema } from '../core/standard-schema.js';
-import type { StepRecord } from '../core/steps.js';
+import type { SendOptions, StepRecord } from '../core/steps.js';
+import type { StreamChunk, StreamOptions } from '../core/stream.js';
 import { runInApp } from '../dispatch/app-binding.js';
 import { copyJob, type CopyOptions } from '../dispatch/copy-job.js';
 import { dispatchSync } from '../dispatch/dispatch-sync.js';
@@ -166,6 +167,14 @@ export class Queuety {
     return defer(() => admin.idOf(job)).pipe(switchMap((id) => waiters.watch(id)));
   }
 
+  /** Gives every chunk that the job emits, in order and from any process, and completes when the job has ended. */
+  stream<Data = unknown>(job: JobRef, options?: StreamOptions): Observable<StreamChunk<Data>> {
+    const { waiters, admin } = this.own;
+    return defer(() => admin.idOf(job)).pipe(switchMap((id) => waiters.stream(id, options))) as Observable<
+      StreamChunk<Data>
+    >;
+  }
+
   /** Gives a job an event for its `waitFor`. It is kept until a wait takes it. */
   send<Event extends EventContract>(job: JobRef, event: string | WithoutData<Event>): Promise<void>;
   /** Gives a job an event for its `waitFor`. With a contract, the compiler and the schema check the data. */
@@ -173,7 +182,7 @@ export class Queuety {
     job: JobRef,
     event: string | Event,
     data: EventInput<Event>,
-    options?: { manager?: AppTransaction | null },
+    options?: SendOptions,
   ): Promise<void>;
   send(job: JobRef, event: unknown, data?: unknown, options?: object): Promise<void> {
     return this.own.dispatcher.send(job, event, data, options);
@@ -212,7 +221,7 @@ export class Queuety {
     return copyJob(dispatcher, store, job, options);
   }
 
-  /** In the order of their calls. A step that is still running is not among them. */
+  /** The job's durable calls in their order, each with its result or its error. */
   steps(job: JobRef): Promise<StepRecord[]> {
     return this.own.admin.steps(job);
   }
@@ -330,7 +339,7 @@ export class Queuety {
     return this.own.metrics.read(window);
   }
 
-  /** Gives a buried job one more run, and the buried children that it waits for. */
+  /** Gives a buried job one more run, and the buried children that it waits for. For a job whose undo has failed, it runs that undo again. */
   retry(job: JobRef): Promise<void> {
     return this.own.admin.retry(job);
   }
@@ -343,7 +352,7 @@ export class Queuety {
     return this.own.admin.stop(job, 'buried');
   }
 
-  /** Also aborts the signal of a running job, and cancels its descendants and the jobs that wait on it. */
+  /** Also aborts the signal of a running job, and cancels its descendants and the jobs that wait on it. A worker then undoes its steps. */
   cancel(job: JobRef): Promise<void> {
     return this.own.admin.stop(job, 'cancelled');
   }
@@ -358,8 +367,9 @@ export class Queuety {
     return this.own.admin.reschedule(job, options);
   }
 
-  delete(job: JobRef): Promise<void> {
-    return this.own.admin.stop(job, 'deleted');
+  /** Refuses a job that has steps to undo, unless `force` is given. */
+  delete(job: JobRef, options?: DeleteOptions): Promise<void> {
+    return this.own.admin.stop(job, 'deleted', options);
   }
 
   purge(options?: PurgeOptions): Promise<number> {

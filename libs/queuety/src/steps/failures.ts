@@ -50,14 +50,21 @@ export class Failures {
   revisions(thrown: unknown): StepRow[] {
     const causes = new Set(causesOf(thrown, MOST_CAUSES));
     return this.all.flatMap((failure, at) => {
-      const { row, call, error, wasPassed } = failure;
-      if (!call.isObserved || !(wasPassed || at < this.passed)) return reopened(row);
+      const { row, call, error, wasPassed, isFinal } = failure;
+      if (!call.isObserved || !(wasPassed || at < this.passed))
+        return isFinal ? { ...row, status: 'escaped' } : reopened(row);
       const status = causes.has(error) ? 'escaped' : row.status;
       // A child's error is final in any case, as the child has used up its own attempts.
-      if (row.kind === 'step' && at < this.passed && !this.followed.has(failure))
+      if (row.kind === 'step' && !isFinal && at < this.passed && !this.followed.has(failure))
         return { ...row, status, outcome: withDoubt(row.outcome!, true) };
       return status === row.status ? [] : { ...row, status };
     });
+  }
+
+  /** Whether this comes from a step that has used up attempts of its own. */
+  isFinal(thrown: unknown): boolean {
+    const causes = new Set(causesOf(thrown, MOST_CAUSES));
+    return this.all.some(({ error, isFinal }) => isFinal && causes.has(error));
   }
 
   /** Middleware and `failed` get a step's error with its class, and the job's record gets all of its reasons. */

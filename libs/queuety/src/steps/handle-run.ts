@@ -1,39 +1,68 @@
 import { InvalidInputException } from '../core/exceptions.js';
+import { encodePayload } from '../core/payload.js';
+import { currentOrigin } from '../dispatch/app-binding.js';
 import { isUnderWay } from '../store/jobs/under-way.js';
+import { Emitter } from './emitter.js';
 import { type ReportKind, Reports } from './reports.js';
-import { StepCalls, type StepHost, type StepRun } from './step-calls.js';
+import { StepCalls } from './step-calls.js';
+import type { Handling, RunContext, StepHost, StepRun } from './step-host.js';
 import type { Ending } from './workflow-parts.js';
 
-/** One run of `handle`. Until its first durable call, it only passes the outcome on. */
-export class HandleRun {
-  readonly outcome: Promise<unknown>;
+/** One run of `handle`. Until its first durable call or chunk, it only passes the outcome on. */
+export class HandleRun implements Handling {
+  private readonly outcome: Promise<unknown>;
   private resolve!: (value: unknown) => void;
   private reject!: (error: unknown) => void;
   private made: StepCalls | undefined;
   private reports: Reports | undefined;
+  private emitter: Emitter | undefined;
   private hasEnded = false;
 
   constructor(
     private readonly host: StepHost,
     private readonly run: StepRun,
-    private readonly context: { attempt: number },
+    private readonly context: RunContext,
   ) {
     this.outcome = new Promise((resolve, reject) => {
       this.resolve = resolve;
       this.reject = reject;
     });
+    // Middleware is meant to act at each run.
+    const origin = currentOrigin();
+    if (origin?.strayDispatch !== undefined) origin.strayDispatch = undefined;
   }
 
   get calls(): StepCalls {
     if (this.made) return this.made;
     if (this.hasEnded) throw new InvalidInputException('handle() has ended, so it can have no more steps.');
     this.run.noteSteps('began');
-    const { resolve, reject, context } = this;
-    const reports = this.reports ?? new Reports(this.mayBeReplay);
-    return (this.made = new StepCalls(this.host, this.run, { resolve, reject, context, reports }));
+    return (this.made = new StepCalls(this.host, this.run, {
+      resolve: (value) => this.settle({ value }),
+      reject: (thrown) => this.settle({ thrown }),
+      context: this.context,
+      reports: this.reports ?? new Reports(this.mayBeReplay),
+      emitter: this.ownEmitter,
+    }));
   }
 
-  /** Calls `send` now and returns what it gives, or holds the report until it is known to be no repeat. */
+  emit(value: unknown): void {
+    if (this.hasEnded && !this.made) return;
+    const text = encodePayload(value, this.host.settings.maxPayloadBytes, 'The chunk');
+    // Only the job's steps tell whether this is a repeat, and a reader must not wait for the handler's next call.
+    const workflow = (this.mayBeReplay ? this.calls : this.made)?.workflow;
+    const step = workflow?.names.current;
+    const chunk = {
+      text,
+      place: step?.place ?? workflow?.place ?? 0,
+      isInStep: !!step,
+      isRetry: !!step?.isRetry,
+    };
+    const emitter = this.ownEmitter;
+    emitter.checkRoom();
+    this.report('chunk', () => emitter.add(chunk));
+    emitter.checkRoom();
+  }
+
   report<T>(kind: ReportKind, send: () => T): T | undefined {
     if (this.made) return this.made.workflow.report(kind, send);
     if (this.hasEnded || !this.mayBeReplay) return send();
@@ -57,11 +86,22 @@ export class HandleRun {
     return isUnderWay(this.run.job);
   }
 
+  private get ownEmitter(): Emitter {
+    return (this.emitter ??= new Emitter(this.host.stepWriter.chunks, this.run));
+  }
+
   private end(ending: Ending): void {
     this.hasEnded = true;
     if (this.made) return this.made.workflow.end(ending);
     this.reports?.catchUp();
-    if ('value' in ending) this.resolve(ending.value);
-    else this.reject(ending.thrown);
+    this.settle(ending);
+  }
+
+  /** Once the outcome is stored, the run's chunks would be refused. */
+  private settle(ending: Ending): void {
+    const give = (): void => ('value' in ending ? this.resolve(ending.value) : this.reject(ending.thrown));
+    const [writing, checking] = [this.emitter?.close(), this.made?.checkForLateSteps()];
+    if (writing || checking) Promise.all([writing, checking]).then(give, this.reject);
+    else give();
   }
 }

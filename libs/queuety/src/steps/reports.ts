@@ -1,14 +1,15 @@
 import { LINES_KEPT } from '../store/jobs/logs.js';
 
-export type ReportKind = 'log' | 'progress';
+export type ReportKind = 'log' | 'progress' | 'chunk';
 
 /**
- * Keeps a replay from repeating what `context.log` and `context.progress` have reported. Whether a report is a repeat
+ * Keeps a replay from repeating what `context.log`, `context.progress` and `context.emit` have reported. Whether a report is a repeat
  * shows only in what the handler does next, so the report is held until then. In `log('a'); await sleep('x', 60)`, the
  * line is dropped if an earlier run has stored `x`, and sent if `x` is new.
  */
 export class Reports {
   private lines: (() => unknown)[] = [];
+  private chunks: (() => unknown)[] = [];
   private progress: (() => unknown) | undefined;
 
   /** `isReplaying` until the run gets further than the earlier runs did. */
@@ -16,6 +17,7 @@ export class Reports {
 
   hold(kind: ReportKind, send: () => unknown): void {
     if (kind === 'progress') this.progress = send;
+    else if (kind === 'chunk') this.chunks.push(send);
     else if (this.lines.push(send) > LINES_KEPT) this.lines.shift();
   }
 
@@ -26,15 +28,16 @@ export class Reports {
 
   drop(): void {
     this.lines = [];
+    this.chunks = [];
     this.progress = undefined;
   }
 
   /** Sends what is held. From here on, the run does what no earlier run has done. */
   catchUp(): void {
-    const { lines, progress } = this;
+    const { lines, chunks, progress } = this;
     this.isReplaying = false;
     this.drop();
-    for (const send of lines) send();
+    for (const send of [...lines, ...chunks]) send();
     progress?.();
   }
 }

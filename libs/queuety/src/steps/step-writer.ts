@@ -1,18 +1,20 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Coalescer } from '../core/coalescer.js';
-import { hasFault } from '../core/exceptions.js';
 import type { Budget } from '../core/job-options.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { measureSteps } from '../store/steps/measure-steps.js';
 import { isStepCompleted, readSteps } from '../store/steps/read-steps.js';
 import { jobTaken } from '../store/steps/record-inside.js';
+import { lockFences } from '../store/steps/run-fences.js';
 import { spendOnNewWork } from '../store/steps/spend-on-new-work.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
+import { recordUndone, type Undone } from '../store/steps/undo-progress.js';
 import { writeSteps } from '../store/steps/write-steps.js';
 import type { Store } from '../store/store.js';
+import type { Transaction } from '../store/transaction.js';
+import { armJobs, oweUndoIfMissed } from '../store/undo/owed-undos.js';
+import { ChunkWriter } from './chunk-writer.js';
 import { OutcomeMemory } from './outcome-memory.js';
-
-const PAUSE_MS = { first: 50, longest: 1000 };
+import { persist } from './persist.js';
 
 /** Reads and writes the steps of all the jobs that run in a process. Those that come together share a commit. */
 export class StepWriter {
@@ -28,8 +30,15 @@ export class StepWriter {
   private readonly writes = this.newWriter();
   // Apart, because storing 100,000 children takes seconds.
   private readonly spawns = this.newWriter();
+  private readonly undone = new Coalescer(
+    (writes: Undone[]) => this.store.transact((tx) => recordUndone(tx, writes)),
+    2,
+  );
+  readonly chunks: ChunkWriter;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Store) {
+    this.chunks = new ChunkWriter(store);
+  }
 
   /** Gives the bytes of the job's outcomes, or nothing if it has made no call. */
   measure(jobId: number, signal: AbortSignal): Promise<number | undefined> {
@@ -54,6 +63,24 @@ export class StepWriter {
     return row;
   }
 
+  /** For a step with an undo that is recorded in the app's transaction, and so has no row until that commits. */
+  async arm(job: StepWrite['job'], signal: AbortSignal): Promise<void> {
+    const arm = async (tx: Transaction): Promise<void> => {
+      if (!(await lockFences(tx.session, [{ job }])).isHeld({ job })) throw jobTaken();
+      armJobs(tx, [job]);
+    };
+    await persist(() => this.store.transact(arm), signal);
+  }
+
+  /** It is for a run that may have lost its job, so it outlasts the run's abort. */
+  oweMissedUndo(jobId: number): Promise<void> {
+    return persist(() => this.store.transact((tx) => oweUndoIfMissed(tx, jobId)));
+  }
+
+  async recordUndone(write: Undone, signal: AbortSignal): Promise<void> {
+    if (!(await persist(() => this.undone.add(write), signal))) throw jobTaken();
+  }
+
   /** Pays for a run that does more than replay, unless its admission has. */
   async spend(job: StepWrite['job'], budgets: readonly Budget[], signal: AbortSignal): Promise<void> {
     if (budgets.length === 0) return;
@@ -63,17 +90,5 @@ export class StepWriter {
 
   private newWriter(): Coalescer<StepWrite, StepRow | undefined> {
     return new Coalescer((writes) => this.store.transact((tx) => writeSteps(tx, writes)), 2);
-  }
-}
-
-/** A step that has run must not run again because the database was away. So it is sent until the attempt is aborted. */
-export async function persist<T>(send: () => Promise<T>, signal: AbortSignal): Promise<T> {
-  for (let pauseMs = PAUSE_MS.first; ; pauseMs = Math.min(pauseMs * 2, PAUSE_MS.longest)) {
-    try {
-      return await send();
-    } catch (error) {
-      if (signal.aborted || !(hasFault(error, 'unavailable') || hasFault(error, 'conflict'))) throw error;
-      await sleep(pauseMs);
-    }
   }
 }

@@ -1,5 +1,7 @@
-import type { StepNews, Suspension } from '../core/steps.js';
-import type { StepRow } from '../store/schema/entities.js';
+import type { BackoffRule } from '../core/backoff.js';
+import type { JobOptions } from '../core/job-options.js';
+import type { Restart, StepNews, Suspension } from '../core/steps.js';
+import type { JobRow, StepRow } from '../store/schema/entities.js';
 import type { StepWrite } from '../store/steps/step-writes.js';
 import type { Journal } from './journal.js';
 import type { Reports } from './reports.js';
@@ -7,12 +9,14 @@ import type { StepWriter } from './step-writer.js';
 
 /** The attempt whose handler makes the calls. */
 export interface WorkflowRun {
-  job: StepWrite['job'];
+  job: StepWrite['job'] & Pick<JobRow, 'handler' | 'attempts' | 'maxAttempts' | 'createdAt' | 'awaits'>;
+  plan: { options: JobOptions; backoff: BackoffRule; timeoutMs: number | undefined };
   signal: AbortSignal;
   readonly isDraining: boolean;
   noteSteps(news: StepNews): void;
   release(delay: number): void;
   suspend(suspension: Suspension): void;
+  restart(restart: Restart): void;
 }
 
 export interface WorkflowParts {
@@ -27,15 +31,19 @@ export interface WorkflowParts {
   reject(error: unknown): void;
 }
 
+/** What each write of a call says. */
+export type CallFields = Pick<StepWrite, 'job' | 'name' | 'kind' | 'callOrder' | 'finishOrder'>;
+
 /** A call that has no stored outcome, as the code that carries it out sees it. */
 export interface Turn {
   stored: StepRow | undefined;
   journal: Journal;
-  /** What each write of the call says. The outcome is delivered in the order in which this was asked for. */
-  record(
-    write: (call: Pick<StepWrite, 'job' | 'name' | 'kind' | 'callOrder' | 'finishOrder'>) => Promise<StepRow>,
-    details?: Details,
-  ): void;
+  /** For a write that gives the call no outcome. */
+  call: CallFields;
+  /** Where in the handler the call was made. */
+  place: number;
+  /** The outcome is delivered in the order in which this was asked for. */
+  record(write: (call: CallFields) => Promise<StepRow>, details?: Details): void;
 }
 
 export interface Details {

@@ -9,8 +9,10 @@ import {
   RowRefusedException,
 } from '../core/exceptions.js';
 import { decodePayload } from '../core/payload.js';
+import { printable } from '../core/printable.js';
 import { decodeFailure, stepLabel } from '../core/step-outcomes.js';
-import type { StepKind } from '../core/steps.js';
+import type { Restart, StepKind } from '../core/steps.js';
+import { currentOrigin } from '../dispatch/app-binding.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { AppTransactions, waitInTransaction } from '../transactions/app-transactions.js';
 import { AttemptCount } from './attempt-count.js';
@@ -19,6 +21,7 @@ import { Call } from './call.js';
 import { Deliveries } from './deliveries.js';
 import { decided, type Failure, Failures } from './failures.js';
 import { Journal } from './journal.js';
+import { readJournal } from './read-journal.js';
 import type { ReportKind } from './reports.js';
 import type { Details, Ending, Turn, WorkflowParts } from './workflow-parts.js';
 
@@ -26,17 +29,28 @@ interface Request {
   call: Call;
   kind: StepKind;
   name: string;
+  place: number;
   /** An `ambient` one may turn out to be a bare connection that is in no transaction. */
   transaction: 'given' | 'ambient' | undefined;
 }
 
 /** A handler that swallows every refusal and calls again would never end. */
-const MOST_REFUSALS = 100;
+export const MOST_REFUSALS = 100;
 const POLL_MS = 5;
 /** How long a run that tests an error in doubt gives the handler to get from one call to the next, as through a BEGIN. */
 const NEXT_CALL_MS = 250;
 
 class StepReleased extends QueuetyException {}
+
+/** The job's code before a call runs again at each replay, and would dispatch again each time. */
+function refuseAfterDispatch(name: string): void {
+  const stray = currentOrigin()?.strayDispatch;
+  if (stray === undefined) return;
+  throw new InvalidInputException(
+    `The handler has dispatched ${printable(stray)} outside a step and before ${stepLabel(name)}, so each replay would ` +
+      'dispatch it again. Move the dispatch into a step.',
+  );
+}
 
 /**
  * One run of a `handle` that makes durable calls. It ends, or is suspended, only when no step is running and the handler
@@ -65,6 +79,8 @@ export class Workflow {
   /** The steps in whose work the job was released. `undefined` stands for the rest of the handler. */
   private readonly releasers = new Set<string | undefined>();
   private mayDoNewWork: Promise<void> | undefined;
+  private restarting: Promise<Restart> | undefined;
+  private delivered = 0;
   private refusals = 0;
   private lastReplayAt = 0;
   private isOver = false;
@@ -101,13 +117,42 @@ export class Workflow {
     try {
       if (this.fault) throw this.fault.error;
       const name = this.names.take(kind, given);
+      this.refuseAfterRestart(stepLabel(name));
+      refuseAfterDispatch(name);
       if (!this.ending) this.failures.noteCall(this.reactingTo?.failure);
       this.attempts.goOn();
-      void this.carryOut({ call, kind, name, transaction }, prepare(name));
+      void this.carryOut({ call, kind, name, place: this.place, transaction }, prepare(name));
     } catch (error) {
       this.refuse(call, error);
     }
     return call;
+  }
+
+  /** Has the job start again once `handle` has ended well. `prepare` checks the arguments. */
+  restart(prepare: () => Promise<Restart>): Promise<never> {
+    const call = new Call(() => undefined);
+    if (this.isOver) return call;
+    try {
+      if (this.fault) throw this.fault.error;
+      this.names.refuseInStep('restart()');
+      this.refuseAfterRestart('restart()');
+      this.restarting = prepare();
+      this.running++;
+      void this.restarting
+        .then(
+          () => call.resolve(undefined),
+          (error: unknown) => this.refuse(call, error),
+        )
+        .finally(() => (this.running--, this.deliveries.stir()));
+    } catch (error) {
+      this.refuse(call, error);
+    }
+    return call;
+  }
+
+  /** How far the handler has got. A replay comes to the same number at the same line. */
+  get place(): number {
+    return this.names.count + this.delivered;
   }
 
   /** Whether the handler is going on from a step in a transaction, which has had no time to commit. */
@@ -120,25 +165,25 @@ export class Workflow {
     const { reports, run } = this.parts;
     // At a shutdown the job may be handed back at its next call, and the next run then makes the report.
     const mayRepeat = reports.isReplaying || run.isDraining;
-    if (!mayRepeat || this.isOver || this.names.currentStep !== undefined) return send();
+    if (!mayRepeat || this.isOver || this.names.current) return send();
     reports.hold(kind, send);
     return undefined;
   }
 
   /** Returns an error that ends the run without using an attempt, once it has rolled back the step's transaction. */
-  runAgain(reason: string): Error {
-    this.releaseNow();
+  runAgain(reason: string, delayMs = 0): Error {
+    this.releaseFor(delayMs);
     return new StepReleased(reason);
   }
 
   noteRelease(): void {
-    this.releasers.add(this.names.currentStep);
+    this.releasers.add(this.names.current?.name);
   }
 
-  /** A step whose work has released the job has not been done. */
-  checkDone(name: string): void {
-    if (this.releasers.has(name))
-      throw new StepReleased(`The job was released in ${stepLabel(name)}, which will run again.`);
+  /** A step whose work has released the job has not been done. Returns the error with which it then rejects. */
+  releaseIn(name: string): Error | undefined {
+    if (!this.releasers.has(name)) return undefined;
+    return new StepReleased(`The job was released in ${stepLabel(name)}, which will run again.`);
   }
 
   /** For when `handle` has returned or thrown. */
@@ -152,23 +197,22 @@ export class Workflow {
     this.stop(this.parts.run.signal.reason);
   };
 
+  private refuseAfterRestart(label: string): void {
+    if (this.restarting)
+      throw new InvalidInputException(
+        `The call of ${label} comes after restart(). Write: return context.restart(...).`,
+      );
+  }
+
   private async readJournal(): Promise<Journal> {
-    const { run, writer } = this.parts;
-    const bytes = await writer.measure(run.job.id, run.signal);
-    if (bytes === undefined) return new Journal([]);
-    run.signal.throwIfAborted();
-    const turn = writer.memory.take(bytes, this.ended.signal);
-    if (turn) {
-      run.noteSteps('paused');
-      await turn;
-      run.signal.throwIfAborted();
-      run.noteSteps('went-on');
-    }
-    return new Journal(await writer.read(run.job.id, run.signal));
+    const { run, writer, reports } = this.parts;
+    const rows = await readJournal(run, writer, this.ended.signal);
+    if (rows.length === 0 && !run.isDraining) reports.catchUp();
+    return new Journal(rows);
   }
 
   private async carryOut(request: Request, perform: (turn: Turn) => unknown): Promise<void> {
-    const { call, kind, name } = request;
+    const { call, kind, name, place } = request;
     const { run, reports } = this.parts;
     this.running++;
     try {
@@ -185,12 +229,13 @@ export class Workflow {
         return void this.postponed.push(request);
       if (!stored || kind === 'step') await (this.mayDoNewWork ??= this.parts.beforeNewWork?.());
       if (!stored) reports.catchUp();
+      const fields = { job: run.job, name, kind, callOrder, finishOrder: 0 };
       const record: Turn['record'] = (write, details) => {
         const finishOrder = journal.nextFinishOrder();
-        const writing = write({ job: run.job, name, kind, callOrder, finishOrder });
+        const writing = write({ ...fields, finishOrder });
         this.deliver(call, finishOrder, writing, details ?? {});
       };
-      await perform({ stored, journal, record });
+      await perform({ stored, journal, call: fields, place, record });
     } catch (error) {
       this.refuse(call, error);
     } finally {
@@ -214,6 +259,8 @@ export class Workflow {
     this.deliveries.add(order, async () => {
       try {
         const [row, journal] = [await writing, await this.journal];
+        // A step may finish after its job was cancelled, and the handler must not go on from that.
+        this.parts.run.signal.throwIfAborted();
         if (row.outcome !== null) return this.settle(call, row, journal, details);
         if (this.fault) throw this.fault.error;
         this.waits.set(call, { row, events: details.events ?? [] });
@@ -226,6 +273,7 @@ export class Workflow {
   private settle(call: Call, row: StepRow, journal: Journal, details: Details): void {
     const { run, reports } = this.parts;
     const { original, isReplayed = false, isInTransaction } = details;
+    this.delivered++;
     reports.dropRepeats();
     if (!isReplayed || journal.noteReplayed()) reports.catchUp();
     if (!isReplayed) run.noteSteps('went-on');
@@ -250,7 +298,7 @@ export class Workflow {
     // No retry would fare better.
     const isMisuse = error instanceof InvalidInputException || error instanceof RowRefusedException;
     this.stop(isMisuse ? asUnrecoverable(error) : error);
-    if (++this.refusals <= MOST_REFUSALS || this.names.currentStep !== undefined) call.reject(error);
+    if (++this.refusals <= MOST_REFUSALS || this.names.current) call.reject(error);
     else this.end({ thrown: error });
   }
 
@@ -301,7 +349,7 @@ export class Workflow {
       // Only an error makes the handler end its transaction. Otherwise the handler sees nothing, as at a suspension.
       if (isInTransaction)
         return this.stop(this.runAgain('The job goes back to its queue before this step.'));
-      this.releaseNow();
+      this.releaseFor(0);
       this.close();
       resolve(undefined);
     } catch (error) {
@@ -319,12 +367,12 @@ export class Workflow {
   }
 
   /** A delay that the handler has asked for stands. */
-  private releaseNow(): void {
-    if (this.releasers.size === 0) this.parts.run.release(0);
+  private releaseFor(delayMs: number): void {
+    if (this.releasers.size === 0) this.parts.run.release(delayMs / 1000);
   }
 
   private async finish(ending: Ending): Promise<void> {
-    const { reports, resolve, reject } = this.parts;
+    const { run, reports, resolve, reject } = this.parts;
     const { failures, fault } = this;
     const isReleased = fault?.error instanceof StepReleased;
     reports.catchUp();
@@ -334,6 +382,8 @@ export class Workflow {
     // If this fails, the next attempt is given the stored error, and revises the step then.
     if (hasFailed || this.releasers.size > 0)
       await this.revise(failures.revisions(thrown)).catch(() => undefined);
+    if (hasFailed && !fault && failures.isFinal(thrown)) run.noteSteps('gave-up');
+    if (!hasFailed && !fault && this.restarting) run.restart(await this.restarting);
     if (hasFailed) reject(fault ? fault.error : failures.originalOf(thrown));
     else resolve('value' in ending ? ending.value : undefined);
   }

@@ -21,6 +21,8 @@ export interface AfterCommit {
   arrivals?: number;
   /** A running job has been ended from outside. */
   revoked?: boolean;
+  /** The jobs whose streams have grown. */
+  emitted?: number[];
 }
 
 export class Transaction {

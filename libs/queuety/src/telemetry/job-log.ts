@@ -10,9 +10,12 @@ const LEVELS = {
   released: 'log',
   suspended: 'log',
   cancelled: 'log',
+  restarted: 'log',
+  undone: 'log',
   retrying: 'warn',
   recovered: 'warn',
   buried: 'error',
+  'undo-failed': 'error',
 } as const;
 
 type Logged = Extract<Announcement, { type: keyof typeof LEVELS }>;
@@ -27,6 +30,12 @@ function describe(event: Logged): string {
       return { time: 'sleeps', event: 'waits for an event', job: 'waits for its children' }[event.waitingFor];
     case 'cancelled':
       return 'was cancelled';
+    case 'restarted':
+      return `starts again${event.delayMs > 0 ? ` in ${formatDuration(event.delayMs)}` : ''}`;
+    case 'undone':
+      return 'has been undone';
+    case 'undo-failed':
+      return `could not be undone. Retry the job to run its undo again. ${summarize(event.error)}`;
     case 'retrying':
       return `failed on attempt ${event.attempt}, retrying in ${formatDuration(event.delayMs)}. ${summarize(event.error)}`;
     case 'recovered':

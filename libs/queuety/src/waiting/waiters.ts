@@ -11,11 +11,13 @@ import {
 } from '../core/exceptions.js';
 import type { JobUpdate } from '../core/job-record.js';
 import { decodePayload } from '../core/payload.js';
+import type { StreamChunk } from '../core/stream.js';
 import { isDropped } from '../store/jobs/dropped-result.js';
 import { readValue } from '../store/reports/job-records.js';
 import { hasEnded, State, statusOf } from '../store/schema/job-state.js';
 import type { Drains } from './drains.js';
 import { type Listener, Lookout, type LookoutParts } from './lookout.js';
+import { checkStreamOptions, StreamReader } from './stream-reader.js';
 
 export interface ResultOptions {
   /** The default is 30 seconds. The job goes on. */
@@ -59,7 +61,7 @@ export class Waiters {
     return new Promise((resolve, reject) => {
       let isAwaitingCommit = isUncommitted;
       const listener: Listener = {
-        isWatching: false,
+        kind: 'result',
         needsDetails(glance) {
           isAwaitingCommit &&= !glance;
           if (glance?.state === State.Completed && !isDropped(glance.result)) {
@@ -109,7 +111,7 @@ export class Waiters {
       let seen: string | undefined;
       let last: string | undefined;
       return this.lookout.add(id, {
-        isWatching: true,
+        kind: 'watch',
         needsDetails: (glance) => seen !== fingerprintOf(glance),
         take(job, glance) {
           if (!job) return subscriber.error(new JobNotFoundException(id));
@@ -122,6 +124,13 @@ export class Waiters {
         fail: (error) => subscriber.error(error),
         close: () => subscriber.complete(),
       });
+    });
+  }
+
+  stream(id: number, options: unknown = {}): Observable<StreamChunk> {
+    return new Observable((subscriber) => {
+      const { after = 0 } = checkStreamOptions(options, 'stream');
+      return this.lookout.add(id, new StreamReader(id, after, subscriber));
     });
   }
 

@@ -7,12 +7,14 @@ import type { IdleShards } from './idle-shards.js';
 import { KeyGuard } from './loop/key-guard.js';
 import { Loop, type Shift } from './loop/loop.js';
 import type { Parts } from './loop/parts.js';
+import { planUndo } from './loop/plan-undo.js';
 import { Planner } from './loop/planner.js';
 import { Enrolment } from './membership/enrolment.js';
 import { Poller } from './pacing/poller.js';
 import { Executor } from './run/executor.js';
 import { HookRunner } from './run/hook-runner.js';
 import type { Resources } from './run/resources.js';
+import { UndoRunner } from './run/undo-runner.js';
 import { UntilIdle } from './until-idle.js';
 
 /** A flush or a single claim gives up on a database that stays away for this long. */
@@ -44,8 +46,15 @@ export class ShardWorker {
     const { options, resources } = worker;
     const { queues = null } = options;
     const largestPool = Math.max(...[...resources.slots.pools.values()].map(({ size }) => size));
-    const hooks = new HookRunner(runtime, largestPool, onChange);
-    const executor = new Executor({ runtime, options, resources, hooks, onChange });
+    const planner = new Planner(runtime);
+    const undos = new UndoRunner(
+      runtime,
+      resources,
+      () => executor,
+      (hook) => planUndo(runtime, planner, hook),
+    );
+    const hooks = new HookRunner(runtime, largestPool, undos, onChange);
+    const executor: Executor = new Executor({ runtime, options, resources, hooks, onChange });
     const poller: Poller = new Poller(
       runtime,
       hooks,
@@ -60,7 +69,7 @@ export class ShardWorker {
       claimOrder: resources.claimOrder,
       hooks,
       poller,
-      planner: new Planner(runtime),
+      planner,
       keyGuard: new KeyGuard(runtime),
     };
     this.enrolment = new Enrolment({ runtime, options, executor, onEvicted: onChange });

@@ -19,6 +19,7 @@ import { orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import { publishBurials } from '../subscribers/publish-burials.js';
 import type { Transaction } from '../transaction.js';
+import { oweUndoIfMissed } from '../undo/owed-undos.js';
 import type { HookOwner } from '../workers/hooks.js';
 
 export interface Settlement {
@@ -180,8 +181,8 @@ function announceStored(tx: Transaction, row: JobFacts, outcome: Outcome): void 
 }
 
 /**
- * The last resort for a job whose outcome the database refuses. It reads nothing of the job, and its only other effect is
- * to publish `JobBuried`. If the database refuses that too, the job is buried without the event.
+ * The last resort for a job whose outcome the database refuses. It reads nothing of the job, and its only other effects are
+ * to owe an undo and to publish `JobBuried`. If the database refuses that too, the job is buried without the event.
  */
 export async function buryUnread(store: Store, job: ClaimedJob, error: JobError): Promise<void> {
   const errors = JSON.stringify([{ ...error, attempt: job.attempts, at: Date.now() }]);
@@ -189,12 +190,12 @@ export async function buryUnread(store: Store, job: ClaimedJob, error: JobError)
     UPDATE ${JOBS.by()}
     SET state = ${State.Buried}, finished_at = ${NOW}, permits = NULL, errors = ${errors}, error_group = ${errorGroupOf(error)}
     WHERE id = ${job.id} ${stillClaimedBy(job)}`;
-  const bury = ({ session }: Transaction): Promise<number> =>
-    statementsOf(session.dialect).endAndCount(session, {
-      state: State.Buried,
-      jobs: [job],
-      updates: () => [update],
-    });
+  const bury = async (tx: Transaction): Promise<number> => {
+    const ending = { state: State.Buried, jobs: [job], updates: () => [update] };
+    const count = await statementsOf(tx.session.dialect).endAndCount(tx.session, ending);
+    await oweUndoIfMissed(tx, job.id);
+    return count;
+  };
   try {
     await store.transact(async (tx) => {
       if ((await bury(tx)) > 0) await publishBurials(tx, [{ job, error }]);

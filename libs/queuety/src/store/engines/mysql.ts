@@ -1,7 +1,7 @@
 import { upsertRows } from '../../db/rows.js';
-import { sql } from '../../db/sql.js';
+import { join, sql } from '../../db/sql.js';
 import { ofQueues } from '../jobs/scope.js';
-import { JOBS, KEYS } from '../schema/entities.js';
+import { CHUNKS, JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { endByRoute } from './end-by-route.js';
 import { mysqlClaim } from './mysql-claim.js';
@@ -23,6 +23,11 @@ export const MYSQL: EngineStatements = {
       [],
     );
     return session.all(select);
+  },
+
+  selectChunks(cursors) {
+    const ranges = cursors.map(({ jobId, afterSeq }) => sql`job_id = ${jobId} AND last_seq > ${afterSeq}`);
+    return sql`SELECT ${CHUNKS.columns} FROM ${CHUNKS.by()} WHERE ${join(ranges, ' OR ')}`;
   },
 
   findReady: ({ wanted, handlers, only, excluded, after, free, limit }) => sql`

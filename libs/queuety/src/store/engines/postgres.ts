@@ -1,7 +1,7 @@
 import { LOCK_TIMEOUT_MS } from '../../db/postgres/settings.js';
 import { insertStatement } from '../../db/rows.js';
-import { raw, type Sql, sql } from '../../db/sql.js';
-import { JOBS, type KeyRow, KEYS, TOTAL_CHANGES } from '../schema/entities.js';
+import { raw, spell, Sql, sql } from '../../db/sql.js';
+import { CHUNKS, JOBS, type KeyRow, KEYS, TOTAL_CHANGES } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { postgresClaim } from './postgres-claim.js';
 import { gapsBetweenQueues, namesAfter } from './queue-ranges.js';
@@ -35,8 +35,18 @@ export const POSTGRES: EngineStatements = {
     return locked;
   },
 
+  // The ORDER BY keeps the subquery apart, so that each cursor is one descent of the index.
+  selectChunks: (cursors) => sql`
+    SELECT ${CHUNKS.columns}
+    FROM unnest(${bigints(cursors.map(({ jobId }) => jobId))}, ${bigints(cursors.map(({ afterSeq }) => afterSeq))})
+      AS wanted (wanted_id, after_seq),
+      LATERAL (SELECT ${CHUNKS.columns} FROM ${CHUNKS} WHERE job_id = wanted_id AND last_seq > after_seq ORDER BY last_seq) AS found`,
+
   findReady,
 };
+
+const bigints = (values: readonly number[]): Sql =>
+  new Sql((spelling) => spelling.integers?.(values) ?? `ARRAY[${spell(values, spelling)}]`);
 
 /** `state + 0` is the condition of the partial index. No other index can serve it, whatever the statistics say. */
 function findReady(search: ReadySearch): Sql {

@@ -1,6 +1,6 @@
 import { upsertRows } from '../../db/rows.js';
 import { NOTHING, sql } from '../../db/sql.js';
-import { JOBS, KEYS } from '../schema/entities.js';
+import { CHUNKS, JOBS, KEYS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { endByRoute } from './end-by-route.js';
 import { gapsBetweenQueues, namesAfter } from './queue-ranges.js';
@@ -22,6 +22,11 @@ export const SQLITE: EngineStatements = {
     );
     return session.all(sql`SELECT ${KEYS.columns} FROM ${KEYS} WHERE digest IN (${digests})`);
   },
+
+  selectChunks: (cursors) => sql`
+    SELECT ${CHUNKS.columns}
+    FROM (VALUES ${cursors.map(({ jobId, afterSeq }) => sql`(${jobId}, ${afterSeq})`)}) AS wanted CROSS JOIN ${CHUNKS}
+    WHERE job_id = wanted.column1 AND last_seq > wanted.column2`,
 
   // CROSS JOIN keeps the gaps in the outer loop.
   findReady(search) {

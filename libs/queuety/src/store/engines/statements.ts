@@ -20,6 +20,13 @@ export interface EngineStatements {
    * Unless it `waits`, it fails with a conflict where another transaction has one.
    */
   lockKeys(session: Session, digests: readonly string[], waits: boolean): Promise<KeyRow[]>;
+  /** Selects the rows of each job's stream that end after its cursor, and reads no others. */
+  selectChunks(cursors: readonly StreamCursor[]): Sql;
+}
+
+export interface StreamCursor {
+  jobId: number;
+  afterSeq: number;
 }
 
 export interface BlindEnding<Job> {

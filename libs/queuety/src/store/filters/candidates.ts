@@ -1,7 +1,7 @@
 import { chunks } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { raw, sql } from '../../db/sql.js';
-import { TAGS } from '../schema/entities.js';
+import { HOOKS, REVOCATIONS, TAGS } from '../schema/entities.js';
 import type { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import { seekInOrder } from './index-order.js';
@@ -18,7 +18,7 @@ const MANY_JOBS = 10_000;
 
 /** Whether the search has candidates also among the completed and cancelled jobs. */
 export const hasOwnIndex = (search: JobSearch): boolean =>
-  search.ids !== undefined || digestsOf(search).length > 0;
+  (search.ids ?? search.undo) !== undefined || digestsOf(search).length > 0;
 
 async function readTaggedIds(
   session: Session,
@@ -30,6 +30,15 @@ async function readTaggedIds(
   const rows = await session.all<{ jobId: number }>(sql`
     SELECT job_id FROM ${TAGS.by('tag')} WHERE ${seekInOrder(raw('digest'), digest, raw('job_id'), span)}
     LIMIT ${limit} OFFSET ${offset}`);
+  return rows.map(({ jobId }) => jobId);
+}
+
+/** An undo gets its hook only when the job's revoked run has stopped. One statement sees the job in either table. */
+async function readUndoIds(session: Session, { after, before }: Span): Promise<number[]> {
+  const isInSpan = sql`job_id > ${after} AND job_id < ${before}`;
+  const rows = await session.all<{ jobId: number }>(sql`
+    SELECT job_id FROM ${HOOKS.by('job')} WHERE ${isInSpan} AND kind = 'undo'
+    UNION ALL SELECT job_id FROM ${REVOCATIONS} WHERE ${isInSpan}`);
   return rows.map(({ jobId }) => jobId);
 }
 
@@ -56,7 +65,8 @@ export async function* walkCandidates(
   span: Span,
   size: number,
 ): AsyncGenerator<number[]> {
-  if (search.ids) return yield* chunks(inOrder(search.ids, span.order), size);
+  const few = search.ids ?? (search.undo && (await store.read((session) => readUndoIds(session, span))));
+  if (few) return yield* chunks(inOrder(few, span.order), size);
   const digest = await store.read((session) => bestDigest(session, search, states, span));
   let limit = digest === undefined ? OPEN_IDS_PER_PAGE : FIRST_TAGGED_IDS;
   for (let rest = span; ; limit = Math.max(limit, Math.min(limit * 10, MANY_JOBS))) {

@@ -3,7 +3,7 @@ import type { JobStatus, WaitingFor } from '../../core/job-record.js';
 import { allOf, idIn, raw, type Sql, sql } from '../../db/sql.js';
 import { scheduleDigest, tagDigest } from '../jobs/tags.js';
 import { handlerIn, JOB_GROUPS, STEPS, TAGS, WAIT_LISTS } from '../schema/entities.js';
-import { type State, STATES_OF } from '../schema/job-state.js';
+import { type State, STATES_OF, UndoState } from '../schema/job-state.js';
 import { mayHaveText } from './text-search.js';
 
 /** A checked `JobFilter`, and what the dashboard's links can ask for beside one. */
@@ -14,6 +14,7 @@ export interface JobSearch {
   tag?: string;
   schedule?: string;
   search?: string;
+  undo?: 'pending' | 'failed';
   batchId?: number;
   parentId?: number;
   /** Why a job waits also depends on the handlers that this process has. */
@@ -105,6 +106,7 @@ export function matching(filter: JobSearch, state = raw('state')): Sql {
     ),
     errorGroup !== undefined && sql`state IN (${STATES_OF.buried}) AND error_group = ${errorGroup}`,
     filter.asOf !== undefined && hadStatusBy(filter, filter.asOf),
+    filter.undo && sql`undo_state = ${filter.undo === 'failed' ? UndoState.Failed : UndoState.Pending}`,
     filter.attempts && sql`errors IS NOT NULL AND attempts > 0`,
     workerId !== undefined && sql`worker_id = ${workerId}`,
     waitList !== undefined && sql`wait_list = ${waitList}`,

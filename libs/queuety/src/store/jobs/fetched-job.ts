@@ -1,7 +1,8 @@
 import { groupBy, idsOf } from '../../core/collections.js';
 import type { FirstPayload } from '../../core/first-payload.js';
+import type { Session } from '../../db/driver.js';
 import { columns, idIn, join, type Sql, sql, variable } from '../../db/sql.js';
-import { JOB_GROUPS, type JobRow } from '../schema/entities.js';
+import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 
 const FIELDS = [
@@ -23,6 +24,7 @@ const FIELDS = [
   'waitList',
   'options',
   'payloadLength',
+  'createdAt',
   'expiresAt',
   'awaits',
   'permits',
@@ -40,8 +42,11 @@ export type FetchedJob = Pick<JobRow, (typeof FIELDS)[number]> & {
 /** A worker's right to one job. The token is never used twice by a worker, and a worker's id never by another. */
 export type Fence = Pick<JobRow, 'workerId' | 'claim'>;
 
-/** A job that is processing, as its row stands. */
-export type ClaimedJob = FetchedJob & Fence & Pick<JobRow, 'meteredAt'>;
+/** What a run's writes must match. An undo runs after its job has ended, so its right is the row in `hooks` with this id. */
+export type RunFence = Fence & { id: number; undoId?: number };
+
+/** A job that is processing, as its row stands, or a job that has ended and is being undone. */
+export type ClaimedJob = FetchedJob & RunFence & Pick<JobRow, 'meteredAt'>;
 
 /**
  * Whether the job of the row is in a stopped batch. A large one is cancelled in pieces, so a claim may meet its members.
@@ -56,6 +61,12 @@ export const INLINE_PAYLOAD_LENGTH = 8192;
 export const FETCHED_COLUMNS = sql`
   ${columns(FIELDS)}, CASE WHEN available_at > created_at THEN available_at ELSE created_at END AS due_at,
   CASE WHEN payload_length <= ${INLINE_PAYLOAD_LENGTH} THEN payload END AS payload, ${IS_STOPPED} AS is_stopped`;
+
+export async function readFetchedJob(session: Session, id: number): Promise<FetchedJob | undefined> {
+  return (
+    await session.all<FetchedJob>(sql`SELECT ${FETCHED_COLUMNS} FROM ${JOBS.by()} WHERE id = ${id}`)
+  )[0];
+}
 
 export const ownedBy = ({ workerId, claim }: Fence): Sql =>
   sql`worker_id = ${workerId} AND claim = ${variable(claim)}`;

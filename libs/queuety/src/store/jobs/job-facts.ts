@@ -32,6 +32,7 @@ const FACTS = [
   'availableAt',
   'expiresAt',
   'awaits',
+  'undoState',
   'errors',
   'options',
 ] as const;

@@ -1,8 +1,8 @@
 import { idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
-import { deleteRows, selectEach, upsertRows } from '../../db/rows.js';
+import { type Changes, deleteRows, selectEach, upsertRows } from '../../db/rows.js';
 import { FOR_UPDATE, sql } from '../../db/sql.js';
-import { JOBS, type PayloadRow, PAYLOADS } from '../schema/entities.js';
+import { type JobRow, JOBS, type PayloadRow, PAYLOADS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 
@@ -38,8 +38,22 @@ export function writePayloads(tx: Transaction, rows: readonly PayloadRow[]): voi
   upsertRows(tx.session, PAYLOADS, rows);
 }
 
-/** For locked jobs that are about to get new payloads. */
-export async function dropOldPayloads(tx: Transaction, ids: readonly number[]): Promise<void> {
+/** Gives locked jobs new payloads. Returns the changes for the jobs' own rows, which the caller writes. */
+export async function replacePayloads<Job extends { id: number }>(
+  tx: Transaction,
+  jobs: readonly Job[],
+  payloadOf: (job: Job) => string,
+): Promise<Changes<JobRow, Job>> {
+  await dropOldPayloads(tx, idsOf(jobs));
+  const rows = jobs.map((job) => ({ jobId: job.id, payload: payloadOf(job) }));
+  writePayloads(tx, rows.filter(isLarge));
+  return {
+    payload: (job) => (isLarge({ payload: payloadOf(job) }) ? IN_PAYLOADS : payloadOf(job)),
+    payloadLength: (job) => payloadOf(job).length,
+  };
+}
+
+async function dropOldPayloads(tx: Transaction, ids: readonly number[]): Promise<void> {
   // In a caller's transaction, deleting a row that is not there would lock a gap, and so hold up other dispatches.
   const marked = await selectEach<{ id: number }>(
     tx.session,

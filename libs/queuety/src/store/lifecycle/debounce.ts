@@ -4,7 +4,7 @@ import { updateRows } from '../../db/rows.js';
 import { NOTHING, SKIP_LOCKED } from '../../db/sql.js';
 import { setDeadlines } from '../jobs/deadlines.js';
 import { type JobFacts, lockJobs, NO_LEASE } from '../jobs/job-facts.js';
-import { dropOldPayloads, IN_PAYLOADS, isLarge, writePayloads } from '../jobs/payloads.js';
+import { replacePayloads } from '../jobs/payloads.js';
 import { recordDepartures } from '../jobs/record-arrivals.js';
 import { writeTags } from '../jobs/tags.js';
 import { isUnderWay } from '../jobs/under-way.js';
@@ -36,17 +36,13 @@ export async function debounce(
   for (const [digest] of contested) holders.delete(digest);
   for (const job of waiting) holders.set(job.uniqueKey!, job.id);
 
-  const [now] = await Promise.all([tx.now(), dropOldPayloads(tx, idsOf(waiting))]);
+  const [now, payloads] = await Promise.all([
+    tx.now(),
+    replacePayloads(tx, waiting, (job) => update(job).payload),
+  ]);
   const jobs = waiting.map((job) => updated(job, update(job), now));
-  writePayloads(
-    tx,
-    jobs
-      .filter((job) => isLarge(update(job)))
-      .map((job) => ({ jobId: job.id, payload: update(job).payload })),
-  );
   updateRows(tx.session, JOBS, jobs, {
-    payload: (job) => (isLarge(update(job)) ? IN_PAYLOADS : update(job).payload),
-    payloadLength: (job) => update(job).payload.length,
+    ...payloads,
     options: (job) => job.options,
     unresolved: (job) => job.unresolved,
     hasLimits: 1,

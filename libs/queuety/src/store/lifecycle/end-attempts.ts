@@ -1,6 +1,6 @@
 import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
-import type { Suspension } from '../../core/steps.js';
+import type { Restart, Suspension } from '../../core/steps.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { isUnderWay } from '../jobs/under-way.js';
 import { keepPermits, returnPermits, splitPermits, type Verdict } from '../limits/permits.js';
@@ -10,6 +10,7 @@ import type { Transaction } from '../transaction.js';
 import type { HookOwner } from '../workers/hooks.js';
 import { type Ending, endJobs, expired } from './end-jobs.js';
 import { endReplaced } from './replacements.js';
+import { restartJobs } from './restart-jobs.js';
 import { type Returning, returnToPending } from './return-to-pending.js';
 
 /** `verdict` is given for a job that holds the permits of a whole bulk call, and says how that call went. */
@@ -21,6 +22,8 @@ export type Outcome = { hasSteps?: boolean; verdict?: Verdict } & (
   | { kind: 'released'; delayMs: number }
   /** The same, until what it waits for has come. */
   | { kind: 'suspended'; suspension: Suspension }
+  /** It ran, and starts again without its steps. */
+  | { kind: 'restarted'; restart: Restart }
   /** It never started, and goes back. `needs` says that it must first pass its limits, or have its settings worked out. */
   | { kind: 'unstarted'; needs?: 'admission' | 'resolving' }
   /** It never started, because a job with a newer payload has taken its debounce key. */
@@ -43,6 +46,7 @@ const VERDICTS: Record<Outcome['kind'], Verdict> = {
   failed: 'failed',
   released: 'released',
   suspended: 'ran',
+  restarted: 'ran',
   unstarted: 'unstarted',
   replaced: 'unstarted',
   expired: 'unstarted',
@@ -80,6 +84,12 @@ export async function endAttempts(
   }
   // In this order, so that a job does not slip back into a batch that one of these burials stops.
   await endJobs(tx, endings, hookOwner);
+  await restartJobs(
+    tx,
+    returning.flatMap(({ outcome, ...job }) =>
+      outcome.kind === 'restarted' ? { ...job, ...outcome.restart } : [],
+    ),
+  );
   await returnToPending(tx, returning, now);
   await endReplaced(tx, replaced);
 }
@@ -131,9 +141,9 @@ async function settlePermits(
   return new Map(holders.map(({ id, kept }) => [id, kept]));
 }
 
-/** Attempts count the failures since the last finished step. So one that has finished a step is the first again. */
+/** Attempts count the failures since the last finished step. So one that has finished a step, or restarts its job, is the first again. */
 function restartCount({ job, outcome, hasAdvanced }: Progress): EndedAttempt {
-  if (!hasAdvanced) return { job, outcome };
+  if (!hasAdvanced && outcome.kind !== 'restarted') return { job, outcome };
   return {
     job: { ...job, attempts: 1, losses: 0, manualRetry: job.manualRetry && ManualRetry.WithAttemptsLeft },
     outcome: outcome.kind === 'failed' ? { ...outcome, retryInMs: outcome.firstRetryInMs } : outcome,
@@ -169,5 +179,7 @@ function dueAt(job: JobFacts, outcome: Outcome, now: number): number {
   if (outcome.kind === 'failed') return now + outcome.retryInMs!;
   if (outcome.kind === 'released') return now + outcome.delayMs;
   if (outcome.kind === 'suspended') return Math.max(outcome.suspension.dueAt ?? now, now);
+  if (outcome.kind === 'restarted')
+    return Math.max(outcome.restart.dueAt ?? now + (outcome.restart.delayMs ?? 0), now);
   return outcome.kind === 'lost' ? now : Math.min(job.availableAt, now);
 }

@@ -13,13 +13,14 @@ import { countMoves } from '../jobs/totals.js';
 import { returnPermits } from '../limits/permits.js';
 import { passOrders } from '../placing/orders.js';
 import { unblock } from '../placing/unblock.js';
-import { EXPIRIES, JOBS } from '../schema/entities.js';
-import { hasEnded, isOver, State } from '../schema/job-state.js';
+import { EXPIRIES, HOOKS, JOBS } from '../schema/entities.js';
+import { hasEnded, isOver, owesUndo, State, UndoState } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
 import { deleteSteps } from '../steps/delete-steps.js';
 import { stopChildren } from '../steps/families.js';
 import { publishBurials } from '../subscribers/publish-burials.js';
 import type { Transaction } from '../transaction.js';
+import { askForUndos, findOwing, readUndoHooks } from '../undo/owed-undos.js';
 import { readPredecessors } from '../unique/predecessors.js';
 import { dropKeysOf } from '../unique/unique-keys.js';
 import { type HookOwner, oweHooks } from '../workers/hooks.js';
@@ -48,6 +49,8 @@ export interface Ending<Job = JobFacts> {
   timing?: AttemptTiming;
   /** Its handler is still running, and keeps the job's order until it stops. */
   isRevoked?: boolean;
+  /** It has steps to undo, and keeps the job's order until they are undone. */
+  isToUndo?: boolean;
 }
 
 const STATE_AFTER = { completed: State.Completed, buried: State.Buried, cancelled: State.Cancelled };
@@ -95,12 +98,9 @@ async function orphansOf(
   return jobs.map((job) => orphaned(job, causes.get(job.afterId!)?.kind ?? 'cancelled'));
 }
 
-async function writeEndings(
-  tx: Transaction,
-  endings: readonly Ending[],
-  hookOwner?: HookOwner,
-): Promise<void> {
-  if (endings.length === 0) return;
+async function writeEndings(tx: Transaction, given: readonly Ending[], hookOwner?: HookOwner): Promise<void> {
+  if (given.length === 0) return;
+  const endings = await withUndos(tx, given);
   // A job that is under way has kept its keys. A revoked run gives them back only when its handler has stopped.
   await returnPermits(
     tx,
@@ -115,6 +115,7 @@ async function writeEndings(
     if (as === 'deleted') {
       const jobs = items.map(({ job }) => job);
       await Promise.all([deletePayloads(tx, idsOf(jobs)), deleteSteps(tx, jobs), dropKeysOf(tx, jobs)]);
+      await giveUpUndos(tx, jobs);
       deleteRows(tx.session, JOBS, idsOf(items));
       deleteRows(tx.session, EXPIRIES, idsOf(items.filter(({ job }) => job.expiresAt !== null)));
       continue;
@@ -128,12 +129,39 @@ async function writeEndings(
       attempts: ({ job }) => job.attempts,
       losses: ({ job }) => job.losses,
       workerId: ({ job }) => job.workerId,
+      undoState: ({ isToUndo }) => (isToUndo ? UndoState.Pending : undefined),
       result: ({ result }) => result,
       errors: ({ job, error }) => error && appendError(job, error, now),
       errorGroup: ({ error }) => error && errorGroupOf(error),
     });
   }
   await followEndings(tx, endings, hookOwner);
+}
+
+/** For jobs that are deleted by force. */
+async function giveUpUndos(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
+  const owing = jobs.filter(owesUndo);
+  deleteRows(tx.session, HOOKS, idsOf(await readUndoHooks(tx.session, idsOf(owing))));
+  await passOrders(
+    tx,
+    owing.filter(orderOf).map((job) => ({ digest: orderOf(job)!, jobId: job.id })),
+  );
+}
+
+/** Marks the endings that owe an undo. That of a revoked run is asked for when the run has stopped. */
+async function withUndos(tx: Transaction, endings: readonly Ending[]): Promise<readonly Ending[]> {
+  const unfinished = endings.filter(({ as }) => as === 'cancelled' || as === 'buried');
+  // Unless it is revoked, a processing job's run is over.
+  const owing = await findOwing(
+    tx.session,
+    unfinished.map(({ job, isRevoked }) => ({ ...job, state: isRevoked ? job.state : State.Ready })),
+  );
+  if (owing.size === 0) return endings;
+  await askForUndos(
+    tx,
+    unfinished.flatMap(({ job, isRevoked }) => (owing.has(job.id) && !isRevoked ? job : [])),
+  );
+  return endings.map((ending) => ({ ...ending, isToUndo: owing.has(ending.job.id) }));
 }
 
 /** All that follows from an ending once the job's own row is written. */
@@ -160,8 +188,8 @@ export async function followEndings(
     );
 
   // A job that is blocked, on a prerequisite or on its order, is not the holder.
-  const holders = changed.flatMap(({ job, isRevoked }) => {
-    const digest = !isRevoked && job.state !== State.Blocked && orderOf(job);
+  const holders = changed.flatMap(({ job, isRevoked, isToUndo }) => {
+    const digest = !isRevoked && !isToUndo && job.state !== State.Blocked && orderOf(job);
     return digest ? { digest, jobId: job.id } : [];
   });
   await passOrders(tx, holders);

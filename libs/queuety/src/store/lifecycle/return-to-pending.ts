@@ -64,7 +64,7 @@ export async function returnToPending(
     waitOrder: 0,
     availableAt: now,
   });
-  for (const job of wanted) announce(tx, job);
+  for (const job of wanted) announce(tx, job, now);
 
   const reasonToStop = ({ jobGroupId }: Returning): string => {
     const { parentId } = jobGroups.get(jobGroupId!)!;
@@ -86,7 +86,9 @@ function awaitsOf({ outcome, awaits }: Returning): string | undefined {
   return outcome.hasSteps || awaits !== null ? NOT_SUSPENDED : undefined;
 }
 
-function announce(tx: Transaction, { outcome, ...job }: Returning): void {
+function announce(tx: Transaction, { outcome, ...job }: Returning, now: number): void {
+  if (outcome.kind === 'restarted')
+    tx.announce({ type: 'restarted', ...subjectOf(job), delayMs: job.availableAt - now });
   if (outcome.kind === 'released')
     tx.announce({ type: 'released', ...subjectOf(job), delayMs: outcome.delayMs });
   if (outcome.kind === 'suspended')

@@ -1,6 +1,7 @@
 import type { Dialect } from '../../db/driver.js';
 import { APP_TERMS } from './003-app-terms.js';
 import { addBulkCalls } from './003-bulk.js';
+import { WORKFLOWS } from './003-workflows.js';
 import { SchemaChanges } from './schema-changes.js';
 
 type Step = (change: SchemaChanges) => string[];
@@ -27,6 +28,7 @@ const STEPS: Step[] = [
   addTotals,
   ...APP_TERMS,
   addBulkCalls,
+  ...WORKFLOWS,
   dropVersionsTable,
 ];
 

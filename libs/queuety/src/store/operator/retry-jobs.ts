@@ -1,5 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
+import type { Session } from '../../db/driver.js';
 import { selectEach, updateRows } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
 import { type JobSearch, matching } from '../filters/job-filter.js';
@@ -16,9 +17,10 @@ import { lockFreeJob } from '../limits/lock-free-jobs.js';
 import { unblock } from '../placing/unblock.js';
 import { keepMatches } from '../reports/confirm-matches.js';
 import { JOBS } from '../schema/entities.js';
-import { ManualRetry, State, statusOf } from '../schema/job-state.js';
+import { ManualRetry, State, statusOf, UndoState, undoStatusOf } from '../schema/job-state.js';
 import { readChildGroups, unstopChildren } from '../steps/families.js';
 import { reopenEscaped } from '../steps/reopen-escaped.js';
+import { retryUndos } from '../steps/undo-progress.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { assignKeys, lockKeys } from '../unique/unique-keys.js';
@@ -31,10 +33,16 @@ const BURIED = [State.Buried];
 const WITHOUT_RESULT = [State.Buried, State.Cancelled];
 
 export async function retryJob(store: Store, id: number): Promise<void> {
+  await refuseUndoneChildren(store, id);
   await reviveChildren(store, [id], BURIED);
   return store.transact(async (tx) => {
     const job = await lockFreeJob(tx, id);
     if (!job) throw new JobNotFoundException(id);
+    if (job.undoState === UndoState.Failed) return retryUndos(tx, [job]);
+    if (undoStatusOf(job.undoState))
+      throw new JobStatusException(
+        `Job ${id} ${job.undoState === UndoState.Done ? 'has been' : 'is being'} undone, so it cannot go on from its steps. Use copy to run it anew.`,
+      );
     if (job.state !== State.Buried) {
       throw new JobStatusException(`Job ${id} is ${statusOf(job.state)}. Only a buried job can be retried.`);
     }
@@ -46,6 +54,26 @@ export async function retryJob(store: Store, id: number): Promise<void> {
         : `Job ${id} is unique, and another job with its key is pending or processing, or has completed and keeps the key. Retry it when the key is free.`,
     );
   });
+}
+
+/** The parent would only fail again, for want of that child's result. */
+async function refuseUndoneChildren(store: Store, id: number): Promise<void> {
+  const childIds = await readChildrenWithoutResult(store, [id], BURIED);
+  const [childId] = await store.read((session) => findUndone(session, childIds));
+  if (childId === undefined) return;
+  throw new JobStatusException(
+    `Job ${id} needs the result of its child, job ${childId}, which is undone and cannot go on. Use copy to run the parent anew.`,
+  );
+}
+
+/** Also those whose undo is pending or has failed. */
+async function findUndone(session: Session, ids: readonly number[]): Promise<Set<number>> {
+  const rows = await selectEach<{ id: number }>(
+    session,
+    ids,
+    (slice) => sql`SELECT id FROM ${JOBS.by()} WHERE id IN (${slice}) AND undo_state > ${UndoState.Armed}`,
+  );
+  return new Set(idsOf(rows));
 }
 
 export async function retryBuriedJobs(
@@ -80,7 +108,7 @@ async function countMatches(store: Store, ids: readonly number[], search: JobSea
   return (await keepMatches(store, idsOf(rows), search)).length;
 }
 
-/** Children go first, or their parent would fail again at once. Returns all the jobs that are pending again. */
+/** Children go first, or their parent would fail again at once. Returns all the jobs that, or whose undos, are pending again. */
 async function reviveFamilies(
   store: Store,
   ids: readonly number[],
@@ -88,19 +116,26 @@ async function reviveFamilies(
 ): Promise<Revived[]> {
   const children = await reviveChildren(store, ids, states);
   const isWanted = ({ state }: JobFacts): boolean => states.includes(state);
-  const jobs = await store.transact(async (tx) => revive(tx, (await lockJobs(tx, ids)).filter(isWanted)));
+  const jobs = await store.transact(async (tx) => {
+    const wanted = (await lockJobs(tx, ids)).filter(isWanted);
+    const withFailedUndo = wanted.filter(({ undoState }) => undoState === UndoState.Failed);
+    await retryUndos(tx, withFailedUndo);
+    const whole = wanted.filter(({ undoState }) => !undoStatusOf(undoState));
+    return [...withFailedUndo, ...(await revive(tx, whole))];
+  });
   return children.concat(jobs.map(({ id, state }) => ({ id, state })));
 }
 
-/** For those of the parents that are in one of the states, revives the children whose results they lack. */
-async function reviveChildren(
+/** Only for those of the parents that are in one of the states, and can go on. */
+function readChildrenWithoutResult(
   store: Store,
   parentIds: readonly number[],
   states: readonly State[],
-): Promise<Revived[]> {
-  const ids = await store.transact(async (tx) => {
+): Promise<number[]> {
+  return store.transact(async (tx) => {
+    const undone = await findUndone(tx.session, parentIds);
     const parents = [...(await readStates(tx, parentIds))].flatMap(([id, state]) =>
-      states.includes(state) ? id : [],
+      states.includes(state) && !undone.has(id) ? id : [],
     );
     const open = await readChildGroups(tx.session, parents, 'open');
     const jobGroups = await readJobGroups(
@@ -112,6 +147,14 @@ async function reviveChildren(
     );
     return idsOf(members.flat().filter(({ state }) => WITHOUT_RESULT.includes(state)));
   });
+}
+
+async function reviveChildren(
+  store: Store,
+  parentIds: readonly number[],
+  states: readonly State[],
+): Promise<Revived[]> {
+  const ids = await readChildrenWithoutResult(store, parentIds, states);
   const revived: Revived[] = [];
   const sizes = await store.read((session) => readSizes(session, ids, FACT_BYTES));
   for (const piece of inReads(sizes, JOBS_PER_PIECE))

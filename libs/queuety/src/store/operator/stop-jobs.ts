@@ -4,25 +4,43 @@ import { ALL_STATES, type JobSearch, statesOf } from '../filters/job-filter.js';
 import { walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobGroups, pendingIn, saveJobGroups } from '../groups/job-group-counts.js';
 import { storeCascades } from '../jobs/cascades.js';
+import type { JobFacts } from '../jobs/job-facts.js';
+import { deletable } from '../lifecycle/deletable.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
 import { finishAllCascades, transactAndFinish } from '../lifecycle/finish-cascades.js';
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { revoking } from '../lifecycle/revoking.js';
 import { changeFreeJobs, lockFreeJob } from '../limits/lock-free-jobs.js';
 import { confirmEach } from '../reports/confirm-matches.js';
-import { hasEnded, statusOf } from '../schema/job-state.js';
+import { hasEnded, statusOf, UndoState } from '../schema/job-state.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
-import { withoutBusyKeys } from '../unique/unique-keys.js';
+import { findOwing } from '../undo/owed-undos.js';
 
 const BURIED_BY_HAND = { name: 'Error', message: 'The job was buried by hand.', stack: null };
 
-/** Ends a job on an operator's word. If it is running, its worker is told to stop. `seenAs` is the status that they saw. */
+export interface StopOptions {
+  /** The status that the operator saw. */
+  seenAs?: JobStatus;
+  /** Deletes a job although it has steps to undo. */
+  force?: boolean;
+}
+
+function refuseToDelete({ id, state, undoState }: JobFacts): never {
+  const advice = !hasEnded(state)
+    ? 'has steps to undo. Cancel it, and delete it when they are undone'
+    : undoState === UndoState.Failed
+      ? 'has an undo that failed. Retry the job to run the undo again'
+      : 'is being undone. Delete it when that is done';
+  throw new JobStatusException(`Job ${id} ${advice}, or delete it with force to give the undo up.`);
+}
+
+/** Ends a job on an operator's word. If it is running, its worker is told to stop. */
 export async function stopJob(
   store: Store,
   id: number,
   as: 'buried' | 'cancelled' | 'deleted',
-  seenAs?: JobStatus,
+  { seenAs, force }: StopOptions = {},
 ): Promise<void> {
   if (as !== 'buried') await linkAllDependents(store);
   await transactAndFinish(store, async (tx) => {
@@ -40,6 +58,7 @@ export async function stopJob(
         `Job ${id} is a child that its parent still needs. Delete it when the parent has gone on, or cancel or delete the parent first.`,
       );
     }
+    if (as === 'deleted' && !force && (await findOwing(tx.session, [job])).size > 0) refuseToDelete(job);
     await endJobs(tx, revoking(tx, [{ job, as, error: as === 'buried' ? BURIED_BY_HAND : undefined }]));
   });
 }
@@ -57,8 +76,7 @@ export async function stopJobs(
     await linkAllDependents(store);
     count += await changeFreeJobs(store, ids, async (tx, free) => {
       const locked = free.filter(({ state }) => states.includes(state));
-      const jobs =
-        as === 'deleted' ? await withoutBusyKeys(tx, await withoutAwaited(tx.session, locked)) : locked;
+      const jobs = as === 'deleted' ? await deletable(tx, locked) : locked;
       await endJobs(
         tx,
         revoking(

@@ -4,7 +4,7 @@ import { deleteRows, selectEach, updateRows, upsertRows } from '../../db/rows.js
 import { columns, FOR_UPDATE, idIn, type Sql, sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { JOBS, type OrderRow, ORDERS, REVOCATIONS } from '../schema/entities.js';
-import { State, Unresolved } from '../schema/job-state.js';
+import { State, UndoState, Unresolved } from '../schema/job-state.js';
 import { orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -166,7 +166,7 @@ function readFirsts(
 
 const IS_ABANDONED = sql`
   (SELECT 1 FROM ${JOBS} AS holder WHERE holder.id = own.job_id AND holder.state <> ${State.Blocked}
-    AND holder.state <= ${State.Processing}) IS NULL
+    AND (holder.state <= ${State.Processing} OR holder.undo_state IN (${[UndoState.Pending, UndoState.Failed]}))) IS NULL
   AND (SELECT 1 FROM ${REVOCATIONS} AS revoked WHERE revoked.job_id = own.job_id LIMIT 1) IS NULL`;
 
 /** A chore: frees the keys whose holder has gone without passing them on, as when its row is deleted by hand. */

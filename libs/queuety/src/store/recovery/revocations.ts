@@ -1,9 +1,13 @@
+import { distinct, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { sql } from '../../db/sql.js';
+import { lockJobs } from '../jobs/job-facts.js';
 import { returnPermits, type Verdict } from '../limits/permits.js';
 import { passOrders } from '../placing/orders.js';
 import { type RevocationRow, REVOCATIONS } from '../schema/entities.js';
+import { UndoState } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
+import { askForUndos } from '../undo/owed-undos.js';
 
 /** Names one of a worker's claims, by its attempt's number or by its token. */
 export const claimKey = (jobId: number, which: number): string => `${jobId}:${which}`;
@@ -12,7 +16,7 @@ export function readRevocations(session: Session, workerId: number): Promise<Rev
   return session.all(sql`SELECT * FROM ${REVOCATIONS} WHERE worker_id = ${workerId}`);
 }
 
-/** Frees the permits and orders of the revoked attempts that have stopped: those for which there is a verdict. */
+/** For the revoked attempts that have stopped, which are those with a verdict: frees their permits, and their orders or their undos. */
 export async function closeRevocations(
   tx: Transaction,
   workerId: number,
@@ -24,9 +28,15 @@ export async function closeRevocations(
     return verdict ? { ...revocation, verdict: verdict === 'unstarted' ? verdict : ('ran' as const) } : [];
   });
   await returnPermits(tx, stopped);
+  const jobs = await lockJobs(tx, distinct(stopped.map(({ jobId }) => jobId)));
+  const owing = jobs.filter(({ undoState }) => undoState === UndoState.Pending);
+  await askForUndos(tx, owing);
+  const keeping = new Set(idsOf(owing));
   await passOrders(
     tx,
-    stopped.flatMap(({ orderList, jobId }) => (orderList ? { digest: orderList, jobId } : [])),
+    stopped.flatMap(({ orderList, jobId }) =>
+      orderList && !keeping.has(jobId) ? { digest: orderList, jobId } : [],
+    ),
   );
   for (const { jobId, attempt } of stopped) {
     tx.session.defer(sql`

@@ -3,6 +3,7 @@ import { NOW, type Sql, sql } from '../../db/sql.js';
 import { firstOn } from '../placing/orders.js';
 import {
   ARRIVALS,
+  HOOKS,
   type JobRow,
   JOBS,
   LIMITS,
@@ -11,6 +12,7 @@ import {
   type WaitListRow,
 } from '../schema/entities.js';
 import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { UNOWNED } from '../workers/hooks.js';
 import { DUE_FOLLOWERS } from './bulk-waits.js';
 
 /** Each job that is examined costs a row read. The others are taken to have only the limits of their handler. */
@@ -109,4 +111,13 @@ async function readSource(session: Session, { group, from }: Source): Promise<Du
     ...particular.filter(({ hasExpired }) => !hasExpired).map((job) => ({ ...job, count: 1 })),
     ...groups.filter(({ count }) => count > 0),
   ];
+}
+
+/** Returns, for each queue, how many of its jobs have an undo that is due or running. */
+export function countDueUndos(session: Session): Promise<{ queue: string; count: number }[]> {
+  return session.all(sql`
+    SELECT queue, COUNT(*) AS count FROM (
+      SELECT (SELECT queue FROM ${BY_ID} WHERE job.id = hook.job_id) AS queue FROM ${HOOKS.by('worker', 'AS hook')}
+      WHERE worker_id >= ${UNOWNED} AND kind = 'undo' AND due_at <= ${NOW}
+    ) AS due WHERE queue IS NOT NULL GROUP BY queue`);
 }

@@ -8,7 +8,7 @@ import { parseErrors } from '../jobs/job-facts.js';
 import { readLogs } from '../jobs/logs.js';
 import { SEPARATE_PAYLOAD } from '../jobs/payloads.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
-import { flipPriority, statusOf } from '../schema/job-state.js';
+import { flipPriority, statusOf, undoStatusOf } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import { eventOf, scheduleOf, tagsOf } from '../schema/stored-options.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
@@ -56,14 +56,15 @@ export function readMetadata(options: string | null): unknown {
 const dateOf = (time: number): Date | null => (time === 0 ? null : new Date(time));
 
 export function toFigures(
-  row: Pick<JobRow, Plain | Times | 'state' | 'rank'>,
-): Pick<JobRecord, Plain | Times | 'status' | 'priority'> {
+  row: Pick<JobRow, Plain | Times | 'state' | 'rank' | 'undoState'>,
+): Pick<JobRecord, Plain | Times | 'status' | 'priority' | 'undo'> {
   return {
     id: row.id,
     handler: row.handler,
     queue: row.queue,
     status: statusOf(row.state),
     priority: flipPriority(row.rank),
+    undo: undoStatusOf(row.undoState),
     attempts: row.attempts,
     maxAttempts: row.maxAttempts,
     createdAt: new Date(row.createdAt),

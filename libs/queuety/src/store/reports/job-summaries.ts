@@ -42,6 +42,7 @@ const SMALL_COLUMNS = [
   'queue',
   'state',
   'rank',
+  'undoState',
   'attempts',
   'maxAttempts',
   'afterId',

@@ -4,14 +4,13 @@ import { readSpan } from '../filters/id-span.js';
 import { type JobSearch, statesOf } from '../filters/job-filter.js';
 import { walkJobs, walkToEnd } from '../filters/walk-jobs.js';
 import { lockJobs } from '../jobs/job-facts.js';
+import { deletable, withoutNeeded } from '../lifecycle/deletable.js';
 import { endJobs } from '../lifecycle/end-jobs.js';
 import { linkAllDependents } from '../lifecycle/promote-due.js';
 import { changeFreeJobs } from '../limits/lock-free-jobs.js';
 import { confirmEach } from '../reports/confirm-matches.js';
 import { isOver, State } from '../schema/job-state.js';
-import { withoutAwaited } from '../steps/families.js';
 import type { Store } from '../store.js';
-import { withoutBusyKeys } from '../unique/unique-keys.js';
 import { OldJobs } from './old-jobs.js';
 import { fixedAge, readRetention, type Retention } from './retention.js';
 
@@ -57,14 +56,14 @@ export async function* purgeJobs(
     }
     if (isDryRun) {
       yield await store.transact(
-        async (tx) => (await withoutAwaited(tx.session, await lockJobs(tx, ids, NOTHING))).length,
+        async (tx) => (await withoutNeeded(tx, await lockJobs(tx, ids, NOTHING))).length,
       );
       continue;
     }
     await linkAllDependents(store);
     yield await changeFreeJobs(store, ids, async (tx, free) => {
       const locked = free.filter((job) => states.includes(job.state));
-      const jobs = await withoutBusyKeys(tx, await withoutAwaited(tx.session, locked));
+      const jobs = await deletable(tx, locked);
       await endJobs(
         tx,
         jobs.map((job) => ({ job, as: 'deleted' })),

@@ -110,7 +110,7 @@ async function sweepHooks(tx: Transaction, after: number): Step<number> {
   deleteRows(
     tx.session,
     HOOKS,
-    idsOf(hooks.filter(({ workerId, state }) => workerId === 0 && state === null)),
+    idsOf(hooks.filter(({ workerId, state }) => workerId <= 0 && state === null)),
   );
   return { last: hooks.at(-1)?.id ?? after, count: hooks.length };
 }

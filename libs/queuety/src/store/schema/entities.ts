@@ -3,7 +3,7 @@ import type { Priority } from '../../core/priority.js';
 import type { StepKind } from '../../core/steps.js';
 import { raw, type Sql, sql } from '../../db/sql.js';
 import { Table } from '../../db/table.js';
-import type { ManualRetry, State, Unresolved } from './job-state.js';
+import type { ManualRetry, State, UndoState, Unresolved } from './job-state.js';
 
 // Times are epoch milliseconds by the database's clock. Structured values are JSON text.
 
@@ -53,6 +53,7 @@ export interface JobRow {
   expiresAt: number | null;
   /** Set once a job with steps has gone back to pending: the events and children that end its wait, if any. */
   awaits: string | null;
+  undoState: UndoState;
   errorGroup: string | null;
   payloadLength: number;
   payload: string;
@@ -102,6 +103,7 @@ export const JOBS = new Table<JobRow>('jobs', {
     expiresAt: 'bigint?',
     awaits: 'text?',
     hasLimits: 'flag=0',
+    undoState: 'tiny=0',
   },
   indexes: {
     // `handler` comes along so that claims, counts and lists can filter without reading rows. On PostgreSQL this index
@@ -353,21 +355,26 @@ export interface StepRow {
   name: string;
   kind: StepKind;
   /** `escaped` has failed for good, and has failed its job with it. A retry by hand runs it again. */
-  status: 'waiting' | 'completed' | 'failed' | 'escaped';
+  status: 'running' | 'waiting' | 'completed' | 'failed' | 'escaped';
   /** Among the job's steps. A replay gives the outcomes in the order in which they first came. */
   callOrder: number;
   finishOrder: number;
-  /** The claim under which it finished. */
+  /** The claim under which it runs, or has finished. */
   workerId: number;
   claim: number;
   startedAt: number;
   finishedAt: number | null;
-  /** The end of a sleep, or of a wait's timeout. */
+  /** The end of a sleep or of a wait's timeout, or the time of a step's next attempt. */
   dueAt: number | null;
   /** Of its children. */
   jobGroupId: number | null;
   /** The result or the error that a replay gives. A failed step without one runs again. */
   outcome: string | null;
+  /** Counted only for a step with attempts of its own. */
+  attempts: number;
+  undoState: UndoState;
+  /** The latest error of the step or of its undo, for people to read. */
+  error: string | null;
 }
 
 export const STEPS = new Table<StepRow>('steps', {
@@ -386,6 +393,9 @@ export const STEPS = new Table<StepRow>('steps', {
     dueAt: 'bigint?',
     jobGroupId: 'bigint?',
     outcome: 'text?',
+    attempts: 'int=0',
+    undoState: 'tiny=0',
+    error: 'text?',
   },
 });
 
@@ -402,19 +412,46 @@ export const RESULTS = new Table<ResultsRow>('results', {
   columns: { jobId: 'bigint', jobGroupId: 'bigint', part: 'int', items: 'text' },
 });
 
-/** An event that has been sent to a job, until a wait takes it. */
+/** An event that has been sent to a job, until a wait takes it. One with an id then stays, without its name and data. */
 export interface EventRow {
   id: number;
   jobId: number;
   name: string;
   sentAt: number;
   payload: string;
+  /** A digest of the sender's id for the event. */
+  sendKey: string | null;
 }
 
 export const EVENTS = new Table<EventRow>('events', {
   key: ['id'],
-  columns: { id: 'id', jobId: 'bigint', name: 'name', sentAt: 'bigint', payload: 'text' },
-  indexes: { job: ['jobId', 'name', 'sentAt', 'id'] },
+  columns: { id: 'id', jobId: 'bigint', name: 'name', sentAt: 'bigint', payload: 'text', sendKey: 'key?' },
+  indexes: { job: ['jobId', 'name', 'sentAt', 'id'], key: ['jobId', 'sendKey'] },
+});
+
+/** Chunks of one job's stream that were committed together. */
+export interface ChunksRow {
+  jobId: number;
+  lastSeq: number;
+  attempt: number;
+  /** The furthest place in the handler from which a chunk of this attempt has come. See `steps/emitter.ts`. */
+  place: number;
+  /** The size of the stream up to the end of this row. */
+  endBytes: number;
+  /** The encoded chunks, one on each line. */
+  items: string;
+}
+
+export const CHUNKS = new Table<ChunksRow>('chunks', {
+  key: ['jobId', 'lastSeq'],
+  columns: {
+    jobId: 'bigint',
+    lastSeq: 'int',
+    attempt: 'int',
+    place: 'bigint',
+    endBytes: 'int',
+    items: 'text',
+  },
 });
 
 /** One line of a job's own log. */
@@ -432,22 +469,34 @@ export const LOGS = new Table<LogRow>('logs', {
   indexes: { job: ['jobId'] },
 });
 
-/** A `failed` or chain `catch` call that is owed for a burial. */
+/** A `failed` or chain `catch` call that is owed for a burial, or the undo that is owed for a job's steps. */
 export interface HookRow {
   id: number;
   jobId: number;
-  kind: 'failed' | 'catch';
+  kind: 'failed' | 'catch' | 'undo';
   /** The handler's name, or the catch class's. */
   target: string;
-  /** Zero until a worker takes it. */
+  /** Zero until a worker takes it, and -1 for an undo that has failed. */
   workerId: number;
   losses: number;
+  /** Only an undo is retried. These are its failures since it last undid a step, and the time of its next attempt. */
+  attempts: number;
+  dueAt: number;
 }
 
 export const HOOKS = new Table<HookRow>('hooks', {
   key: ['id'],
-  columns: { id: 'id', jobId: 'bigint', kind: 'key', target: 'name', workerId: 'bigint', losses: 'int=0' },
-  indexes: { worker: ['workerId', 'kind', 'target'], target: ['target', 'workerId', 'kind'] },
+  columns: {
+    id: 'id',
+    jobId: 'bigint',
+    kind: 'key',
+    target: 'name',
+    workerId: 'bigint',
+    losses: 'int=0',
+    attempts: 'int=0',
+    dueAt: 'bigint=0',
+  },
+  indexes: { worker: ['workerId', 'kind', 'target'], due: ['target', 'workerId', 'dueAt'], job: ['jobId'] },
 });
 
 /** The use of one limit. */
@@ -810,6 +859,7 @@ export const TABLES = [
   STEPS,
   RESULTS,
   EVENTS,
+  CHUNKS,
   LOGS,
   HOOKS,
   LIMITS,

@@ -1,4 +1,4 @@
-import type { JobStatus, QueueStats } from '../../core/job-record.js';
+import type { JobStatus, QueueStats, UndoStatus } from '../../core/job-record.js';
 import { Priority } from '../../core/priority.js';
 
 /** Finer than the public status, so that a claim reads only rows that can run. The numbers are stored. */
@@ -86,3 +86,22 @@ export interface Place {
 }
 
 export const comparePlaces = (a: Place, b: Place): number => a.rank - b.rank || a.id - b.id;
+
+/** Where a job, or one of its steps, stands with its undo. The numbers are stored. */
+export enum UndoState {
+  None = 0,
+  /** A step with an `undo` has started, so a cancellation or a burial must look for steps to undo. */
+  Armed = 1,
+  /** Only a job has this state. Its steps stay armed until each is undone. */
+  Pending = 2,
+  Done = 3,
+  Failed = 4,
+}
+
+const UNDO_STATUSES = [null, null, 'pending', 'done', 'failed'] as const;
+
+export const undoStatusOf = (state: UndoState): UndoStatus | null => UNDO_STATUSES[state];
+
+/** An undo that has failed is still owed. */
+export const owesUndo = ({ undoState }: { undoState: UndoState }): boolean =>
+  undoState === UndoState.Pending || undoState === UndoState.Failed;

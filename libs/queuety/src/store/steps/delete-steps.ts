@@ -6,11 +6,11 @@ import { raw, type Sql, sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { tagDigestsOf } from '../jobs/tags.js';
 import { dropLimits } from '../limits/limit-rows.js';
-import { EVENTS, JOBS, LOGS, RESULTS, STEPS, TAGS } from '../schema/entities.js';
+import { CHUNKS, EVENTS, JOBS, LOGS, RESULTS, STEPS, TAGS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 
-/** For jobs that are being deleted: their steps, events, logs, tags and budgets. */
+/** For jobs that are being deleted: their steps, events, chunks, logs, tags and budgets. */
 export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
   const owners = idsOf(jobs.filter(({ options }) => options?.includes('"ownBudget"')));
   // A descendant may outlive the job and still spend from its budget, so a parent's is left to `sweepFamilyBudgets`.
@@ -26,6 +26,11 @@ export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): P
   await dropLimits(tx, owners.filter((id) => !kept.has(id)).map(jobBudgetKey));
 }
 
+/** For locked jobs that start again, or are deleted. */
+export function forgetSteps(session: Session, jobIds: readonly number[]): void {
+  for (const table of [STEPS, RESULTS]) deleteByJob(session, table, jobIds);
+}
+
 /** For a table whose primary key begins with the job's id. */
 function deleteByJob(session: Session, table: Sql, jobIds: readonly number[]): void {
   for (const slice of chunks(jobIds, KEYS_PER_LIST))
@@ -36,24 +41,28 @@ function deleteByJob(session: Session, table: Sql, jobIds: readonly number[]): v
 async function deleteRowsOf(session: Session, jobIds: readonly number[]): Promise<void> {
   const idsIn = (table: Sql): Promise<{ id: number }[]> =>
     selectEach(session, jobIds, (slice) => sql`SELECT id FROM ${table} WHERE job_id IN (${slice})`);
-  const [owners, events, lines] = await Promise.all([
-    selectEach<{ id: number }>(
+  const ownersIn = (table: Sql): Promise<{ id: number }[]> =>
+    selectEach(
       session,
       jobIds,
-      (slice) => sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice})`,
-    ),
+      (slice) => sql`SELECT DISTINCT job_id AS id FROM ${table} WHERE job_id IN (${slice})`,
+    );
+  const [owners, emitters, events, lines] = await Promise.all([
+    ownersIn(STEPS.by()),
+    ownersIn(CHUNKS.by()),
     idsIn(EVENTS.by('job')),
     idsIn(LOGS.by('job')),
   ]);
-  for (const table of [STEPS, RESULTS]) deleteByJob(session, table, idsOf(owners));
+  forgetSteps(session, idsOf(owners));
+  deleteByJob(session, CHUNKS, idsOf(emitters));
   deleteRows(session, EVENTS, idsOf(events));
   deleteRows(session, LOGS, idsOf(lines));
 }
 
-/** Drops the steps, events, logs and tags of jobs that were deleted by hand, once every older job is gone too. */
+/** Drops the steps, events, chunks, logs and tags of jobs that were deleted by hand, once every older job is gone too. */
 export async function* sweepSteps(store: Store): AsyncGenerator<void> {
   const oldestJob = sql`(SELECT id FROM ${JOBS.by()} ORDER BY id LIMIT 1)`;
-  for (const table of [STEPS.by(), EVENTS.by('job'), LOGS.by('job'), TAGS.by()]) {
+  for (const table of [STEPS.by(), EVENTS.by('job'), CHUNKS.by(), LOGS.by('job'), TAGS.by()]) {
     for (;;) {
       const orphans = await store.read((session) =>
         session.all<{ id: number }>(sql`

@@ -55,7 +55,8 @@ export async function withoutAwaited(session: Session, jobs: readonly JobFacts[]
     (slice) => sql`
       SELECT id FROM ${JOB_GROUPS.by(undefined, 'AS family')} WHERE id IN (${slice})
         AND (SELECT state FROM ${JOBS} AS parent WHERE parent.id = family.parent_id) NOT IN (${[State.Completed, State.Cancelled]})
-        AND (SELECT 1 FROM ${STEPS} WHERE job_id = family.parent_id AND name = family.step_name AND ${IS_OPEN}) = 1`,
+        AND (SELECT 1 FROM ${STEPS} WHERE job_id = family.parent_id AND name = family.step_name
+          AND job_group_id = family.id AND ${IS_OPEN}) = 1`,
   );
   const ids = new Set(idsOf(awaited));
   return jobs.filter((job) => !isOver(job.state) || !ids.has(job.jobGroupId!));

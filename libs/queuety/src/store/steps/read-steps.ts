@@ -1,12 +1,10 @@
 import { groupBy, idsOf } from '../../core/collections.js';
-import type { StepRecord } from '../../core/steps.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
 import { ownedBy } from '../jobs/fetched-job.js';
 import type { JobFacts } from '../jobs/job-facts.js';
-import { JOBS, RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
-import { isOver, type State } from '../schema/job-state.js';
+import { RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
 import { PAYLOAD_ROW } from './step-writes.js';
 
 /** Not JSON, so it is no step's outcome. */
@@ -55,31 +53,6 @@ export async function withWholeOutcomes(session: Session, rows: StepRow[]): Prom
     row.outcome = joinResults(parts.map(({ items }) => items));
   }
   return rows;
-}
-
-/** In the order of their calls. */
-export async function readStepRecords(session: Session, jobId: number): Promise<StepRecord[]> {
-  const [rows, [job]] = await Promise.all([
-    session.all<Pick<StepRow, 'name' | 'kind' | 'status' | 'callOrder' | 'startedAt' | 'finishedAt'>>(sql`
-      SELECT name, kind, status, call_order, started_at, finished_at FROM ${STEPS.by()}
-      WHERE job_id = ${jobId} AND ${IS_CALL}`),
-    session.all<{ state: State }>(sql`SELECT state FROM ${JOBS} WHERE id = ${jobId}`),
-  ]);
-  const shown = {
-    waiting: job && isOver(job.state) ? 'cancelled' : 'waiting',
-    completed: 'completed',
-    failed: 'failed',
-    escaped: 'failed',
-  } as const;
-  return rows
-    .toSorted((a, b) => a.callOrder - b.callOrder || a.startedAt - b.startedAt)
-    .map(({ name, kind, status, startedAt, finishedAt }) => ({
-      name,
-      kind,
-      status: shown[status],
-      startedAt: new Date(startedAt),
-      finishedAt: finishedAt === null ? null : new Date(finishedAt),
-    }));
 }
 
 /** Returns the ids of those jobs that have a stored durable call. */

@@ -1,8 +1,9 @@
 import { WorkerLostException } from '../../core/exceptions.js';
 import type { StepRow } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
+import { readFences } from './run-fences.js';
 import type { Finish } from './step-writes.js';
-import { finishOnce, readClaims } from './write-steps.js';
+import { finishedRow, saveOnce } from './write-steps.js';
 
 export const jobTaken = (): Error =>
   new WorkerLostException('The job has been taken from this worker, so its step does not count.');
@@ -12,14 +13,15 @@ export const isAppTransaction = (tx: Transaction): boolean => tx.readOutside !==
 
 /** For the app's transaction. It takes no lock, since a frozen worker's would keep its job from being recovered. */
 export async function checkClaim(tx: Transaction, write: Pick<Finish, 'job'>): Promise<void> {
-  const isHeld = await tx.readOutside!((session) => readClaims(session, [write]));
+  const { isHeld } = await tx.readOutside!((session) => readFences(session, [write]));
   if (!isHeld(write)) throw jobTaken();
 }
 
 /** Records a step in the app's transaction. If it throws, that transaction must not commit. */
 export async function recordInside(tx: Transaction, write: Finish): Promise<StepRow> {
-  const row = await finishOnce(tx.session, write, await tx.now());
+  const row = finishedRow(write, await tx.now());
+  const isFirst = await saveOnce(tx.session, row);
   await checkClaim(tx, write);
-  if (row) return row;
+  if (isFirst) return row;
   throw new WorkerLostException('Another run of the job has finished this step first.');
 }

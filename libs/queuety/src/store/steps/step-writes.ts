@@ -1,21 +1,43 @@
 import type { StepKind } from '../../core/steps.js';
-import type { Fence } from '../jobs/fetched-job.js';
+import type { RunFence } from '../jobs/fetched-job.js';
 import type { NewJob } from '../placing/insert-jobs.js';
 import type { StepRow } from '../schema/entities.js';
+import { UndoState } from '../schema/job-state.js';
 
 /** The row that keeps what a job's schema and pipes first gave. It is no call, and no call can have this name. */
 export const PAYLOAD_ROW = '';
 
 interface Call {
-  job: Fence & { id: number };
+  job: RunFence;
   name: string;
   kind: StepKind;
   callOrder: number;
   finishOrder: number;
 }
 
+/** What the row of a step with work keeps of the step's options and attempts. */
+export type StepNotes = Pick<StepRow, 'attempts' | 'undoState' | 'error'>;
+
+export const NO_NOTES: StepNotes = { attempts: 0, undoState: UndoState.None, error: null };
+
+/** A step's work starts, unless the step has an outcome or its next attempt is not due. */
+export interface Start extends Call, StepNotes {
+  action: 'start';
+  /** The run has found no row for the step. */
+  isNew: boolean;
+  /** How long the work has been running already. */
+  runMs: number;
+}
+
+/** A step's work has ended without an outcome, and has done nothing that an undo would make up for. */
+export interface Defer extends Call, Omit<StepNotes, 'undoState'> {
+  action: 'defer';
+  /** Until the step's next attempt. */
+  delayMs: number;
+}
+
 /** A step's own work has ended. */
-export interface Finish extends Call {
+export interface Finish extends Call, StepNotes {
   action: 'finish';
   status: 'completed' | 'failed';
   outcome: string;
@@ -45,7 +67,7 @@ export interface Spawn extends Call {
 }
 
 /** Each can be repeated after a commit whose reply was lost. */
-export type StepWrite = Finish | Revise | Wait | Spawn;
+export type StepWrite = Start | Defer | Finish | Revise | Wait | Spawn;
 
 export function newStep({ job, name, kind, callOrder }: Call, startedAt: number): StepRow {
   return {
@@ -62,6 +84,7 @@ export function newStep({ job, name, kind, callOrder }: Call, startedAt: number)
     dueAt: null,
     jobGroupId: null,
     outcome: null,
+    ...NO_NOTES,
   };
 }
 

@@ -1,15 +1,28 @@
-import { ascending, distinct, groupBy, indexBy } from '../../core/collections.js';
+import { groupBy, indexBy } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach, upsertRows } from '../../db/rows.js';
-import { FOR_UPDATE, idIn, NOTHING, type Sql, sql } from '../../db/sql.js';
-import { type Fence, isStill } from '../jobs/fetched-job.js';
-import { JOBS, type StepRow, STEPS } from '../schema/entities.js';
-import { State } from '../schema/job-state.js';
+import { type Sql, sql } from '../../db/sql.js';
+import { type StepRow, STEPS } from '../schema/entities.js';
+import { UndoState } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
+import { armJobs } from '../undo/owed-undos.js';
 import { spawn } from './children.js';
 import { wait } from './events.js';
 import { withWholeOutcomes } from './read-steps.js';
-import { type Finish, finished, newStep, type StepWrite } from './step-writes.js';
+import { lockFences } from './run-fences.js';
+import { type Defer, type Finish, finished, newStep, type Start, type StepWrite } from './step-writes.js';
+
+const isResult = (write: StepWrite): write is Finish =>
+  write.action === 'finish' && write.status === 'completed';
+const isFirstStart = (write: StepWrite): write is Start => write.action === 'start' && write.isNew;
+const isEnd = ({ action }: StepWrite): boolean => action === 'finish' || action === 'defer';
+
+/**
+ * A step that was running when its job was cancelled finishes all the same, so that it can be undone. The job is no
+ * longer the run's then, and the step's own row is the fence. An undo that runs the step again takes that row over.
+ */
+const isRunningIn = (stored: StepRow | undefined, { job }: StepWrite): boolean =>
+  stored?.status === 'running' && stored.workerId === job.workerId && stored.claim === job.claim;
 
 /** Returns each step as it now stands, or nothing for one whose job is no longer its writer's. */
 export async function writeSteps(
@@ -17,18 +30,32 @@ export async function writeSteps(
   writes: readonly StepWrite[],
 ): Promise<(StepRow | undefined)[]> {
   const { session } = tx;
-  const [isHeld, now] = await Promise.all([lockClaimsOf(session, writes), tx.now()]);
+  const [{ isHeld, awaitsUndo }, now] = await Promise.all([lockFences(session, writes), tx.now()]);
   const held = writes.filter(isHeld);
   const rows = new Map<StepWrite, StepRow>();
+  const noted = (write: StepWrite, row: StepRow): StepRow => (rows.set(write, row), row);
 
   // Most writes are these, and they need no look at what is stored.
-  const isResult = (write: StepWrite): write is Finish =>
-    write.action === 'finish' && write.status === 'completed';
-  for (const write of held.filter(isResult)) rows.set(write, rowOf(write, now));
-  upsertRows(session, STEPS, [...rows.values()]);
+  upsertRows(
+    session,
+    STEPS,
+    held.filter(isFirstStart).map((write) => noted(write, runningRow(write, now))),
+    [],
+  );
+  upsertRows(
+    session,
+    STEPS,
+    held.filter(isResult).map((write) => noted(write, finishedRow(write, now))),
+  );
+  armJobs(
+    tx,
+    held.flatMap((write) =>
+      write.action === 'start' && write.undoState === UndoState.Armed ? write.job : [],
+    ),
+  );
 
   const others = groupBy(
-    held.filter((write) => !isResult(write)),
+    writes.filter((write) => !rows.has(write) && (isHeld(write) || (isEnd(write) && awaitsUndo(write)))),
     ({ job }) => job.id,
   );
   await Promise.all(
@@ -39,7 +66,10 @@ export async function writeSteps(
         own.map(({ name }) => name),
       );
       // In turn, so that two waits do not take the same event.
-      for (const write of own) rows.set(write, await apply(tx, write, stored.get(write.name), now));
+      for (const write of own) {
+        const row = stored.get(write.name);
+        if (isHeld(write) || isRunningIn(row, write)) noted(write, await apply(tx, write, row, now));
+      }
     }),
   );
   return writes.map((write) => rows.get(write));
@@ -58,54 +88,63 @@ async function apply(
     return stored!;
   }
   if (stored && stored.outcome !== null) return stored;
-  if (write.action === 'finish') return finishUnlessFinished(tx.session, write, now);
-  return write.action === 'wait' ? wait(tx, write, stored, now) : spawn(tx, write, stored, now);
-}
-
-/** The same as `readClaims`, and the jobs cannot be ended or deleted until the commit. */
-export const lockClaimsOf: typeof readClaims = (session, writes) => readClaims(session, writes, FOR_UPDATE);
-
-/** Returns a function that says whether a write's job is still under its claim. */
-export async function readClaims(
-  session: Session,
-  writes: readonly Pick<StepWrite, 'job'>[],
-  lock = NOTHING,
-): Promise<(write: Pick<StepWrite, 'job'>) => boolean> {
-  const rows = await selectEach<Fence & { id: number }, number>(
-    session,
-    ascending(distinct(writes.map(({ job }) => job.id))),
-    (slice) => sql`
-      SELECT id, worker_id, claim FROM ${JOBS.by()} WHERE ${idIn(slice)} AND ${isStill(State.Processing)} ORDER BY id ${lock}`,
-  );
-  const claims = indexBy(rows, ({ id }) => id);
-  return ({ job }) =>
-    claims.get(job.id)?.workerId === job.workerId && claims.get(job.id)!.claim === job.claim;
+  switch (write.action) {
+    case 'start':
+      if (stored?.status === 'waiting' && stored.dueAt! > now) return stored;
+      return saveUnlessFinished(tx.session, runningRow(write, now));
+    case 'defer':
+      return saveUnlessFinished(tx.session, deferredRow(write, stored?.startedAt ?? now, now));
+    case 'finish':
+      return saveUnlessFinished(tx.session, finishedRow(write, now));
+    case 'wait':
+      return wait(tx, write, stored, now);
+    case 'spawn':
+      return spawn(tx, write, stored, now);
+  }
 }
 
 /**
  * For a step that may be recorded in an app's transaction, which does not lock the job. Of two runs that finish it, the
- * step's key lets the first win and makes the second wait. Returns the row if this one has won.
+ * step's key lets the first win and makes the second wait. Returns whether this row was saved.
  */
-export async function finishOnce(session: Session, write: Finish, now: number): Promise<StepRow | undefined> {
-  const row = rowOf(write, now);
+export async function saveOnce(session: Session, row: StepRow): Promise<boolean> {
   upsertRows(session, STEPS, [{ ...row, outcome: null }], []);
   const { changed } = await session.run(sql`
     UPDATE ${STEPS.by()}
     SET status = ${row.status}, outcome = ${row.outcome}, finish_order = ${row.finishOrder}, worker_id = ${row.workerId},
-      claim = ${row.claim}, started_at = ${row.startedAt}, finished_at = ${now}
-    WHERE ${keyOf(write)} AND outcome IS NULL`);
-  return changed > 0 ? row : undefined;
+      claim = ${row.claim}, started_at = ${row.startedAt}, finished_at = ${row.finishedAt}, due_at = ${row.dueAt},
+      attempts = ${row.attempts}, undo_state = ${row.undoState}, error = ${row.error}
+    WHERE job_id = ${row.jobId} AND name = ${row.name} AND outcome IS NULL`);
+  return changed > 0;
 }
 
-async function finishUnlessFinished(session: Session, write: Finish, now: number): Promise<StepRow> {
-  return (
-    (await finishOnce(session, write, now)) ??
-    (await readNamed(session, write.job.id, [write.name])).get(write.name)!
-  );
+async function saveUnlessFinished(session: Session, row: StepRow): Promise<StepRow> {
+  return (await saveOnce(session, row))
+    ? row
+    : (await readNamed(session, row.jobId, [row.name])).get(row.name)!;
 }
 
-const rowOf = (write: Finish, now: number): StepRow =>
-  finished(newStep(write, now - Math.round(write.runMs)), write, write, now);
+function runningRow(write: Start | Finish, now: number): StepRow {
+  const { job, attempts, undoState, error, runMs } = write;
+  const { workerId, claim } = job;
+  return {
+    ...newStep(write, now - Math.round(runMs)),
+    status: 'running',
+    workerId,
+    claim,
+    attempts,
+    undoState,
+    error,
+  };
+}
+
+export const finishedRow = (write: Finish, now: number): StepRow =>
+  finished(runningRow(write, now), write, write, now);
+
+function deferredRow(write: Defer, startedAt: number, now: number): StepRow {
+  const { attempts, error, delayMs } = write;
+  return { ...newStep(write, startedAt), attempts, error, dueAt: now + delayMs };
+}
 
 const keyOf = ({ job, name }: StepWrite): Sql => sql`job_id = ${job.id} AND name = ${name}`;
 

@@ -1,13 +1,13 @@
 import type { Session } from '../../db/driver.js';
 import { insertRows, updateRows } from '../../db/rows.js';
-import { allOf, NOTHING, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { allOf, NOTHING, NOW, raw, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { type HookRow, HOOKS, type JobGroupRow, type JobRow, JOBS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { lockOwnRow } from './roster.js';
 
 export interface HookTargets {
-  /** Every handler, with or without `failed`: only a worker that has it can tell. */
+  /** Every handler, with or without `failed`: only a worker that has it can tell. These are the targets of undos too. */
   failed: readonly string[];
   catch: readonly string[];
 }
@@ -37,7 +37,9 @@ export interface HookSwap {
   limit: number;
 }
 
-const UNOWNED = 0;
+export const UNOWNED = 0;
+/** The `workerId` of an undo that has used up its attempts. No worker takes it until an operator retries the job. */
+export const GIVEN_UP = -1;
 
 /** Written with the burial and deleted after the call, so that a crash in between does not lose it. */
 export function oweHooks(
@@ -46,7 +48,7 @@ export function oweHooks(
   jobGroups: ReadonlyMap<number, JobGroupRow>,
   owner?: HookOwner,
 ): void {
-  const hooks: Omit<HookRow, 'id' | 'losses'>[] = [];
+  const hooks: Pick<HookRow, 'jobId' | 'kind' | 'target' | 'workerId'>[] = [];
   for (const { id: jobId, handler, jobGroupId } of buried) {
     if (owner?.hasFailedHook(handler) ?? true) {
       hooks.push({ jobId, kind: 'failed', target: handler, workerId: owner?.workerId ?? UNOWNED });
@@ -70,10 +72,10 @@ export function oweHooks(
  */
 export function unownedHooks(targets: HookTargets, limit: number): Sql {
   return sql`
-    SELECT id FROM ${HOOKS.by('target')}
-    WHERE worker_id = ${UNOWNED} AND target IN (${[...targets.failed, ...targets.catch]})
-      AND (kind = 'failed' AND target IN (${targets.failed}) OR kind = 'catch' AND target IN (${targets.catch}))
-    ORDER BY target, worker_id, kind LIMIT ${limit}`;
+    SELECT id FROM ${HOOKS.by('due')}
+    WHERE worker_id = ${UNOWNED} AND target IN (${[...targets.failed, ...targets.catch]}) AND due_at <= ${NOW}
+      AND (kind <> 'catch' AND target IN (${targets.failed}) OR kind = 'catch' AND target IN (${targets.catch}))
+    ORDER BY target, worker_id, due_at LIMIT ${limit}`;
 }
 
 /** Lets go of the hooks that have ended, takes over unowned ones, and returns up to `limit` that the worker can start. */
@@ -83,7 +85,10 @@ export function swapHooks(
 ): Promise<HookRow[]> {
   const canStart = allOf(
     runningIds.length > 0 && sql`id NOT IN (${runningIds})`,
-    ...full.map(({ kind, target }) => sql`NOT (kind = ${kind} AND target = ${target})`),
+    ...full.map(
+      ({ kind, target }) =>
+        sql`NOT (kind ${raw(kind === 'catch' ? '=' : '<>')} 'catch' AND target = ${target})`,
+    ),
   );
   return store.transact(async ({ session }) => {
     await lockOwnRow(session, workerId);
@@ -116,7 +121,7 @@ export function readStrandedHooks(
   return session.all(sql`
     SELECT DISTINCT kind, target FROM (
       SELECT DISTINCT worker_id, kind, target FROM ${HOOKS.by('worker')}
-      WHERE (kind = 'failed' ${outside(sql`target`, targets.failed)} OR kind = 'catch' ${outside(sql`target`, targets.catch)})
+      WHERE worker_id >= ${UNOWNED} AND (kind <> 'catch' ${outside(sql`target`, targets.failed)} OR kind = 'catch' ${outside(sql`target`, targets.catch)})
         ${outside(sql`worker_id`, workerIds)}
     ) AS owed
     WHERE (

@@ -3,11 +3,11 @@ import type { Duration } from '../../core/duration.js';
 import { asUnrecoverable, InvalidInputException } from '../../core/exceptions.js';
 import type { JobContext } from '../../core/job-context.js';
 import { decodeMetadata } from '../../core/metadata.js';
-import type { StepNews, Steps, Suspension } from '../../core/steps.js';
+import type { Restart, StepNews, Steps, Suspension } from '../../core/steps.js';
 import type { Handler } from '../../handlers/handler.js';
 import { type AttemptControls, CONTROLS } from '../../middleware/pipeline.js';
-import type { HandleRun } from '../../steps/handle-run.js';
 import type { ReportKind } from '../../steps/reports.js';
+import type { Handling } from '../../steps/step-host.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import type { JobPlan } from './job-plan.js';
 
@@ -24,12 +24,23 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
     | 'claim'
     | 'jobGroupId'
     | 'rank'
+    | 'createdAt'
+    | 'undoId'
     | 'awaits'
     | 'firstPayload'
   >;
   plan: Pick<
     JobPlan,
-    'definition' | 'payload' | 'parsing' | 'action' | 'options' | 'queue' | 'maxAttempts' | 'heldKeys'
+    | 'definition'
+    | 'payload'
+    | 'parsing'
+    | 'action'
+    | 'options'
+    | 'queue'
+    | 'maxAttempts'
+    | 'backoff'
+    | 'timeoutMs'
+    | 'heldKeys'
   >;
   release(delay: Duration): void;
   throttle(delay: Duration): void;
@@ -38,6 +49,7 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
   readonly isDraining: boolean;
   noteSteps(news: StepNews): void;
   suspend(suspension: Suspension): void;
+  restart(restart: Restart): void;
   /** Throws if the attempt has been aborted. */
   beforeHandle(): void;
   /** Takes the place of `handle` for a job that shares a bulk call. Returns nothing for any other job. */
@@ -56,7 +68,7 @@ export class AttemptContext implements JobContext {
   attempt: number;
   readonly maxAttempts: number;
   readonly #run: Run;
-  #handle: HandleRun | undefined;
+  #handle: Handling | undefined;
   #mayRunAgain = false;
 
   constructor(
@@ -77,7 +89,7 @@ export class AttemptContext implements JobContext {
   }
 
   /** Middleware may call `next` more than once, and each run of `handle` has its own calls. */
-  static enter(context: AttemptContext, handle: HandleRun): void {
+  static enter(context: AttemptContext, handle: Handling): void {
     context.#handle = handle;
   }
 
@@ -134,6 +146,14 @@ export class AttemptContext implements JobContext {
     return (name: string, jobs: unknown) => this.#calls.spawn('children', name, jobs);
   }
 
+  get restart(): JobContext['restart'] {
+    return (payload, options) => this.#calls.restart(payload, options);
+  }
+
+  get emit(): JobContext['emit'] {
+    return (chunk) => this.#handling('Chunks').emit(chunk);
+  }
+
   #noteRelease(): void {
     this.#mayRunAgain = true;
     this.#handle?.noteRelease();
@@ -145,9 +165,13 @@ export class AttemptContext implements JobContext {
 
   get #calls() {
     this.#mayRunAgain = true;
-    if (this.#handle) return this.#handle.calls;
+    return this.#handling('Steps').calls;
+  }
+
+  #handling(what: string): Handling {
+    if (this.#handle) return this.#handle;
     throw asUnrecoverable(
-      new InvalidInputException('Steps belong in handle(), and not in middleware that comes before it.'),
+      new InvalidInputException(`${what} belong in handle(), and not in middleware that comes before it.`),
     );
   }
 }

@@ -5,7 +5,8 @@ import type { Handler } from '../../handlers/handler.js';
 import { type Injector, JobScope, take } from '../../handlers/injector.js';
 import { checkMiddleware, runPipeline } from '../../middleware/pipeline.js';
 import { HandleRun } from '../../steps/handle-run.js';
-import type { StepHost } from '../../steps/step-calls.js';
+import type { StepHost } from '../../steps/step-host.js';
+import { UndoRun } from '../../steps/undo-run.js';
 import { AttemptContext, type Run } from './attempt-context.js';
 import { PayloadKeeper } from './payload-keeper.js';
 
@@ -76,7 +77,7 @@ function handle(
     run.beforeHandle();
     const shared = run.joinCall?.(handler, context, payload);
     if (shared) return shared;
-    const handleRun = new HandleRun(app, run, context);
+    const handleRun = new (run.job.undoId === undefined ? HandleRun : UndoRun)(app, run, context);
     AttemptContext.enter(context, handleRun);
     return handleRun.follow(callHandle(handler, context, payload));
   };

@@ -3,8 +3,8 @@ import type { FirstPayload } from '../../core/first-payload.js';
 import { keepValue, restoreValue } from '../../handlers/first-payload.js';
 import type { JobScope } from '../../handlers/injector.js';
 import { parameterTypesOf } from '../../handlers/pipes.js';
-import type { StepHost } from '../../steps/step-calls.js';
-import { PAYLOAD_ROW } from '../../store/steps/step-writes.js';
+import type { StepHost } from '../../steps/step-host.js';
+import { NO_NOTES, PAYLOAD_ROW } from '../../store/steps/step-writes.js';
 import type { Run } from './attempt-context.js';
 
 /** A run that lasts this long may be lost with its worker, and one more write adds little to its cost. */
@@ -73,7 +73,7 @@ export class PayloadKeeper {
     } as const;
     const write = (): Promise<unknown> =>
       this.app.stepWriter.write(
-        { ...row, action: 'finish', runMs: 0, outcome: JSON.stringify(this.first) },
+        { ...row, ...NO_NOTES, action: 'finish', runMs: 0, outcome: JSON.stringify(this.first) },
         signal,
       );
     // In turn, so that the write without the pipes' value cannot land last.

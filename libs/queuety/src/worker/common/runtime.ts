@@ -3,7 +3,7 @@ import type { QueuetyEvent } from '../../core/events.js';
 import type { Log } from '../../core/log.js';
 import type { Origin } from '../../core/origin.js';
 import type { Registry } from '../../handlers/registry.js';
-import type { StepHost } from '../../steps/step-calls.js';
+import type { StepHost } from '../../steps/step-host.js';
 import type { Store } from '../../store/store.js';
 
 /** Whatever makes jobs by the clock. */

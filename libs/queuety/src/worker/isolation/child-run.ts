@@ -11,7 +11,7 @@ import type { JobMiddleware } from '../../core/job-middleware.js';
 import { type Origin, originOf } from '../../core/origin.js';
 import { decodePayload } from '../../core/payload.js';
 import { printable } from '../../core/printable.js';
-import type { StepNews, Suspension } from '../../core/steps.js';
+import type { Restart, StepNews, Suspension } from '../../core/steps.js';
 import { applySchema } from '../../handlers/apply-schema.js';
 import type { Run } from '../call/attempt-context.js';
 import { encodeReport } from '../call/encode-report.js';
@@ -95,6 +95,10 @@ export class ChildRun implements Run {
 
   suspend(suspension: Suspension): void {
     this.send({ type: 'suspend', suspension });
+  }
+
+  restart(restart: Restart): void {
+    this.send({ type: 'restart', restart });
   }
 
   async progress(given: unknown): Promise<void> {

@@ -17,7 +17,7 @@ const CLOSING_MS = 5000;
 /** What a child's job can ask of its attempt in the worker. */
 export type Controls = Pick<
   Run,
-  'limitTime' | 'release' | 'throttle' | 'progress' | 'log' | 'noteSteps' | 'suspend'
+  'limitTime' | 'release' | 'throttle' | 'progress' | 'log' | 'noteSteps' | 'suspend' | 'restart'
 > & {
   noteHandling(): void;
 };
@@ -102,6 +102,8 @@ export class Child {
         return this.controls?.noteSteps(message.news);
       case 'suspend':
         return this.controls?.suspend(message.suspension);
+      case 'restart':
+        return this.controls?.restart(message.restart);
       case 'limit-time':
         return this.controls?.limitTime(message.milliseconds);
       case 'release':

@@ -1,7 +1,8 @@
+import type { BackoffRule } from '../../core/backoff.js';
 import type { FirstPayload } from '../../core/first-payload.js';
 import type { JobError } from '../../core/job-error.js';
 import type { JobOptions } from '../../core/job-options.js';
-import type { StepNews, Suspension } from '../../core/steps.js';
+import type { Restart, StepNews, Suspension } from '../../core/steps.js';
 
 /** Set for a child to its worker's process id. */
 export const WORKER_PID = 'QUEUETY_ISOLATED_FOR';
@@ -17,7 +18,11 @@ export interface Assignment {
   /** The child writes the job's steps itself, under the worker's claim. */
   workerId: number;
   claim: number;
+  undoId?: number;
   jobGroupId: number | null;
+  createdAt: number;
+  backoff: BackoffRule;
+  timeoutMs: number | undefined;
   awaits: string | null;
   payload: string;
   firstPayload?: FirstPayload;
@@ -41,6 +46,7 @@ export type ToWorker =
   | { type: 'log'; text: string }
   | { type: 'steps'; news: StepNews }
   | { type: 'suspend'; suspension: Suspension }
+  | { type: 'restart'; restart: Restart }
   | { type: 'limit-time'; milliseconds: number }
   | { type: 'release' | 'throttle'; milliseconds: number }
   | { type: 'progress'; serial: number; value: string }

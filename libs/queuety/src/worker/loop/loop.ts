@@ -268,7 +268,7 @@ export class Loop implements Claimant {
     return admission;
   }
 
-  /** Makes the `failed` and `catch` calls that burials owe. */
+  /** Makes the `failed` and `catch` calls that burials owe, and starts undos. */
   private async callHooks({ workerId }: Fence, shift: Shift): Promise<void> {
     const { executor, hooks } = this.parts;
     if (hooks.needsTurn) await hooks.takeTurn(workerId, !shift.isClaiming(), () => idsOf(executor.holding));

@@ -35,10 +35,21 @@ export class Planner {
   constructor(private readonly runtime: Pick<Runtime, 'registry' | 'settings' | 'log'>) {}
 
   plan(job: FetchedJob, controls: Controls): JobPlan {
+    return this.planWith(
+      job,
+      (plan) => this.detourOf(job, plan, controls) ?? this.addLimits(job, plan, controls),
+    );
+  }
+
+  planUndo(job: FetchedJob): JobPlan {
+    return this.planWith(job, (plan) => (addPayload(job, plan), RUN));
+  }
+
+  private planWith(job: FetchedJob, actionOf: (plan: JobPlan) => Action): JobPlan {
     let plan: JobPlan | undefined;
     try {
       plan = this.planWithoutLimits(job, decodeOptions(job.options));
-      plan.action = this.detourOf(job, plan, controls) ?? this.addLimits(job, plan, controls);
+      plan.action = actionOf(plan);
     } catch (thrown) {
       plan ??= this.planWithoutLimits(job, NO_OPTIONS);
       plan.action = { kind: 'fail', thrown };
@@ -122,9 +133,7 @@ export class Planner {
   private addLimits(job: FetchedJob, plan: JobPlan, controls: Controls): Action {
     const { definition, options } = plan;
     if (definition.config.bulk) refuseBesideBulk(job.handler, { isolate: options.isolate });
-    plan.payload = decodePayload(job.payload!);
-    if (definition.config.schema)
-      Object.assign(plan, applySchema(definition, plan.payload, job.firstPayload));
+    addPayload(job, plan);
     const needed = this.demandsOf(job, plan, controls);
     if (needed.length === 0 && job.permits === null) return RUN;
     refuseAncestorsKeys(needed, options);
@@ -213,6 +222,12 @@ export class Planner {
     if (!this.warned.has(message)) this.runtime.log.warn(message);
     this.warned.add(message);
   }
+}
+
+function addPayload(job: FetchedJob, plan: JobPlan): void {
+  plan.payload = decodePayload(job.payload!);
+  if (plan.definition.config.schema)
+    Object.assign(plan, applySchema(plan.definition, plan.payload, job.firstPayload));
 }
 
 /**

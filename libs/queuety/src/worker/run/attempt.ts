@@ -15,7 +15,7 @@ import { describeThrown } from '../../core/job-error.js';
 import type { JobContext } from '../../core/job-context.js';
 import type { JobMiddleware } from '../../core/job-middleware.js';
 import { type Origin, originOf } from '../../core/origin.js';
-import type { StepNews, Suspension } from '../../core/steps.js';
+import type { Restart, RunningSteps, StepNews, Suspension } from '../../core/steps.js';
 import type { Handler } from '../../handlers/handler.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import { isLastAttempt, type Outcome } from '../../store/lifecycle/end-attempts.js';
@@ -56,13 +56,13 @@ export const ABORT_GRACE_MS = 500;
 /** An isolated job that has not stopped this long after its abort is killed. */
 const KILL_AFTER_MS = 1000;
 const LAST_LINES_MS = 2000;
+const NO_RUNNING_STEPS: RunningSteps = { mayTakeMs: 0, mustFinish: false };
 
 /** One run of one job. It reports exactly one outcome, whatever its handler does. */
 export class Attempt implements Run {
   readonly job: ClaimedJob;
   readonly plan: JobPlan;
   listed: readonly JobMiddleware[] = [];
-  timeoutMs: number;
   runMs = 0;
   /** The handler was still going when its outcome was reported. */
   isAbandoned = false;
@@ -70,13 +70,17 @@ export class Attempt implements Run {
   /** When the time that counts against the timeout began. */
   private timedFrom = this.startedAt;
   private readonly origin: Origin;
+  private jobTimeoutMs: number;
   private hasOwnTimeout: boolean;
+  private runningSteps = NO_RUNNING_STEPS;
   private controller: AbortController | undefined;
   private child: Child | undefined;
   private timer: NodeJS.Timeout | undefined;
   private releaseMs: number | undefined;
   private suspension: Suspension | undefined;
+  private restarting: Restart | undefined;
   private hasSteps = false;
+  private hasGivenUp = false;
   private logging: Promise<void> | undefined;
   /** Once the attempt has been interrupted, this is its outcome whatever the handler does next. */
   private interruption: (() => void) | undefined;
@@ -90,7 +94,11 @@ export class Attempt implements Run {
     ({ job: this.job, plan: this.plan } = claim);
     this.origin = originOf(this.job, this.plan.options);
     this.hasOwnTimeout = this.plan.timeoutMs !== undefined;
-    this.timeoutMs = this.plan.timeoutMs ?? host.settings.timeoutMs;
+    this.jobTimeoutMs = this.plan.timeoutMs ?? host.settings.timeoutMs;
+  }
+
+  get timeoutMs(): number {
+    return Math.max(this.jobTimeoutMs, this.runningSteps.mayTakeMs);
   }
 
   get signal(): AbortSignal {
@@ -107,7 +115,7 @@ export class Attempt implements Run {
 
   limitTime(milliseconds: number): void {
     if (this.interruption || this.isFinished) return;
-    this.timeoutMs = this.hasOwnTimeout ? Math.min(this.timeoutMs, milliseconds) : milliseconds;
+    this.jobTimeoutMs = this.hasOwnTimeout ? Math.min(this.jobTimeoutMs, milliseconds) : milliseconds;
     this.hasOwnTimeout = true;
     this.armTimeout();
   }
@@ -147,15 +155,21 @@ export class Attempt implements Run {
 
   noteSteps(news: StepNews): void {
     this.hasSteps = true;
-    if (news === 'began' || this.isFinished) return;
+    if (news === 'gave-up') this.hasGivenUp = true;
+    if (news === 'began' || news === 'gave-up' || this.isFinished) return;
     this.timeOutIfOverdue();
     if (this.interruption) return;
+    if (typeof news === 'object') this.runningSteps = news;
     this.timedFrom = news === 'paused' ? Infinity : performance.now();
     this.armTimeout();
   }
 
   suspend(suspension: Suspension): void {
     this.suspension = suspension;
+  }
+
+  restart(restart: Restart): void {
+    this.restarting = restart;
   }
 
   progress(value: unknown): Promise<void> {
@@ -228,12 +242,16 @@ export class Attempt implements Run {
   private invokeIn(child: Child): Promise<unknown> {
     const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
       this.job;
-    const { options, heldKeys } = this.plan;
-    const { awaits, firstPayload } = this.job;
+    const { options, heldKeys, backoff, timeoutMs } = this.plan;
+    const { awaits, firstPayload, createdAt, undoId } = this.job;
     const running = child.run(
       {
         shard: this.host.shard,
         awaits,
+        createdAt,
+        undoId,
+        backoff,
+        timeoutMs,
         firstPayload,
         id,
         handler,
@@ -284,7 +302,8 @@ export class Attempt implements Run {
     if (this.child) {
       // It is never abandoned. Its outcome is reported once it has stopped or been killed.
       clearTimeout(this.timer);
-      return this.child.abort(reason, Math.min(graceMs, KILL_AFTER_MS));
+      const mayFinish = this.runningSteps.mustFinish && reason instanceof CancelledException;
+      return this.child.abort(reason, mayFinish ? graceMs : Math.min(graceMs, KILL_AFTER_MS));
     }
     this.after(graceMs, () => {
       this.isAbandoned = true;
@@ -314,6 +333,7 @@ export class Attempt implements Run {
     const timing = this.timing();
     if (this.suspension) return this.finish({ kind: 'suspended', suspension: this.suspension });
     if (this.releaseMs !== undefined) return this.finish({ kind: 'released', delayMs: this.releaseMs });
+    if (this.restarting) return this.finish({ kind: 'restarted', restart: this.restarting });
     if (value === undefined) return this.finish({ kind: 'completed', result: null, timing });
     const result = this.host.encode(value, 'result', this.job);
     this.finish({ kind: 'completed', result, timing });
@@ -321,7 +341,7 @@ export class Attempt implements Run {
 
   private fail(thrown: unknown): void {
     const { job, plan } = this;
-    const mayRetry = !isUnrecoverable(thrown);
+    const mayRetry = !isUnrecoverable(thrown) && !this.hasGivenUp;
     const retryInMs = mayRetry && !isLastAttempt(job) ? backoffMs(plan.backoff, job.attempts) : undefined;
     const firstRetryInMs =
       mayRetry && this.hasSteps && job.maxAttempts > 1 ? backoffMs(plan.backoff, 1) : undefined;

@@ -175,6 +175,7 @@ export class Executor implements CallHost, SlotUser {
       'This worker was silent for too long, and the job has been taken from it.',
     );
     for (const attempt of this.running) attempt.revoke(reason);
+    this.parts.hooks.undos.revoke(reason);
   }
 
   enter<T>(work: () => T, origin: Origin): T {

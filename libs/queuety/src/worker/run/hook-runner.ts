@@ -13,12 +13,13 @@ import { decodeOptions, isAlert } from '../../store/schema/stored-options.js';
 import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../../store/workers/hooks.js';
 import type { Runtime } from '../common/runtime.js';
 import { HookSlots } from './hook-slots.js';
+import type { UndoRunner } from './undo-runner.js';
 
 /** A hook that has been in this many crashes is probably their cause. */
 const MOST_LOSSES = 5;
 const MOST_ERRORS_KEPT = 10_000;
 
-/** Makes the `failed` and chain `catch` calls that burials have left in the database. */
+/** Makes the `failed` and chain `catch` calls that burials have left in the database, and starts the undos that are owed. */
 export class HookRunner {
   private readonly slots: HookSlots;
   /** Calls that have been made, or that this worker cannot make, and that the database still shows as its own. */
@@ -30,6 +31,7 @@ export class HookRunner {
   constructor(
     private readonly runtime: Runtime,
     private readonly concurrency: number,
+    readonly undos: UndoRunner,
     private readonly onDone: () => void,
   ) {
     this.slots = new HookSlots(concurrency);
@@ -102,7 +104,7 @@ export class HookRunner {
     });
     for (const { call, job, options } of calls) {
       this.slots.occupy(call);
-      void this.run(call.hook, job, options);
+      void (call.hook.kind === 'undo' ? this.undo(call.hook) : this.run(call.hook, job, options));
     }
     // A hook that found no room gets its turn when a call of its target ends.
     this.mayHaveMore = hooks.length === this.concurrency;
@@ -112,6 +114,23 @@ export class HookRunner {
   private forgetAllBut(ids: number[]): void {
     const kept = new Set(ids);
     for (const id of this.thrown.keys()) if (!kept.has(id)) this.thrown.delete(id);
+  }
+
+  /** An undo stores its own ending, since it may be tried again. If that fails, the check of the worker's claims finds it. */
+  private async undo(hook: HookRow): Promise<void> {
+    const { undos, runtime } = this;
+    const letGo = (isHandedBack: boolean): void => void this.ended.push({ ...hook, isHandedBack });
+    try {
+      if (!runtime.registry.get(hook.target)) letGo(true);
+      else if (hook.losses >= MOST_LOSSES)
+        await undos.giveUp(hook, `Its worker has died ${hook.losses} times while it had the undo.`);
+      else if ((await undos.run(hook)) === 'no-job') letGo(false);
+      this.expect();
+    } catch (error) {
+      runtime.log.error(`The undo of job ${hook.jobId} could not be run or recorded. ${summarize(error)}`);
+    }
+    this.slots.vacate(hook);
+    this.onDone();
   }
 
   private async run(hook: HookRow, job: JobRecord | undefined, options: string | null): Promise<void> {

@@ -8,7 +8,8 @@ export interface HookCall {
   bytes: number;
 }
 
-const keyOf = ({ kind, target }: HookTarget): string => `${kind} ${target}`;
+/** A handler's `failed` calls and its undos share its slots. */
+const keyOf = ({ kind, target }: HookTarget): string => `${kind === 'catch'} ${target}`;
 
 /** The hook calls that are running. Each handler and catch class has slots of its own, so one that hangs stops no other. */
 export class HookSlots {
@@ -30,7 +31,7 @@ export class HookSlots {
 
   withRoom(targets: HookTargets): HookTargets {
     if (this.isEmpty) return targets;
-    const open = (kind: HookTarget['kind']): string[] =>
+    const open = (kind: keyof HookTargets): string[] =>
       targets[kind].filter((target) => !this.isFull(this.running.get(keyOf({ kind, target })) ?? []));
     return { failed: open('failed'), catch: open('catch') };
   }

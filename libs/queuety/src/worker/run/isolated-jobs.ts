@@ -59,6 +59,10 @@ export class IsolatedJobs {
     return this.handlers.size > 0;
   }
 
+  get hasChildren(): boolean {
+    return this.isolation === 'children';
+  }
+
   get isFull(): boolean {
     return this.freeChildren === 0;
   }

@@ -6,12 +6,12 @@ import { LogLimiter } from '../../core/log-limiter.js';
 import { clip } from '../../core/printable.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import { appendLogs, LINES_KEPT } from '../../store/jobs/logs.js';
-import { lockClaimsOf } from '../../store/steps/write-steps.js';
+import { lockFences } from '../../store/steps/run-fences.js';
 import type { Store } from '../../store/store.js';
 
 const LONGEST_LINE = 2000;
 
-type Author = Pick<ClaimedJob, 'id' | 'attempts' | 'workerId' | 'claim'>;
+type Author = Pick<ClaimedJob, 'id' | 'attempts' | 'workerId' | 'claim' | 'undoId'>;
 
 /** The lines of one attempt that wait for the next write. */
 interface Unwritten {
@@ -45,7 +45,7 @@ export class LogWriter {
     for (const job of jobs) this.unwritten.delete(job);
     try {
       await this.store.transact(async (tx) => {
-        const [isHeld, now] = await Promise.all([lockClaimsOf(tx.session, entries), tx.now()]);
+        const [{ isHeld }, now] = await Promise.all([lockFences(tx.session, entries), tx.now()]);
         const lead = now - performance.now();
         const lines = entries.filter(isHeld).flatMap(({ job, lines: own }) =>
           own.map(({ text, at }) => ({

@@ -1,8 +1,10 @@
+import { Mutex } from 'async-mutex';
 import type { Clock } from '../../core/clock.js';
 import type { ByPool } from '../../core/concurrency.js';
 import type { Log } from '../../core/log.js';
 import type { CheckedWorkerOptions } from '../common/worker-options.js';
 import type { Watchdog } from '../process/watchdog.js';
+import type { Attempt } from './attempt.js';
 import { ClaimOrder } from './claim-order.js';
 import { CHILDREN, IsolatedJobs, type Isolation } from './isolated-jobs.js';
 import { Slots } from './slots.js';
@@ -27,6 +29,10 @@ export class Resources {
     ...(this.isolated.isUsed ? [CHILDREN] : []),
   ]);
   readonly watchdog: Watchdog | undefined;
+  /** The runs that undo jobs. They take no slot. */
+  readonly undos = new Set<Attempt>();
+  /** The undos of isolated jobs take turns in one child process, beside those of the running jobs. */
+  readonly undoChild = new Mutex();
   attemptsMade = 0;
   /** Some handler has ignored its abort, and may keep the process alive. */
   hasAbandoned = false;
@@ -38,16 +44,20 @@ export class Resources {
     this.isolated = new IsolatedJobs(this.slots, isolation, options, log);
     this.suspects = new Suspects(clock, this.slots.running);
     this.watchdog = watchdog;
-    watchdog?.watch(this.slots.running);
+    watchdog?.watch({ [Symbol.iterator]: () => this.running.values() });
+  }
+
+  private get running() {
+    return [...this.slots.running, ...this.undos];
   }
 
   /** Has each workflow handed back at its next step. A worker that only stops claiming lets its workflows go on. */
   beginShutdown(): void {
     this.isDraining = true;
-    for (const occupant of this.slots.running) occupant.beginShutdown();
+    for (const occupant of this.running) occupant.beginShutdown();
   }
 
   abortForShutdown(): void {
-    for (const occupant of this.slots.running) occupant.abortForShutdown();
+    for (const occupant of this.running) occupant.abortForShutdown();
   }
 }

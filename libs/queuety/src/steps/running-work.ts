@@ -1,0 +1,45 @@
+import { performance } from 'node:perf_hooks';
+import type { CheckedStep } from '../core/step-options.js';
+import { callWork } from '../core/step-work.js';
+import type { WorkflowRun } from './workflow-parts.js';
+
+/** A step's own timeout must fire before its job's does. */
+const MARGIN_MS = 1000;
+
+/** What makes a step's idempotency key its own. Ids repeat from one database to the next, and times of creation do not. */
+export const keyPartsOf = (shard: string, { job, plan }: WorkflowRun, name: string): unknown[] => [
+  shard,
+  job.id,
+  job.createdAt,
+  plan.options.restarts ?? 0,
+  name,
+];
+
+/** Runs the work of one run's steps, and keeps the attempt told of those that have a timeout or an undo. */
+export class RunningWork {
+  private readonly running = new Map<CheckedStep, { endsAt: number }>();
+
+  constructor(
+    private readonly shard: string,
+    private readonly run: WorkflowRun,
+  ) {}
+
+  call(step: CheckedStep): Promise<unknown> {
+    const work = (): Promise<unknown> =>
+      callWork(step, this.run.signal, keyPartsOf(this.shard, this.run, step.name));
+    if (step.timeout === undefined && !step.undo) return work();
+    this.running.set(step, { endsAt: step.timeout ? performance.now() + step.timeout + MARGIN_MS : 0 });
+    this.tell();
+    return work().finally(() => (this.running.delete(step), this.tell()));
+  }
+
+  private tell(): void {
+    const now = performance.now();
+    let [mayTakeMs, mustFinish] = [0, false];
+    for (const [{ undo }, { endsAt }] of this.running) {
+      mayTakeMs = Math.max(mayTakeMs, Math.ceil(endsAt - now));
+      mustFinish ||= undo !== undefined;
+    }
+    this.run.noteSteps({ mayTakeMs, mustFinish });
+  }
+}

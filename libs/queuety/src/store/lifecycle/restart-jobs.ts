@@ -1,0 +1,23 @@
+import { idsOf } from '../../core/collections.js';
+import { updateRows } from '../../db/rows.js';
+import type { JobFacts } from '../jobs/job-facts.js';
+import { replacePayloads } from '../jobs/payloads.js';
+import { JOBS } from '../schema/entities.js';
+import { UndoState } from '../schema/job-state.js';
+import { restartsOf, withOptions } from '../schema/stored-options.js';
+import { forgetSteps } from '../steps/delete-steps.js';
+import type { Transaction } from '../transaction.js';
+
+/** For locked jobs that are about to go back to pending. They lose their steps with those steps' undos, and get new payloads. */
+export async function restartJobs(
+  tx: Transaction,
+  jobs: readonly (JobFacts & { payload: string })[],
+): Promise<void> {
+  if (jobs.length === 0) return;
+  forgetSteps(tx.session, idsOf(jobs));
+  updateRows(tx.session, JOBS, jobs, {
+    ...(await replacePayloads(tx, jobs, ({ payload }) => payload)),
+    options: (job) => withOptions(job, { restarts: restartsOf(job) + 1 }),
+    undoState: UndoState.None,
+  });
+}

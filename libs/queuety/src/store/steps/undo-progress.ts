@@ -1,0 +1,117 @@
+import { idsOf } from '../../core/collections.js';
+import { subjectOf } from '../../core/events.js';
+import type { JobError } from '../../core/job-error.js';
+import { stepLabel } from '../../core/step-outcomes.js';
+import { deleteRows, updateRows } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import type { RunFence } from '../jobs/fetched-job.js';
+import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
+import { passOrders } from '../placing/orders.js';
+import { type HookRow, HOOKS, JOBS, type StepRow, STEPS } from '../schema/entities.js';
+import { UndoState } from '../schema/job-state.js';
+import { orderOf } from '../schema/stored-options.js';
+import type { Transaction } from '../transaction.js';
+import { readUndoHooks } from '../undo/owed-undos.js';
+import { GIVEN_UP, UNOWNED } from '../workers/hooks.js';
+import { lockFences } from './run-fences.js';
+
+/** An undo's run has dealt with one step. A step that has had no effect is not undone, and loses its undo. */
+export interface Undone {
+  job: RunFence;
+  name: string;
+  undoState: UndoState.Done | UndoState.None;
+}
+
+/** How a run of an undo has ended. Without an `error`, the run has returned. `retryInMs` gives the wait after that many failures, or nothing after the last. */
+export type UndoEnding =
+  | { kind: 'ended'; error?: JobError; retryInMs(attempts: number): number | undefined }
+  | { kind: 'released'; delayMs: number };
+
+type UndoStep = Pick<StepRow, 'name' | 'status' | 'finishOrder' | 'undoState'>;
+
+const isOwed = ({ undoState }: UndoStep): boolean =>
+  undoState === UndoState.Armed || undoState === UndoState.Failed;
+
+/** The steps that have yet to be undone, in the order for that: those that were cut off, and then the latest to finish. */
+export function inUndoOrder<Step extends UndoStep>(steps: readonly Step[]): Step[] {
+  const rankOf = ({ status, finishOrder }: Step): number => (status === 'completed' ? finishOrder : 2 ** 31);
+  return steps.filter(isOwed).toSorted((a, b) => rankOf(b) - rankOf(a));
+}
+
+/** Returns for each whether the undo is still its writer's. The attempts count from here again. */
+export async function recordUndone(tx: Transaction, writes: readonly Undone[]): Promise<boolean[]> {
+  const { isHeld } = await lockFences(tx.session, writes);
+  const held = writes.filter(isHeld);
+  for (const { job, name, undoState } of held)
+    tx.session.defer(sql`
+      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = NULL WHERE job_id = ${job.id} AND name = ${name}`);
+  updateRows(
+    tx.session,
+    HOOKS,
+    held.map(({ job }) => ({ id: job.undoId! })),
+    { attempts: 0, losses: 0 },
+  );
+  return writes.map(isHeld);
+}
+
+/** The steps' rows decide whether the undo is over, whatever the run says. It can be repeated after a lost reply. */
+export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEnding): Promise<void> {
+  const { session } = tx;
+  if (!(await lockFences(session, [{ job: fence }])).isHeld({ job: fence })) return;
+  const [[job], [hook], steps, now] = await Promise.all([
+    lockJobs(tx, [fence.id]),
+    session.all<HookRow>(sql`SELECT * FROM ${HOOKS.by()} WHERE id = ${fence.undoId!}`),
+    session.all<UndoStep>(sql`
+      SELECT name, status, finish_order, undo_state FROM ${STEPS.by()}
+      WHERE job_id = ${fence.id} AND undo_state <> ${UndoState.None}`),
+    tx.now(),
+  ]);
+  const [next] = inUndoOrder(steps);
+  if (!next) return finish(tx, job!, hook!, steps.length > 0);
+  tx.afterCommit.shouldPoll = true;
+  if (ending.kind === 'released')
+    return updateRows(session, HOOKS, [hook!], { workerId: UNOWNED, dueAt: now + ending.delayMs });
+
+  const error = ending.error ?? notUndone(next);
+  const attempts = hook!.attempts + 1;
+  const retryInMs = ending.retryInMs(attempts);
+  const isLast = retryInMs === undefined;
+  session.defer(sql`
+    UPDATE ${STEPS.by()} SET error = ${JSON.stringify(error)}, undo_state = ${isLast ? UndoState.Failed : UndoState.Armed}
+    WHERE job_id = ${fence.id} AND name = ${next.name}`);
+  updateRows(session, HOOKS, [hook!], {
+    attempts,
+    workerId: isLast ? GIVEN_UP : UNOWNED,
+    dueAt: now + (retryInMs ?? 0),
+  });
+  if (!isLast) return;
+  updateRows(session, JOBS, [job!], { undoState: UndoState.Failed });
+  tx.announce({ type: 'undo-failed', ...subjectOf(job!), error });
+}
+
+const notUndone = ({ name }: UndoStep): JobError => ({
+  name: 'QueuetyException',
+  message: `The run has ended without undoing ${stepLabel(name)}. Check that no middleware skips next() for a job that has ended.`,
+  stack: null,
+});
+
+/** A job none of whose steps had an effect has not been undone, and can be retried like any other. */
+async function finish(tx: Transaction, job: JobFacts, hook: HookRow, hasUndone: boolean): Promise<void> {
+  deleteRows(tx.session, HOOKS, [hook.id]);
+  updateRows(tx.session, JOBS, [job], { undoState: hasUndone ? UndoState.Done : UndoState.Armed });
+  if (hasUndone) tx.announce({ type: 'undone', ...subjectOf(job) });
+  const digest = orderOf(job);
+  if (digest) await passOrders(tx, [{ digest, jobId: job.id }]);
+}
+
+/** For locked jobs whose undo has failed. It gets all of its attempts again. */
+export async function retryUndos(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
+  const { session } = tx;
+  const hooks = await readUndoHooks(session, idsOf(jobs));
+  updateRows(session, HOOKS, hooks, { workerId: UNOWNED, attempts: 0, losses: 0, dueAt: 0 });
+  updateRows(session, JOBS, jobs, { undoState: UndoState.Pending });
+  for (const { id } of jobs)
+    session.defer(sql`
+      UPDATE ${STEPS.by()} SET undo_state = ${UndoState.Armed} WHERE job_id = ${id} AND undo_state = ${UndoState.Failed}`);
+  tx.afterCommit.shouldPoll ||= jobs.length > 0;
+}
