@@ -23,10 +23,10 @@ onEveryEngine('a step', (database) => {
     await settles(id, { status: 'completed', result: 'done' });
     const seen = [{ at: new Date(5), total: 7n }, undefined];
     expect(log).toStrictEqual(['ran', ...seen, ...seen]);
-    const times = { startedAt: expect.any(Date), finishedAt: expect.any(Date) };
+    const times = { startedAt: expect.any(Date), finishedAt: expect.any(Date), error: null, undo: null };
     expect(await queuety.steps(id)).toEqual([
-      { name: 'instance \0 é', kind: 'step', status: 'completed', ...times },
-      { name: 'nothing', kind: 'step', status: 'completed', ...times },
+      { name: 'instance \0 é', kind: 'step', status: 'completed', result: seen[0], ...times },
+      { name: 'nothing', kind: 'step', status: 'completed', result: undefined, ...times },
     ]);
   });
 
