@@ -24,6 +24,10 @@ export async function connect({ url, ...settings }, product) {
   client = await product.connect(url, settings);
 }
 
+export async function sendOne({ payload }) {
+  await client.add(payload);
+}
+
 /** Stores jobs in batches, and returns their numbers. */
 export async function store({ count, kind, shard }) {
   const numbers = range(count, jobsSent);

@@ -18,13 +18,13 @@ function compute(ms) {
   }
 }
 
-async function takeSteps(count, step) {
-  for (let at = 0; at < count; at++) await step(`step ${at}`, async () => at);
+async function takeSteps(count, step, options) {
+  for (let at = 0; at < count; at++) await step(`step ${at}`, async () => at, options);
 }
 
 /** `step` is the product's way to run a durable step. A job with none of these settings is empty. */
-export function doJob(n, { waitsMs, computesMs, steps }, step) {
+export function doJob(n, { waitsMs, computesMs, steps, hasUndo }, step) {
   if (waitsMs) return sleep(lengthOf(n, waitsMs));
   if (computesMs) return compute(computesMs);
-  if (steps) return takeSteps(steps, step);
+  if (steps) return takeSteps(steps, step, hasUndo ? { undo: () => {} } : undefined);
 }

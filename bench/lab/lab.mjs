@@ -39,6 +39,13 @@ export class Lab {
     return database;
   }
 
+  /** An empty database on a server that nothing else uses, for meters that read a whole server. */
+  async databaseOnOwnServer() {
+    const database = await this.site.createDatabaseOnOwnServer(this.contender.server);
+    this.#databases.push(database);
+    return database;
+  }
+
   /** Returns an address of the same database that is 1 ms further away, and the process that stands between. */
   async link(url) {
     const [program, port, address] = [await this.site.linkProgram(), await freePort(), new URL(url)];

@@ -1,6 +1,7 @@
 // What Linux says that processes have used.
 import { readdirSync, readFileSync } from 'node:fs';
 import { sum } from '../statistics.mjs';
+import { now } from '../time.mjs';
 
 const MS_A_TICK = 10;
 
@@ -41,6 +42,12 @@ export function processorMs(pids) {
   return sum(
     family.map(({ pid, ownMs, endedChildrenMs }) => Math.max(ownMs, liveThreadsMs(pid)) + endedChildrenMs),
   );
+}
+
+/** Returns a function that gives what these processes have used since this call, in percent of one core. */
+export function processorPercent(pids) {
+  const [before, began] = [processorMs(pids), now()];
+  return () => (100 * (processorMs(pids) - before)) / (now() - began);
 }
 
 export const residentMiB = (pid) => Number(/VmRSS:\s*(\d+)/.exec(read(`${pid}/status`))[1]) / 1024;

@@ -84,6 +84,13 @@ async function startPostgres(folder) {
               `SELECT 1 FROM pg_stat_activity WHERE datname = '${database}' AND usename IS NOT NULL`,
             )
           ).length,
+        // This reaches the connections that are open already, and lasts as long as the server.
+        async startCountingStatements() {
+          await admin("ALTER SYSTEM SET log_statement = 'all'");
+          await admin('SELECT pg_reload_conf()');
+          const isOn = async () => (await admin('SHOW log_statement'))[0].log_statement === 'all';
+          await until('the log of statements', isOn, 10);
+        },
         countStatements: () =>
           readFileSync(join(folder, 'log'), 'utf8').match(/ LOG: {2}(statement:|execute )/g).length,
         analyse: () => queryPostgres(url, 'VACUUM ANALYZE'),

@@ -19,14 +19,24 @@ export class Site {
   #linkProgram;
   #closing;
 
-  server(kind) {
+  server(kind, key = kind) {
     this.assertOpen();
-    if (!this.#servers.has(kind)) this.#servers.set(kind, SERVERS[kind](this.#newFolder(), this));
-    return this.#servers.get(kind);
+    if (!this.#servers.has(key)) this.#servers.set(key, SERVERS[kind](this.#newFolder(), this));
+    return this.#servers.get(key);
   }
 
-  async createDatabase(kind, options) {
-    const { versions, pids, create } = await this.server(kind);
+  /** Starts a further server for this database alone. Dropping the database stops the server. */
+  async createDatabaseOnOwnServer(kind) {
+    const key = Symbol(kind);
+    const drop = async () => {
+      await (await this.#servers.get(key)).stop();
+      this.#servers.delete(key);
+    };
+    return { ...(await this.createDatabase(kind, {}, key)), drop };
+  }
+
+  async createDatabase(kind, options, serverKey) {
+    const { versions, pids, create } = await this.server(kind, serverKey);
     Object.assign(this.versions, versions);
     return { ...(await create(`bench_${++this.#databases}`, options)), serverPids: pids };
   }

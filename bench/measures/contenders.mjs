@@ -21,6 +21,13 @@ export const withHistory = (contender) => ({
   hasHistory: true,
 });
 
+export const withUndo = (contender) => ({
+  ...contender,
+  name: `${contender.name}-undo`,
+  label: `${contender.label}, with an undo`,
+  hasUndo: true,
+});
+
 export const GRAPHILE = peer('graphile', 'Graphile Worker', 'graphile', 'postgres', { share: 0.1 });
 export const BATCHED_GRAPHILE = peer('graphile-batched', 'Graphile Worker, batched', 'graphile', 'postgres', {
   tuning: { maxPoolSize: 25, localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 },

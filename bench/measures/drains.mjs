@@ -10,6 +10,7 @@ import {
   GRAPHILE,
   MARIADB,
   POSTGRES,
+  withUndo,
 } from './contenders.mjs';
 import { JOB_RATE, targets } from './figures.mjs';
 import { collectStarts } from './starts.mjs';
@@ -99,11 +100,12 @@ export const STEPS = single({
   title: 'Workflows of 20 steps, 100 at once',
   unit: 'steps/s',
   better: 'higher',
-  contenders: [...OURS, DBOS],
+  contenders: [...OURS, ...OURS.map(withUndo), DBOS],
   rounds: 1,
-  targets: targets([POSTGRES], { atLeast: 1 }, [DBOS]),
+  targets: targets([POSTGRES], { atLeast: 10 }, [DBOS]),
   async take(lab) {
-    const backlog = { jobs: 3000, concurrency: 100, job: { steps: STEPS_A_JOB }, isLinked: false };
+    const job = { steps: STEPS_A_JOB, hasUndo: lab.contender.hasUndo };
+    const backlog = { jobs: 3000, concurrency: 100, job, isLinked: false };
     return STEPS_A_JOB * (await drain(lab, backlog)).rate;
   },
 });

@@ -7,7 +7,7 @@ export const variantOf = ({ label }, variant) => ({ label: `${label}, ${variant}
 
 /**
  * A target for each of the subjects. `bound` has one of `atMost`, `under` and `atLeast`. With baselines, the bound is
- * on the ratio to the best of them.
+ * on the ratio to the best of them, and its `plus` is an allowance in the figure's own unit.
  */
 export const targets = (subjects, bound, baselines = []) =>
   subjects.map(({ label }) => ({

@@ -6,7 +6,10 @@ import { OVER_THE_LINK, STEPS } from './drains.mjs';
 import { HISTORY } from './history.mjs';
 import { IDLE_STATEMENTS } from './idle-statements.mjs';
 import { LIMITS } from './limits.mjs';
+import { RESTART } from './restart.mjs';
 import { SHARDS } from './shards.mjs';
+import { STREAMS } from './streams.mjs';
+import { WAITING } from './waiting.mjs';
 
 /** A measure is what each contender is put through. It gives one or more figures. */
 export const MEASURES = [
@@ -18,6 +21,9 @@ export const MEASURES = [
   CPU_BOUND,
   DISPATCH,
   STEPS,
+  STREAMS,
+  RESTART,
+  WAITING,
   ...SHARDS,
   ...HISTORY,
 ];

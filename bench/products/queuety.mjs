@@ -23,7 +23,7 @@ const CONFIGS = {
 function handlerFor(kind, handle) {
   class BenchHandler {
     handle(payload, context) {
-      return handle(payload, (name, work) => context.step(name, work));
+      return handle(payload, (name, work, options) => context.step(name, work, options), context);
     }
     handleBulk(jobs) {
       for (const { payload } of jobs) handle(payload);

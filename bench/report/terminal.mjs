@@ -11,12 +11,12 @@ function table(head, rows) {
 export function listOfMeasures() {
   const describe = ({ name, contenders, figures }) => [
     `${name}, on ${contenders.map((contender) => contender.name).join(', ')}`,
-    ...Object.entries(figures).map(([figure, { title }]) => `  ${figure.padEnd(16)}${title}`),
+    ...Object.entries(figures).map(([figure, { title }]) => `  ${figure.padEnd(20)}${title}`),
   ];
   return MEASURES.flatMap(describe).join('\n');
 }
 
-/** The figures of one measure, which all have the same rows. */
+/** The figures of one measure, of which the first has all the rows. */
 export function samplesTable(samples) {
   const figures = Object.keys(samples);
   const labels = Object.keys(samples[figures[0]] ?? {});
@@ -24,7 +24,9 @@ export function samplesTable(samples) {
     ['', ...figures.map((figure) => `${figure}\n${FIGURES[figure].unit}`)],
     labels.map((label) => [
       label,
-      ...figures.map((figure) => withRange(samples[figure][label]).replace(' ', '\n')),
+      ...figures.map((figure) =>
+        samples[figure][label] ? withRange(samples[figure][label]).replace(' ', '\n') : '–',
+      ),
     ]),
   );
 }

@@ -28,16 +28,18 @@ function ranked(figure, rows) {
   return Object.keys(rows).toSorted((a, b) => direction * (median(rows[a]) - median(rows[b])));
 }
 
-function verdictOf(figure, rows, { row, bound, baselines }) {
+function verdictOf(figure, rows, { row, bound: { plus = 0, ...bound }, baselines }) {
   const [[kind, limit]] = Object.entries(bound);
   const baseline = ranked(figure, rows).find((label) => baselines.includes(label));
-  const value = median(rows[row]) / (baseline ? median(rows[baseline]) : 1);
+  const divisor = baseline ? median(rows[baseline]) : 1;
+  const value = median(rows[row]) / divisor;
+  const allowance = plus ? `, plus ${number(plus)} ${FIGURES[figure].unit}` : '';
   return {
     figure,
     row,
-    target: `${BOUNDS[kind].words} ${limit}${baseline ? ` × ${baseline}` : ''}`,
+    target: `${BOUNDS[kind].words} ${limit}${baseline ? ` × ${baseline}` : ''}${allowance}`,
     measured: `${number(value)}${baseline ? ' ×' : ''}`,
-    isMet: BOUNDS[kind].holds(value, limit),
+    isMet: BOUNDS[kind].holds(value, limit + plus / divisor),
   };
 }
 
