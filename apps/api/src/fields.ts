@@ -3,6 +3,7 @@ import { BadRequestException } from '@nestjs/common';
 const LONGEST_EMAIL = 191;
 const MOST_ITEMS = 100;
 const LONGEST_TEXT = 50_000;
+const LONGEST_QUESTION = 200;
 
 export function toEmail(value: unknown): string {
   const email = typeof value === 'string' ? value.trim().toLowerCase() : '';
@@ -29,6 +30,12 @@ export function toQuantity(value: unknown = 1): number {
 export function toText(value: unknown): string {
   if (typeof value === 'string' && value.trim() !== '' && value.length <= LONGEST_TEXT) return value;
   throw new BadRequestException(`text must have 1 to ${LONGEST_TEXT} characters.`);
+}
+
+export function toQuestion(value: unknown): string {
+  if (typeof value === 'string' && value.trim() !== '' && value.length <= LONGEST_QUESTION)
+    return value.trim();
+  throw new BadRequestException(`question must have 1 to ${LONGEST_QUESTION} characters.`);
 }
 
 export function toEventId(value: unknown): string {

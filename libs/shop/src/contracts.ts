@@ -31,3 +31,15 @@ export const PublishManual = defineJob<
 >('publish_manual');
 
 export const ManualApproved = defineEvent<{ by: string }>('approval');
+
+export const Checkout = defineJob<{ sku: string; quantity: number }, { parcel: string }>('checkout');
+
+export const ParcelPacked = defineEvent<void>('packed');
+
+export const AnswerQuestion = defineJob<{ question: string }, string>('answer_question');
+
+/** What the assistant emits. Each chunk names its step, so that a reader knows which text a retry replaces. */
+export interface AnswerChunk {
+  step: 'plan' | 'answer';
+  text: string;
+}

@@ -1,5 +1,6 @@
 // What the API imports. It leads to no handler: those are behind worker.module.ts.
 export { CartsService } from './carts/carts.service.js';
+export { LedgerEntry } from './checkout/ledger-entry.entity.js';
 export * from './contracts.js';
 export { Order } from './orders/order.entity.js';
 export { type NewOrder, OrdersService } from './orders/orders.service.js';

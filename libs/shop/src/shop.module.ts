@@ -3,12 +3,13 @@ import { TypeOrmModule, type TypeOrmModuleOptions } from '@nestjs/typeorm';
 import Libsql from 'libsql';
 import { QueuetyModule } from 'queuety';
 import { CartsService } from './carts/carts.service.js';
+import { LedgerEntry } from './checkout/ledger-entry.entity.js';
 import { Order } from './orders/order.entity.js';
 import { OrdersService } from './orders/orders.service.js';
 import { Product } from './stock/product.entity.js';
 import { StockService } from './stock/stock.service.js';
 
-const entities = [Order, Product];
+const entities = [LedgerEntry, Order, Product];
 
 function database(): TypeOrmModuleOptions {
   const url = process.env.SHOP_DATABASE_URL ?? 'sqlite:shop.sqlite';

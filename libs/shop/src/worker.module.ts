@@ -1,6 +1,10 @@
 import { Module } from '@nestjs/common';
 import { QueuetyModule } from 'queuety';
+import { AnswerQuestionHandler } from './assistant/answer-question.handler.js';
+import { Model } from './assistant/model.js';
 import { CartReminderHandler } from './carts/cart-reminder.handler.js';
+import { CheckoutHandler } from './checkout/checkout.handler.js';
+import { Ledger } from './checkout/ledger.js';
 import { Mailer } from './mailer.js';
 import { EmbedChunkHandler } from './manuals/embed-chunk.handler.js';
 import { Manuals } from './manuals/manuals.js';
@@ -17,11 +21,15 @@ import { SupplierClient } from './supplier/supplier.client.js';
 @Module({
   imports: [ShopModule, QueuetyModule.forFeature([OrderFromSupplierJob])],
   providers: [
+    Ledger,
     Mailer,
     Manuals,
+    Model,
     SupplierClient,
     Accounts,
+    AnswerQuestionHandler,
     CartReminderHandler,
+    CheckoutHandler,
     EmbedChunkHandler,
     ImportStockPageHandler,
     PublishManualHandler,
