@@ -27,4 +27,15 @@ onSqlite('the command line', (database) => {
     await settles(id, { result: { by: 7 } });
     expect(await run(database, 'send', id, 'approval')).toEqual(failure(1, 'is completed'));
   });
+
+  it('sends an event with an id only once', async () => {
+    const { queuety, settles } = await bootFlow(database, async (context) => [
+      (await context.waitFor('first', { event: 'payment' })).data,
+      (await context.waitFor('second', { event: 'payment' })).data,
+    ]);
+    const id = await queuety.dispatch('flow');
+    for (const [data, eventId] of ['a', 'a', 'b'].entries())
+      await json(database, 'send', id, 'payment', '--id', eventId, '--data', data);
+    await settles(id, { result: [0, 2] });
+  });
 });

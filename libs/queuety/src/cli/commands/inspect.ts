@@ -1,11 +1,12 @@
 import { inspect } from 'node:util';
 import type { Command } from 'commander';
 import { JobNotFoundException } from '../../core/exceptions.js';
-import type { JobRecord, WaitingFor } from '../../core/job-record.js';
+import type { JobRecord, UndoStatus, WaitingFor } from '../../core/job-record.js';
+import { clip } from '../../core/printable.js';
 import { Priority } from '../../core/priority.js';
 import type { StepRecord } from '../../core/steps.js';
 import { addCommand } from '../common/flags.js';
-import { grid, headline, moment, table } from '../common/format.js';
+import { grid, headline, moment, quoted, table } from '../common/format.js';
 import { withShard } from '../common/invocation.js';
 import { addJob, jobOf } from '../common/job-argument.js';
 
@@ -22,6 +23,14 @@ const REASONS: Record<WaitingFor, string> = {
   handler: 'a worker that has its handler',
   worker: 'a free worker on its queue',
 };
+
+const UNDOS: Record<UndoStatus, string> = {
+  pending: 'pending, until a worker has undone its steps',
+  done: 'done',
+  failed: 'failed, and "queuety retry" runs it again',
+};
+
+const LONGEST_RESULT = 59;
 
 export function addInspectCommand(program: Command): void {
   const command = addCommand(
@@ -45,13 +54,30 @@ export function addInspectCommand(program: Command): void {
 /** Indented, so that stored text cannot pass for a heading. */
 const section = (title: string, text: string): string => `${title}\n  ${text.replaceAll('\n', '\n  ')}`;
 
+/** A step's result can take megabytes, and `--json` gives all of it. */
+function previewResult({ status, result }: StepRecord): string | null {
+  if (status !== 'completed') return null;
+  const limits = { maxArrayLength: LONGEST_RESULT, maxStringLength: LONGEST_RESULT };
+  return clip(inspect(result, { ...limits, breakLength: Infinity, compact: true }), LONGEST_RESULT);
+}
+
+/** The error of a step that has completed is that of its undo. */
+function describeStepErrors(steps: readonly StepRecord[]): string[] {
+  return steps.flatMap(({ name, status, error }) => {
+    const subject = status === 'completed' ? `the undo of ${quoted(name)}` : quoted(name);
+    return error ? section(`Error of ${subject}`, headline(error)) : [];
+  });
+}
+
 function describeSteps(steps: readonly StepRecord[]): string {
   return table(steps, {
     name: ({ name }) => name,
     kind: ({ kind }) => kind,
     status: ({ status }) => status,
+    ...(steps.some(({ undo }) => undo) && { undo: ({ undo }: StepRecord) => undo }),
     started: ({ startedAt }) => moment(startedAt),
     finished: ({ finishedAt }) => moment(finishedAt),
+    result: previewResult,
   });
 }
 
@@ -69,6 +95,7 @@ function describeJob(job: JobRecord, steps: readonly StepRecord[]): string {
     }).filter(([, value]) => value !== null),
     ...job.tags.map((tag) => ['Tag', tag]),
     ['Status', job.waitingFor ? `${job.status}, waiting for ${REASONS[job.waitingFor]}` : job.status],
+    ...(job.undo ? [['Undo', UNDOS[job.undo]]] : []),
     ['Priority', Priority[job.priority]?.toLowerCase()],
     ['Attempts', `${job.attempts} of ${job.maxAttempts}`],
     ['Created', moment(job.createdAt)],
@@ -89,7 +116,8 @@ function describeJob(job: JobRecord, steps: readonly StepRecord[]): string {
   );
   const { lastError } = job;
   const last = lastError ? [section('Last error', lastError.stack ?? headline(lastError))] : [];
-  const listed = steps.length > 0 ? [section('Steps', describeSteps(steps))] : [];
+  const listed =
+    steps.length > 0 ? [section('Steps', describeSteps(steps)), ...describeStepErrors(steps)] : [];
   const lines = job.logs.map(({ at, attempt, text }) => [moment(at), `attempt ${attempt}`, text]);
   if (lines.length > 0) listed.push(section('Log', grid(lines)));
   return [facts, ...values, ...listed, ...errors, ...last].join('\n\n');

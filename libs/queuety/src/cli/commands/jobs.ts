@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { ListOptions } from '../../admin/job-admin.js';
 import { checkId, oneOf } from '../../core/checks.js';
 import type { JobFilter } from '../../core/job-filter.js';
-import { JOB_STATUSES, type JobPage } from '../../core/job-record.js';
+import { JOB_STATUSES, type JobPage, type JobRecord } from '../../core/job-record.js';
 import { clip } from '../../core/printable.js';
 import { parser } from '../common/failures.js';
 import { addCommand, addFilter, addLimit, addStatus } from '../common/flags.js';
@@ -14,6 +14,7 @@ export function addJobCommands(program: Command): void {
   const list = addCommand(program, 'list', 'List jobs, newest first', [
     '--status buried --queue emails',
     '--tag tenant:7 --since 2h',
+    '--undo failed',
     '--limit 1000 --json',
   ]);
   addLimit(
@@ -56,6 +57,7 @@ function describePage({ items, nextCursor }: JobPage): string {
     handler: ({ handler }) => handler,
     queue: ({ queue }) => queue,
     status: ({ status }) => status,
+    ...(items.some(({ undo }) => undo) && { undo: ({ undo }: JobRecord) => undo }),
     attempts: ({ attempts, maxAttempts }) => `${attempts}/${maxAttempts}`,
     created: ({ createdAt }) => moment(createdAt),
     'waits for': ({ waitingFor }) => waitingFor,

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { type Overview, readOverview } from '../../admin/overview.js';
 import { checkName } from '../../core/checks.js';
+import { distinct } from '../../core/collections.js';
 import { formatDuration } from '../../core/duration.js';
 import type { QueueStats } from '../../core/job-record.js';
 import { printable } from '../../core/printable.js';
@@ -11,6 +12,13 @@ import { databaseOf, withShard } from '../common/invocation.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 
 const STATUSES = ['pending', 'processing', 'completed', 'buried', 'cancelled'] as const;
+
+const UNDO_HINTS = {
+  failed:
+    '"queuety list --undo failed" lists the failed undos, "queuety inspect ID" shows the error, and "queuety retry ID" runs the undo again.',
+  pending:
+    '"queuety list --undo pending" lists the jobs that wait to be undone. Start a worker that has their handler.',
+};
 
 function byStatus<T>(valueOf: (status: keyof QueueStats) => T): Record<string, T> {
   return Object.fromEntries(STATUSES.map((status) => [status, valueOf(status)]));
@@ -65,6 +73,12 @@ function describeQueues(queues: Overview['queues']): string {
   });
 }
 
+function hintsFor(warnings: Overview['warnings']): string[] {
+  return distinct(warnings.flatMap(({ jobs }) => jobs?.undo ?? [])).map(
+    (undo) => `hint: ${UNDO_HINTS[undo]}`,
+  );
+}
+
 function describe({ database, queues, workers, warnings }: Overview & { database: string }): string {
   const sections = [
     printable(database),
@@ -80,7 +94,7 @@ function describe({ database, queues, workers, warnings }: Overview & { database
           started: ({ startedAt }) => moment(startedAt),
           state: ({ isSilent }) => (isSilent ? 'silent' : 'live'),
         }),
-    warnings.map(({ text }) => `warning: ${text}`).join('\n'),
+    [...warnings.map(({ text }) => `warning: ${text}`), ...hintsFor(warnings)].join('\n'),
   ];
   return sections.filter(Boolean).join('\n\n');
 }

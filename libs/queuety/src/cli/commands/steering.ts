@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { JobAdmin, RescheduleOptions } from '../../admin/job-admin.js';
+import type { DeleteOptions, RescheduleOptions } from '../../admin/job-admin.js';
 import { checkName, didYouMean } from '../../core/checks.js';
 import { checkPriorityText } from '../../core/priority.js';
 import { copyJob } from '../../dispatch/copy-job.js';
@@ -12,29 +12,25 @@ import { addJob, jobOf } from '../common/job-argument.js';
 import { warnOfUnknownNames } from '../common/misspellings.js';
 import { note } from '../common/terminal.js';
 
-const JOB_COMMANDS = [
-  { name: 'retry', outcome: 'pending', summary: 'Give a buried job one more run' },
+const EXAMPLES = ['42', '--handler remind --key user:42'];
+
+const STOP_COMMANDS = [
   { name: 'bury', outcome: 'buried', summary: 'Set a pending or processing job aside until it is retried' },
   { name: 'cancel', outcome: 'cancelled', summary: 'Cancel a job, and the jobs that wait on it' },
   { name: 'delete', outcome: 'deleted', summary: 'Delete a job, and cancel the jobs that wait on it' },
 ] as const;
 
-function steer(
-  admin: JobAdmin,
-  id: number,
-  outcome: (typeof JOB_COMMANDS)[number]['outcome'],
-): Promise<void> {
-  return outcome === 'pending' ? admin.retry(id) : admin.stop(id, outcome);
-}
-
 export function addSteeringCommands(program: Command): void {
-  for (const { name, outcome, summary } of JOB_COMMANDS) {
-    const command = addJob(addCommand(program, name, summary, ['42', '--handler remind --key user:42']));
-    command.action((given?: string) => {
+  addRetryCommand(program);
+  for (const { name, outcome, summary } of STOP_COMMANDS) {
+    const command = addJob(addCommand(program, name, summary, EXAMPLES));
+    if (name === 'delete')
+      command.option('--force', 'also if it has steps to undo, which are then never undone');
+    command.action((given: string | undefined, { force }: DeleteOptions) => {
       const find = jobOf(command, given);
       return withShard(command, async ({ admin }) => {
         const id = await find(admin);
-        await steer(admin, id, outcome);
+        await admin.stop(id, outcome, { force });
         return { json: { id, status: outcome }, text: () => `Job ${id} is now ${outcome}.` };
       });
     });
@@ -43,6 +39,29 @@ export function addSteeringCommands(program: Command): void {
   addCopyCommand(program);
   addPauseCommand(program, 'pause', 'Start no more jobs of a queue, on any worker');
   addPauseCommand(program, 'resume', 'Let a paused queue run again');
+}
+
+function addRetryCommand(program: Command): void {
+  const command = addCommand(
+    program,
+    'retry',
+    'Give a buried job one more run, or run a failed undo again',
+    EXAMPLES,
+  );
+  addJob(command).action((given?: string) => {
+    const find = jobOf(command, given);
+    return withShard(command, async ({ admin }) => {
+      const id = await find(admin);
+      // Read before the retry, because a worker may take the job at once.
+      const job = await admin.find(id);
+      await admin.retry(id);
+      if (!job?.undo) return { json: { id, status: 'pending' }, text: () => `Job ${id} is now pending.` };
+      return {
+        json: { id, status: job.status, undo: 'pending' },
+        text: () => `The undo of job ${id} is pending again. The job stays ${job.status}.`,
+      };
+    });
+  });
 }
 
 function addRescheduleCommand(program: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { checkMoment, checkSearch } from '../../admin/filter-checks.js';
+import { checkMoment, checkSearch, FILTER } from '../../admin/filter-checks.js';
 import { checkLimit } from '../../admin/job-admin.js';
 import { type Check, checkId, checkName, oneOf } from '../../core/checks.js';
 import { checkDuration, type Duration } from '../../core/duration.js';
@@ -40,6 +40,11 @@ export function addFilter(command: Command): Command {
       '--waiting-for <reason>',
       `only pending jobs that wait for this: ${WAITING_REASONS.join(', ')}`,
       soleParser(oneOf(WAITING_REASONS), '--waiting-for'),
+    )
+    .option(
+      '--undo <status>',
+      'only jobs whose undo is pending, or has failed: pending, failed',
+      soleParser(FILTER.undo, '--undo'),
     )
     .option(
       '--since <time>',
