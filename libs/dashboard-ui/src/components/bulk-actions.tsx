@@ -5,7 +5,7 @@ import { Action } from './action.js';
 
 type Counts = View<'count'>;
 
-const FOR_GOOD = 'Their children, and jobs that wait on them, are cancelled. This cannot be undone.';
+const FOR_GOOD = 'Their children, and jobs that wait on them, are cancelled. You cannot take this back.';
 
 const KINDS = {
   Retry: {
@@ -13,20 +13,20 @@ const KINDS = {
     done: 'Retried',
     countIn: ({ buried }: Counts) => buried,
     detail:
-      'Each buried job that matches gets one more run, unless it is unique and another job holds its key.',
+      'Each buried job that matches gets one more run, unless it is unique and another job holds its key. A failed undo runs again, and a job that is or has been undone is left alone.',
   },
   Cancel: {
     action: 'cancel-all',
     done: 'Cancelled',
     countIn: ({ pending, processing }: Counts) => pending + processing,
-    detail: `Each pending or processing job that matches is cancelled. ${FOR_GOOD}`,
+    detail: `Each pending or processing job that matches is cancelled, and its finished steps that have an undo are undone. ${FOR_GOOD}`,
   },
   Delete: {
     action: 'delete-all',
     done: 'Deleted',
     countIn: ({ pending, processing, completed, buried, cancelled }: Counts) =>
       pending + processing + completed + buried + cancelled,
-    detail: `Each job that matches is deleted, unless its parent still needs its result. ${FOR_GOOD}`,
+    detail: `Each job that matches is deleted, unless its parent still needs its result or it has steps to undo. ${FOR_GOOD}`,
   },
 } as const;
 

@@ -3,9 +3,10 @@ import { PRIORITIES } from '../data/format.js';
 import type { Feedback } from '../shell/feedback.js';
 import { Action } from './action.js';
 
-type Job = Pick<JobLine, 'id' | 'status' | 'waitingFor' | 'queue' | 'priority' | 'isSuspended'>;
+type Job = Pick<JobLine, 'id' | 'status' | 'waitingFor' | 'queue' | 'priority' | 'isSuspended' | 'undo'>;
 
-const DEPENDENTS = 'Its children, and jobs that wait on it, are cancelled. This cannot be undone.';
+const DEPENDENTS = 'Its children, and jobs that wait on it, are cancelled. You cannot take this back.';
+const UNDOS = 'Its finished steps that have an undo are undone.';
 
 const VERBS = { cancel: ['Cancel', 'cancelled'], delete: ['Delete', 'deleted'] } as const;
 
@@ -20,16 +21,23 @@ async function stop(
   const [verb, done] = VERBS[action];
   for (let status = seen; ;) {
     const title = `${status === seen ? '' : `Job ${id} is ${status} now. `}${verb} job ${id}?`;
-    const detail =
-      status === 'processing' ? `It is running, and its signal is aborted. ${DEPENDENTS}` : DEPENDENTS;
+    const detail = [
+      status === 'processing' && 'It is running, and its signal is aborted.',
+      action === 'cancel' && UNDOS,
+      DEPENDENTS,
+    ]
+      .filter(Boolean)
+      .join(' ');
     if (!(await ask({ title, detail, verb: `${verb} the job` }))) return undefined;
     try {
       await write(action, { id, status });
       return `Job ${id} is ${done}.`;
     } catch (error) {
       if ((error as ApiError).status !== 409) throw error;
-      ({ status } = (await read('job', { id })).data);
-      if (action === 'cancel' && !isUnfinished(status)) throw error;
+      const { status: latest } = (await read('job', { id })).data;
+      // With the same status, the server has refused for another reason, such as an undo that the job owes.
+      if (latest === status || (action === 'cancel' && !isUnfinished(latest))) throw error;
+      status = latest;
     }
   }
 }
@@ -69,7 +77,7 @@ export function JobActions({
   isFull?: boolean;
   onDeleted?: () => void;
 }) {
-  const { id, status, waitingFor } = job;
+  const { id, status, waitingFor, undo } = job;
   const subject = `job ${id}`;
   async function remove(feedback: Feedback): Promise<string | undefined> {
     const report = await stop(feedback, 'delete', job);
@@ -78,7 +86,15 @@ export function JobActions({
   }
   return (
     <>
-      {status === 'buried' && (
+      {undo === 'failed' && (
+        <Action
+          key="retry-undo"
+          label="Retry"
+          subject={`the undo of ${subject}`}
+          run={() => write('retry', { id }).then(() => `The undo of job ${id} runs again.`)}
+        />
+      )}
+      {status === 'buried' && !undo && (
         <Action
           key="retry"
           label="Retry"

@@ -16,11 +16,12 @@ const REASONS = {
 };
 
 /** The status, and under it the reason why a pending job waits. */
-export function JobStatus({ job: { status, waitingFor, availableAt, isSilent } }: { job: JobLine }) {
+export function JobStatus({ job: { status, waitingFor, availableAt, isSilent, undo } }: { job: JobLine }) {
   return (
     <>
       <Badge tone={status} />
       {isSilent && <small class="error">its worker is silent</small>}
+      {undo && <small class={undo === 'failed' ? 'error' : undefined}>undo {undo}</small>}
       {waitingFor && (
         <small>
           {waitingFor === 'time' ? `due ${relative(Date.parse(availableAt) - now())}` : REASONS[waitingFor]}

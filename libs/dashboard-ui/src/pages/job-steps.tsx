@@ -20,8 +20,11 @@ const TONES: Record<Step['status'], Tone> = {
 /** The job's steps on one line of time. */
 export function JobSteps({ job: { id, status, steps, awaitedEvents, finishedAt } }: { job: Job }) {
   if (steps.length === 0) return null;
-  const last = finishedAt ? Date.parse(finishedAt) : now();
-  const endOf = (step: Step): number => (step.finishedAt ? Date.parse(step.finishedAt) : last);
+  const jobEnd = finishedAt ? Date.parse(finishedAt) : now();
+  // A step that has an undo runs on after its job is cancelled.
+  const endOf = (step: Step): number =>
+    step.finishedAt ? Date.parse(step.finishedAt) : step.status === 'running' ? now() : jobEnd;
+  const last = Math.max(jobEnd, ...steps.map(endOf));
   const from = Math.min(...steps.map(({ startedAt }) => Date.parse(startedAt)));
   const percent = (ms: number): string => `${(100 * ms) / Math.max(last - from, 1)}%`;
   const lengthOf = (step: Step): number => Math.max(endOf(step) - Date.parse(step.startedAt), 0);
@@ -57,7 +60,11 @@ export function JobSteps({ job: { id, status, steps, awaitedEvents, finishedAt }
       ),
     },
     { title: 'Started', kind: 'number', cell: (step) => <Time at={step.startedAt} /> },
-    { title: 'Took', kind: 'number', cell: (step) => duration(lengthOf(step)) },
+    {
+      title: 'Took',
+      kind: 'number',
+      cell: (step) => `${duration(lengthOf(step))}${step.status === 'running' ? ' so far' : ''}`,
+    },
   ];
   const tools = (status === 'pending' || status === 'processing') && (
     <SendEvent id={id} events={awaitedEvents} />

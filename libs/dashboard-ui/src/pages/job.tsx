@@ -10,6 +10,7 @@ import { goBack } from '../data/history.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 import { JobSteps } from './job-steps.js';
+import { FailedUndo, UndoBadge } from './job-undo.js';
 import { JobWait } from './job-wait.js';
 
 type Job = View<'job'>;
@@ -31,6 +32,7 @@ function Facts({ job }: { job: Job }) {
   const hasRunToEnd = job.status === 'completed' && startedAt && finishedAt;
   const facts: [string, ComponentChildren][] = [
     ['Status', <Badge tone={job.status} />],
+    ['Undo', job.undo && <UndoBadge undo={job.undo} />],
     ['Queue', <a href={linkTo('jobs', { queue })}>{queue}</a>],
     ['Parent', job.parentId && <a href={linkTo('job', { id: job.parentId })}>job {job.parentId}</a>],
     ['Schedule', schedule && <a href={linkTo('jobs', { schedule })}>{schedule}</a>],
@@ -145,6 +147,7 @@ export function JobPage({ params: { id }, workers }: PageProps) {
         {(job) => (
           <>
             <JobWait job={job} workers={workers} />
+            <FailedUndo job={job} />
             <Facts job={job} />
             <JobSteps job={job} />
             <Errors errors={job.errors} />

@@ -53,8 +53,10 @@ function scopeOf({
   limitKey,
   waitList,
   workerId,
+  undo,
 }: RouteParams): string | undefined {
   const scopes = [
+    undo && (undo === 'failed' ? 'With a failed undo' : 'With a pending undo'),
     errorGroup && `Buried with “${errorGroup}”`,
     jobGroup && `Of chain or batch ${jobGroup}`,
     parentId && `Children of job ${parentId}`,
@@ -101,6 +103,8 @@ function Filters({ params, overview, workers }: PageProps) {
 }
 
 function BulkActions({ filter }: { filter: RouteParams }) {
+  // Such jobs can be neither cancelled nor deleted, and a retry of all would leave out the cancelled ones.
+  if (filter.undo) return null;
   const status = filter.errorGroup ? 'buried' : filter.status;
   return (
     <>

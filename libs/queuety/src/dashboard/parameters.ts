@@ -1,4 +1,4 @@
-import { checkSearch } from '../admin/filter-checks.js';
+import { checkSearch, FILTER } from '../admin/filter-checks.js';
 import { type Check, type Checked, checkId, checkName, checkText, oneOf } from '../core/checks.js';
 import { JOB_STATUSES } from '../core/job-record.js';
 import type { Shard } from '../nest/shard.js';
@@ -11,6 +11,7 @@ const SEARCH = {
   tag: checkName,
   schedule: checkName,
   search: checkSearch,
+  undo: FILTER.undo,
   errorGroup: checkName,
   jobGroup: checkId,
   batchId: checkId,
