@@ -1,6 +1,5 @@
 import { modelLosses, SLACK_MS } from './losses.mjs';
 import { modelLostCommits } from './lost-commits.mjs';
-import { readTrace } from './trace.mjs';
 
 /** Items without a key are left out. */
 export function groupBy(items, keyOf) {
@@ -15,10 +14,10 @@ export function groupBy(items, keyOf) {
 }
 
 /** The trace and the final tables, joined for the checks. */
-export function historyOf(folder, tables, failover, setup) {
-  const trace = readTrace(folder);
+export function historyOf(trace, tables, failover, setup) {
   const offered = new Map(trace.filter(({ type }) => type === 'offer').map((offer) => [offer.name, offer]));
-  const { isUndone, isEndLost, promotedAt } = modelLostCommits(failover, offered);
+  const lostCommits = modelLostCommits(failover, offered);
+  const { isUndone, isEndLost, promotedAt } = lostCommits;
   const undone = trace.filter(isUndone);
   const byType = groupBy(trace, (record) => (isUndone(record) ? undefined : record.type));
   const records = (type) => byType.get(type) ?? [];
@@ -58,7 +57,7 @@ export function historyOf(folder, tables, failover, setup) {
 
   const byId = new Map(tables.jobs.map((job) => [job.id, job]));
   const byTag = new Map(tables.jobs.map((job) => [job.payload.tag, job]));
-  return { ...tables, folder, records, lostAt, isEndLost, undone, runs, offers, byId, byTag };
+  return { ...tables, ...lostCommits, records, lostAt, undone, runs, offers, byId, byTag };
 }
 
 /** Whether `later` ran although `earlier` had neither failed nor asked for another turn. */

@@ -1,3 +1,5 @@
+import { HANDLERS_WITH_STEPS } from './settings.mjs';
+
 const ENDED = ['completed', 'buried', 'cancelled'];
 const CLAIM = ['state', 'attempts', 'workerId', 'claim', 'availableAt'];
 
@@ -17,14 +19,17 @@ export function modelLostCommits(
 ) {
   const [keptByTag, committedByTag] = [tagsOf(kept), tagsOf(committed)];
   const lostState = (was, is, states) => states.includes(was?.state) && !states.includes(is?.state);
+  const isJobEndLost = (id) => lostState(committed.get(id), kept.get(id), ENDED);
   const lostBurial = ({ tag }) => lostState(committedByTag.get(tag), keptByTag.get(tag), ['buried']);
   // The servers' steps and events are not compared, so all of those in the lag are excused.
   const isInLag = ({ at }) => at >= caughtUpAt;
   const reportsLostCommit = {
     outcome: isInLag,
     sent: isInLag,
+    effect: isInLag,
+    round: isInLag,
     start: ({ id, attempt }) => committed.has(id) && attempt > (kept.get(id)?.attempts ?? 0),
-    settled: ({ id }) => lostState(committed.get(id), kept.get(id), ENDED),
+    settled: ({ id }) => isJobEndLost(id),
     cancelled: ({ id }) => lostState(committed.get(id), kept.get(id), ['cancelled']),
     'failed-hook': lostBurial,
     'catch-hook': lostBurial,
@@ -37,12 +42,22 @@ export function modelLostCommits(
   };
   return {
     promotedAt,
+    isJobEndLost,
+    /** The undo ran before the promotion, and the replica has no record of it. It may run again, or turn out not to be due. */
+    isUndoLost: ({ at, tag, name }) =>
+      at < promotedAt && committedByTag.has(tag) && !keptByTag.get(tag)?.undoneSteps.includes(name),
+    /** The chunks that only the old primary has. */
+    lostChunksOf: (tag) =>
+      committedByTag.get(tag)?.chunks.slice(keptByTag.get(tag)?.chunks.length ?? 0) ?? [],
     isUndone: (record) => record.at < promotedAt && Boolean(reportsLostCommit[record.type]?.(record)),
     /** The replica has the claim of this attempt and not its end. So the attempt may be taken back and repeated. */
     isEndLost(id, attempt) {
       const job = kept.get(id);
       // A finished step restarts the count of attempts.
-      if (job?.state !== 'processing' || (job.handler !== 'workflow' && job.attempts !== attempt))
+      if (
+        job?.state !== 'processing' ||
+        (!HANDLERS_WITH_STEPS.includes(job.handler) && job.attempts !== attempt)
+      )
         return false;
       return CLAIM.some((field) => job[field] !== committed.get(id)[field]);
     },

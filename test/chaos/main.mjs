@@ -11,7 +11,7 @@ import { Neighbour } from './neighbour.mjs';
 import { readOptions } from './options.mjs';
 import { storm } from './storm.mjs';
 import { createLedger, readLeftovers, readTables } from './tables.mjs';
-import { openTrace } from './trace.mjs';
+import { openTrace, readTrace } from './trace.mjs';
 import { judge } from './verdict.mjs';
 import { Workload } from './workload.mjs';
 
@@ -42,9 +42,10 @@ async function until(what, isDone) {
   }
 }
 
-async function chore(name) {
+async function chore(name, { byEachProducer = false } = {}) {
   await until('the processes to boot', () => fleet.isComplete);
-  workload.order(name);
+  if (byEachProducer) for (const producer of fleet.ready('producer')) workload.order(name, producer);
+  else workload.order(name);
   await until('the producers to finish', () => workload.ordersOpen === 0);
 }
 
@@ -76,13 +77,14 @@ async function run() {
   await chore('unschedule');
   // A worker that stops hands back what was stuck under its name, which would hide it.
   const stranded = await drain();
+  await chore('awaitReaders', { byEachProducer: true });
   let hasStopped = false;
   void fleet.stop('SIGTERM').then(() => (hasStopped = true));
   await until('the workers to stop', () => hasStopped);
   const tables = await readTables(database);
   const leftovers = [...new Set([...stranded, ...tables.leftovers])];
   return judge(
-    historyOf(folder, { ...tables, leftovers, neighbour: neighbourEnd }, failover, {
+    historyOf(readTrace(folder), { ...tables, folder, leftovers, neighbour: neighbourEnd }, failover, {
       hasLocks: !options.pooled,
     }),
   );

@@ -1,9 +1,12 @@
 // The workload. A plan says how a job behaves: it runs for `ms`, and throws on its first `fails` attempts.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobNotFoundException, JobStatusException } from 'queuety';
+import { awaitReaders, startReader } from './reader.mjs';
 import { TICK } from './settings.mjs';
 
 const ALWAYS = 99;
+/** A saga that has not come to the chosen call by then is cancelled wherever it is. */
+const SAGA_PATIENCE_MS = 4000;
 
 /** Only its name is stored. The workers have the class that acts. */
 class ChainCatch {
@@ -53,6 +56,41 @@ async function transaction({ queuety, dataSource, offer, random }, commits) {
       throw new ChangeOfMind();
     });
   await offer(times(random.between(3, 8)), send).catch(ignore(ChangeOfMind));
+}
+
+/** It is urgent, so that it is under way when its cancellation or its deadline comes. */
+async function saga(tools) {
+  const { random, queuety, trace } = tools;
+  const ending = ['completed', 'buried', 'expired', 'cancelled', 'cancelled'][random.between(0, 4)];
+  const cancelAt = random.chance(0.5) ? 'charge' : 'approval';
+  const plan = { ending, ms: cancelAt === 'charge' ? 700 : 10, undoThrows: random.chance(0.2) };
+  const refine = (job) => (ending === 'expired' ? job.expiresIn(1.5) : job).withPriority(3);
+  const terms = {
+    mayBeCancelled: ending === 'cancelled' || ending === 'expired',
+    mayBeBuried: ending === 'buried',
+  };
+  const offer = await single(tools, 'saga', plan, refine, terms);
+  if (ending !== 'cancelled') return;
+  const [id] = offer.answer;
+  const deadline = Date.now() + SAGA_PATIENCE_MS;
+  const hasCome = async () =>
+    (await queuety.steps(id).catch(ignore(JobNotFoundException)))?.some(({ name }) => name === cancelAt);
+  while (Date.now() < deadline && !(await hasCome())) await sleep(150);
+  // A failover may have lost the job meanwhile, and given its id to another.
+  if ((await queuety.find(id))?.payload?.tag !== tagOf(offer)) return;
+  await queuety.cancel(id).then(() => trace('cancelled', { id }), ignore(JobStatusException));
+}
+
+async function loop(tools) {
+  const { random } = tools;
+  const plan = {
+    rounds: random.between(1, 5),
+    chunks: random.between(1, 20),
+    throwsIn: random.between(0, 9),
+    delay: random.chance(0.3) ? 0.1 : undefined,
+  };
+  const offer = await single(tools, 'loop', plan);
+  startReader(tools, offer.answer[0], tagOf(offer));
 }
 
 export const SCENARIOS = {
@@ -275,6 +313,8 @@ export const SCENARIOS = {
       }
     },
   },
+  saga: { weight: 4, play: (tools) => together(4, () => saga(tools)) },
+  loop: { weight: 3, play: (tools) => together(3, () => loop(tools)) },
   committed: { weight: 2, needsServer: true, play: (tools) => transaction(tools, true) },
   rolledBack: { weight: 1, needsServer: true, play: (tools) => transaction(tools, false) },
 };
@@ -282,4 +322,5 @@ export const SCENARIOS = {
 export const CHORES = {
   schedule: { play: ({ queuety }) => queuety.schedule('tick', { handler: 'tick', cron: TICK.cron }) },
   unschedule: { play: ({ queuety }) => queuety.unschedule('tick') },
+  awaitReaders: { play: awaitReaders },
 };

@@ -11,6 +11,9 @@ export const GROUP_LIMIT = 2;
 export const HEAVY_BUDGET = 10;
 export const TICK = { cron: '* * * * * *', everyMs: 1000 };
 
+/** Their runs are traced by their steps, and each finished step restarts their count of attempts. */
+export const HANDLERS_WITH_STEPS = ['workflow', 'saga', 'loop'];
+
 export const PASSWORD = 'chaos-password-5f1c';
 /** Every payload holds it, so no log may. */
 export const MARKER = 'chaos-marker-9d2e';

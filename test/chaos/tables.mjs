@@ -1,6 +1,8 @@
 // How things ended, from Queuety's tables. The checks hold it against the trace.
+import { groupBy } from './history.mjs';
 
 const STATES = 'linking scheduled blocked held ready processing completed buried cancelled'.split(' ');
+const UNDO_STATUSES = [null, null, 'pending', 'done', 'failed'];
 const numberOf = (state) => STATES.indexOf(state);
 
 /** None of these may be there when the work is done. Blocked jobs are judged one by one. */
@@ -13,7 +15,7 @@ const LEFTOVERS = {
   'order keys': 'queuety_orders',
   arrivals: 'queuety_arrivals',
   revocations: 'queuety_revocations',
-  hooks: 'queuety_hooks',
+  'hooks and undos': 'queuety_hooks',
   'held unique keys': `queuety_keys JOIN queuety_jobs ON id = job_id WHERE state < ${numberOf('completed')}`,
 };
 
@@ -44,20 +46,50 @@ export function readHeartbeats(database) {
   return database.query('SELECT pid, heartbeat_at AS at FROM queuety_workers').catch(() => undefined);
 }
 
-/** Returns how far each job has come on one server, by id, but for those that ended before `since`. */
+/** Returns the streams by job id, in the form in which a reader gets them. */
+async function readChunks(server, condition = '1 = 1') {
+  const rows = await server.query(`
+    SELECT job_id AS id, last_seq AS seq, attempt, items FROM queuety_chunks WHERE ${condition} ORDER BY job_id, last_seq`);
+  const streams = new Map(rows.map(({ id }) => [id, []]));
+  for (const { id, seq, attempt, items } of rows) {
+    const texts = items.split('\n');
+    for (const [at, text] of texts.entries())
+      streams.get(id).push({ seq: seq - texts.length + 1 + at, attempt, data: JSON.parse(text) });
+  }
+  return streams;
+}
+
+/** Returns how far each job, its undo and its stream have come on one server, by id, but for jobs that ended before `since`. */
 export async function readClaims(server, since) {
+  const isRecent = `state < ${numberOf('completed')} OR finished_at >= ${since}`;
+  const ofRecentJobs = `job_id IN (SELECT id FROM queuety_jobs WHERE ${isRecent})`;
   const jobs = await server.query(`
     SELECT id, handler, state, attempts, worker_id AS workerId, claim, available_at AS availableAt, payload
-    FROM queuety_jobs WHERE state < ${numberOf('completed')} OR finished_at >= ${since}`);
+    FROM queuety_jobs WHERE ${isRecent}`);
+  const chunks = await readChunks(server, ofRecentJobs);
+  const undoneSteps = await server
+    .query(
+      `SELECT job_id AS id, name FROM queuety_steps WHERE undo_state = ${UNDO_STATUSES.indexOf('done')} AND ${ofRecentJobs}`,
+    )
+    .then((rows) => groupBy(rows, ({ id }) => id));
   return new Map(
-    jobs.map((job) => [job.id, { ...job, state: STATES[job.state], payload: JSON.parse(job.payload) ?? {} }]),
+    jobs.map((job) => [
+      job.id,
+      {
+        ...job,
+        state: STATES[job.state],
+        payload: JSON.parse(job.payload) ?? {},
+        chunks: chunks.get(job.id) ?? [],
+        undoneSteps: (undoneSteps.get(job.id) ?? []).map(({ name }) => name),
+      },
+    ]),
   );
 }
 
 export async function readTables(database) {
   const jobs = await database.query(`
     SELECT id, handler, state, attempts, max_attempts AS maxAttempts, job_group_id AS runId, created_at AS createdAt,
-      payload, result, errors
+      payload, result, errors, undo_state AS undoState
     FROM queuety_jobs ORDER BY id`);
   return {
     leftovers: await readLeftovers(database),
@@ -69,7 +101,14 @@ export async function readTables(database) {
       GROUP BY state`,
       )
       .then((rows) => new Map(rows.map((row) => [STATES[row.state], Number(row.jobs)]))),
-    steps: await database.query('SELECT job_id AS id, name, due_at AS due, outcome FROM queuety_steps'),
+    steps: await database
+      .query(
+        `
+      SELECT job_id AS id, name, kind, due_at AS due, outcome, finish_order AS finishOrder, undo_state AS undoState
+      FROM queuety_steps`,
+      )
+      .then((rows) => rows.map((step) => ({ ...step, undo: UNDO_STATUSES[step.undoState] }))),
+    chunks: await readChunks(database),
     events: await database.query('SELECT payload FROM queuety_events'),
     ledger: database.isServer ? await database.query('SELECT tag, value FROM ledger') : undefined,
     batches: await database.query("SELECT * FROM queuety_job_groups WHERE kind = 'batch'"),
@@ -77,6 +116,7 @@ export async function readTables(database) {
       ...job,
       state: STATES[job.state],
       payload: JSON.parse(job.payload) ?? {},
+      undo: UNDO_STATUSES[job.undoState],
       result: JSON.parse(job.result),
       errors: JSON.parse(job.errors) ?? [],
     })),

@@ -1,13 +1,27 @@
 import * as batches from './checks/batches.mjs';
 import * as dispatches from './checks/dispatches.mjs';
 import * as limits from './checks/limits.mjs';
+import * as loops from './checks/loops.mjs';
 import * as processes from './checks/processes.mjs';
 import * as runs from './checks/runs.mjs';
 import * as shards from './checks/shards.mjs';
+import * as streams from './checks/streams.mjs';
+import * as undos from './checks/undos.mjs';
 import * as workflows from './checks/workflows.mjs';
 import { groupBy, lossesOf, repeatsOf } from './history.mjs';
 
-const CHECKS = { ...dispatches, ...runs, ...limits, ...batches, ...workflows, ...shards, ...processes };
+const CHECKS = {
+  ...dispatches,
+  ...runs,
+  ...limits,
+  ...batches,
+  ...workflows,
+  ...undos,
+  ...loops,
+  ...streams,
+  ...shards,
+  ...processes,
+};
 const EXAMPLES = 5;
 
 const line = (label, value) => console.log(`${label.padEnd(48)}${String(value).padStart(8)}`);
@@ -33,6 +47,17 @@ function fencedRunsOf(job) {
   );
 }
 
+/** Shows that a run has reached each way in which a job comes to be undone. */
+function tallyUndone({ jobs, steps }) {
+  const waited = new Set(steps.filter(({ name }) => name === 'approval').map(({ id }) => id));
+  tally(
+    'Jobs that were undone',
+    jobs.filter(({ undo }) => undo === 'done'),
+    ({ id, payload: { ending } }) =>
+      ending === 'buried' ? ending : `${ending} ${waited.has(id) ? 'while waiting' : 'among its steps'}`,
+  );
+}
+
 /** Prints the summary, and gives the number of violations. */
 export function judge(history) {
   const { jobs, offers, records } = history;
@@ -43,6 +68,15 @@ export function judge(history) {
   if (history.neighbour) line("The neighbour's jobs", history.neighbour.jobs.length);
   line('Runs', history.runs.length);
   line('Workflows', jobs.filter(({ handler }) => handler === 'workflow').length);
+  tallyUndone(history);
+  line('Runs of undos', records('undo').length);
+  line('Runs of rounds in loops', records('round').length);
+  line('Chunks stored', [...history.chunks.values()].flat().length);
+  line('Chunks read', records('read').length);
+  line(
+    'Chunks lost by the lagging replica',
+    jobs.flatMap(({ payload }) => history.lostChunksOf(payload.tag)).length,
+  );
   tally('Attempts lost with a worker', jobs.flatMap(lossesOf), ({ message }) =>
     message.includes('died') ? 'killed or disconnected' : 'silent',
   );

@@ -2,6 +2,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queuety, QueuetyHandler, QueuetyModule, runWorker, Timeout } from 'queuety';
+import { loopHandler } from './loop.mjs';
+import { sagaHandler } from './saga.mjs';
 import { GROUP_LIMIT, HEAVY_BUDGET, RATE, SHUTDOWN_MS, SLOTS, STALE_MS } from './settings.mjs';
 import { shardsOf } from './shards.mjs';
 import { openTrace } from './trace.mjs';
@@ -148,6 +150,8 @@ await runWorker(
       handler('ordered', { orderedBy: ({ orderKey }) => orderKey }),
       handler('crowd', { bulk: { size: 20, wait: '100ms', by: ({ crowd }) => crowd } }),
       workflowHandler(trace),
+      sagaHandler(trace),
+      loopHandler(trace),
       NeighbourHandler,
       ChainCatch,
       { provide: 'turns', inject: [Symbol.for('queuety.engine')], useFactory: reportTurns },

@@ -36,8 +36,7 @@ export class Workload {
     }
   }
 
-  order(scenario) {
-    const producer = this.#leastBusy();
+  order(scenario, producer = this.#leastBusy()) {
     producer.ordersOpen++;
     // An order to a producer that has just been killed goes with it.
     producer.child.send({ scenario, seed: this.seed, serial: ++this.#serial }, () => {});

@@ -39,7 +39,7 @@ export function* everyJobEnds({ jobs, byTag, byId, records }) {
     const prerequisite = job.payload.after && byTag.get(job.payload.after);
     const isRight = {
       completed: true,
-      buried: hasUsedItsAttempts(job),
+      buried: hasUsedItsAttempts(job) || job.offer?.mayBeBuried,
       cancelled: mayBeCancelled(job, byId),
       blocked: prerequisite?.state === 'buried' || prerequisite?.state === 'blocked',
     }[job.state];

@@ -1,5 +1,6 @@
 import { lossesOf, repeatsOf } from '../history.mjs';
 import { SLACK_MS } from '../losses.mjs';
+import { HANDLERS_WITH_STEPS } from '../settings.mjs';
 
 export function* repeatsOnlyAfterALoss({ jobs, lostAt }) {
   for (const job of jobs) {
@@ -34,7 +35,7 @@ export function* settledOnceByTheClaimHolder({ jobs }) {
     for (const { as } of settlements)
       if (as !== state) yield `Job ${id} was settled as ${as}, and is ${state}.`;
     // A workflow's runs are traced by their steps.
-    if (state !== 'completed' || job.handler === 'workflow') continue;
+    if (state !== 'completed' || HANDLERS_WITH_STEPS.includes(job.handler)) continue;
     const holder = runs.findLast(({ outcome }) => outcome !== 'released');
     if (holder?.run !== result || holder.outcome !== 'returned' || holder.attempt !== job.attempts)
       yield `Job ${id} has the result of run ${result}, but attempt ${job.attempts} held the claim.`;
