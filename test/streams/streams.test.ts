@@ -63,6 +63,20 @@ onEveryEngine('a stream', (database) => {
     ]);
   });
 
+  it('gets the chunks that a crash has lost between steps that were stored together', async () => {
+    const { queuety, advance } = await bootFlow(database, async ({ emit, step, sleep: nap }) => {
+      emit('begin');
+      await Promise.all(['a', 'b', 'c'].map((name) => step(name, () => 1).then(() => emit(name))));
+      await nap('nap', '1h');
+    });
+    const id = await queuety.dispatch('flow');
+    await queuety.flush();
+    await database.query('DELETE FROM queuety_chunks WHERE last_seq > 1');
+    advance('1h');
+    await queuety.flush();
+    expect((await textsOf(queuety, id)).toSorted()).toEqual(['1 a', '1 b', '1 begin', '1 c']);
+  });
+
   it('completes when its job is cancelled, and takes no chunk after that', async () => {
     const [finish, seen] = [latch(), []];
     const { queuety } = await bootFlow(database, async ({ emit }) => {
@@ -137,6 +151,22 @@ onSqlite('a stream', (database) => {
     await queuety.flush();
     await reading;
     expect(await queuety.result(id)).toEqual({ seq: 1, attempt: 1, data: 'live' });
+  });
+
+  it('goes on while its worker shuts down', async () => {
+    const [started, stopping, seen] = [latch(), latch(), latch()];
+    const { queuety } = await bootFlow(database, async ({ emit, step }) => {
+      await step('first', started.open);
+      await stopping.opened;
+      emit('live');
+      await seen.opened;
+    });
+    const id = await queuety.dispatch('flow');
+    const reading = queuety.stream(id).forEach(seen.open);
+    const worker = queuety.work();
+    await started.opened;
+    await Promise.all([worker.close(), sleep(20).then(stopping.open), reading]);
+    expect(await queuety.find(id)).toMatchObject({ status: 'completed' });
   });
 
   it('fails for a job that does not exist, for a bad position, and when the app closes', async () => {

@@ -20,27 +20,32 @@ onSqlite("an undo in a worker's process", (database) => {
     return { app, finish, id, worker };
   }
 
-  it.each([
-    [
-      'checkout',
-      'runs the charge that a crash has cut off again, with its key, and refunds it',
-      ['charge', 'refund', 'release'],
-    ],
-    ['once', 'does not start the step of a job with one attempt twice', ['release']],
-  ])('of %s %s', async (handler, _title, deeds) => {
+  async function crashedWhileCharging(handler: string) {
     const { app, finish, id, worker } = await cancelledWhileCharging(handler);
     await worker.kill('SIGKILL');
     finish.give();
     await recoverNow(app);
     const next = startWorker();
-    await reaches(app.queuety, id, { status: 'cancelled', undo: 'done' });
     await next.printed('"release"');
-    expect(deedsOf(next)).toEqual(deeds);
-    if (handler === 'checkout') expect(next.records[0].key).toBe(worker.records[1].key);
-    else
-      expect((await app.queuety.find(id)).logs).toMatchObject([
-        { text: expect.stringContaining('was cut off') },
-      ]);
+    return { queuety: app.queuety, id, worker, next };
+  }
+
+  it('runs the charge that a crash has cut off again, with its key, and refunds it', async () => {
+    const { queuety, id, worker, next } = await crashedWhileCharging('checkout');
+    await reaches(queuety, id, { status: 'cancelled', undo: 'done' });
+    expect(deedsOf(next)).toEqual(['charge', 'refund', 'release']);
+    expect(next.records[0].key).toBe(worker.records[1].key);
+  });
+
+  it('starts the step of a job with one attempt again only at retry()', async () => {
+    const { queuety, id, next } = await crashedWhileCharging('once');
+    await reaches(queuety, id, { undo: 'failed' });
+    expect(deedsOf(next)).toEqual(['release']);
+    expect((await queuety.steps(id))[1].error.message).toContain('may have had its effect');
+    await queuety.retry(id);
+    await reaches(queuety, id, { undo: 'done' });
+    await next.printed('"refund"');
+    expect(deedsOf(next)).toEqual(['release', 'charge', 'refund']);
   });
 
   it('lets the running step of an isolated job finish, and runs in a child process too', async () => {

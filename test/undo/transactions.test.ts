@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { latch } from '../support/app.js';
 import { onEveryServer } from '../support/engines.js';
 import { appDataSource, orderIds } from '../support/jobs.js';
-import { bootFlow, fail } from './support.js';
+import { bootFlow, buriedWith, fail } from './support.js';
 
 onEveryServer("a step in the app's transaction", (database) => {
   const book = (context, dataSource, manager, work = () => {}, options = {}) =>
@@ -50,6 +50,37 @@ onEveryServer("a step in the app's transaction", (database) => {
     await working;
     await settles(id, { undo: 'done' });
     expect(await orderIds(dataSource)).toEqual([]);
+  });
+
+  it('that has committed does not make the replay run the finally of a later step', async () => {
+    const dataSource = await appDataSource(database);
+    const body = async (context, note) => {
+      await dataSource.transaction((manager) => book(context, dataSource, manager));
+      try {
+        await context.step('charge', () => 1, { undo: () => note('refund') });
+        await context.waitFor('go');
+      } finally {
+        note('finally');
+      }
+    };
+    const { queuety, log, settles } = await bootFlow(database, body);
+    const id = await queuety.dispatch('flow');
+    await queuety.flush();
+    await queuety.cancel(id);
+    await settles(id, { undo: 'done' });
+    expect(log).toEqual(['refund']);
+  });
+
+  it('is not followed by a charge whose undo a rollback would put out of reach', async () => {
+    const dataSource = await appDataSource(database);
+    const { queuety, log, settles } = await bootFlow(database, (context, note) =>
+      dataSource.transaction(async (manager) => {
+        await book(context, dataSource, manager);
+        await context.step('charge', () => note('charge'), { undo: () => note('refund') });
+      }),
+    );
+    await settles(await queuety.dispatch('flow'), buriedWith('a step whose transaction has not committed'));
+    expect([log, await orderIds(dataSource)]).toEqual([[], []]);
   });
 
   it('rolls back between attempts of its own', async () => {

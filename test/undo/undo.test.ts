@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { UnrecoverableException } from 'queuety';
 import { expect, it } from 'vitest';
 import { handler, latch } from '../support/app.js';
@@ -201,6 +202,19 @@ onSqlite('an undo', (database) => {
     await queuety.retry(id);
     await settles(id, { undo: 'done' });
     expect(log).toEqual(UNDONE);
+  });
+
+  it('is reached by a slow branch after another branch has failed the handler', async () => {
+    const { queuety, log, settles } = await bootFlow(database, (context, note) =>
+      Promise.all([
+        undoable(context, note, 'a', () => sleep(150, 'a')).then(() =>
+          Promise.reject(new UnrecoverableException('No.')),
+        ),
+        sleep(30).then(() => undoable(context, note, 'b')),
+      ]),
+    );
+    await settles(await queuety.dispatch('flow'), { status: 'buried', undo: 'done' });
+    expect(log.slice(2).toSorted()).toEqual(['undo a', 'undo b']);
   });
 
   it('is not taken for done if middleware skips the handler', async () => {

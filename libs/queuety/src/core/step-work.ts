@@ -17,30 +17,37 @@ export const stepContextOf = (signal: AbortSignal, keyParts: readonly unknown[])
   },
 });
 
-/** Runs one attempt at a step. At the step's timeout it rejects, whether or not the work heeds its signal. */
+/**
+ * Runs one attempt at a step. At the step's timeout it rejects, whether or not the work heeds its signal. A step with an
+ * undo and no timeout gets `graceMs` from its job's cancellation on.
+ */
 export async function callWork(
   step: CheckedStep,
   runSignal: AbortSignal,
   keyParts: readonly unknown[],
+  graceMs = LONGEST_TIMER_MS,
 ): Promise<unknown> {
   const { name, work, timeout, undo } = step;
   if (timeout === undefined && !undo) return work(stepContextOf(runSignal, keyParts));
   const controller = new AbortController();
-  // A charge that is aborted half-way may have gone through, and would leave no result for its undo.
-  const onAbort = (): void => void ((undo && isCancelled(runSignal)) || controller.abort(runSignal.reason));
-  if (runSignal.aborted) onAbort();
-  runSignal.addEventListener('abort', onAbort);
   let timer: NodeJS.Timeout | undefined;
+  let onAbort!: () => void;
   try {
     return await new Promise((resolve, reject) => {
-      const timeOut = (): void => {
+      const timeOut = (milliseconds: number): void => {
         const reason = new TimeoutException(
-          `The work of ${stepLabel(name)} ran for longer than its timeout of ${formatDuration(timeout!)}.`,
+          `The work of ${stepLabel(name)} ran for longer than its timeout of ${formatDuration(milliseconds)}.`,
         );
         reject(reason);
         controller.abort(reason);
       };
-      if (timeout !== undefined) timer = setTimeout(timeOut, Math.min(timeout, LONGEST_TIMER_MS));
+      const limit = (milliseconds: number): void =>
+        void (timer ??= setTimeout(timeOut, Math.min(milliseconds, LONGEST_TIMER_MS), milliseconds));
+      // A charge that is aborted half-way may have gone through, and would leave no result for its undo.
+      onAbort = () => (undo && isCancelled(runSignal) ? limit(graceMs) : controller.abort(runSignal.reason));
+      if (timeout !== undefined) limit(timeout);
+      if (runSignal.aborted) onAbort();
+      runSignal.addEventListener('abort', onAbort);
       Promise.resolve(work(stepContextOf(controller.signal, keyParts))).then(resolve, reject);
     });
   } finally {

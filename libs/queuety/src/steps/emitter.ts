@@ -6,14 +6,17 @@ import type { ChunkWriter } from './chunk-writer.js';
 import type { WorkflowRun } from './workflow-parts.js';
 
 const MOST_BYTES = 16 * 2 ** 20;
-/** More than a run can have: it makes up to 10,000 calls, and gets as many outcomes. */
-const PLACES_PER_ROUND = 2 ** 15;
+/** More than a run can have of calls, outcomes or chunks. Each restart starts its counts that much higher. */
+const PER_ROUND = 2 ** 24;
 
 export interface Chunk {
   text: string;
   /** How many calls the run had made, and how many outcomes it had had, when it came to the code that emits the chunk. */
   place: number;
-  isInStep: boolean;
+  /** Counts the chunks that the run has emitted outside its steps. Zero for a chunk from a step. */
+  outside: number;
+  /** An earlier run has gone past the code that emits it. That run may have died before the chunk was committed. */
+  isPassed: boolean;
   /** An earlier run has started the step that emits it. */
   isRetry: boolean;
 }
@@ -51,8 +54,10 @@ export class Emitter {
 
   add(chunk: Chunk): void {
     if (this.isClosed) return;
-    this.hasEmittedOutside ||= !chunk.isInStep;
-    this.bytes += Buffer.byteLength(chunk.text);
+    if (!chunk.isPassed) {
+      this.hasEmittedOutside ||= chunk.outside > 0;
+      this.bytes += Buffer.byteLength(chunk.text);
+    }
     (this.group ?? this.openGroup()).chunks.push(chunk);
   }
 
@@ -95,7 +100,7 @@ export class Emitter {
   private async readEnd(): Promise<void> {
     const { job, signal } = this.run;
     const stored = await this.writer.readEnd(job.id, signal);
-    this.end = stored ?? { jobId: job.id, lastSeq: 0, attempt: 1, place: -1, endBytes: 0 };
+    this.end = stored ?? { jobId: job.id, lastSeq: 0, attempt: 1, place: -1, lastOutside: 0, endBytes: 0 };
     this.earlierPlace = this.end.place;
     this.bytes += this.end.endBytes;
   }
@@ -104,6 +109,7 @@ export class Emitter {
     const rows: ChunksRow[] = [];
     let isFull = false;
     for (const chunk of chunks) {
+      if (chunk.isPassed && this.roundStart + chunk.outside <= this.end!.lastOutside) continue;
       const end = this.endAfter(chunk);
       if ((isFull = end.endBytes > MOST_BYTES)) break;
       const last = rows.at(-1);
@@ -114,15 +120,26 @@ export class Emitter {
       this.end = end;
     }
     // A job that has ended has a whole stream, and the run's other writes meet the fence for themselves.
-    if (!(await this.writer.append({ job: this.run.job, rows }, this.run.signal))) this.isClosed = true;
+    if (rows.length > 0 && !(await this.writer.append({ job: this.run.job, rows }, this.run.signal)))
+      this.isClosed = true;
     else if (isFull) throw tooLarge();
   }
 
-  private endAfter({ text, place: inRound, isRetry }: Chunk): StreamEnd {
-    const { job, plan } = this.run;
+  private get roundStart(): number {
+    return (this.run.plan.options.restarts ?? 0) * PER_ROUND;
+  }
+
+  private endAfter({ text, place: inRound, outside, isRetry }: Chunk): StreamEnd {
+    const { job } = this.run;
     const end = this.end!;
-    const place = (plan.options.restarts ?? 0) * PLACES_PER_ROUND + inRound;
-    const next = { ...end, lastSeq: end.lastSeq + 1, endBytes: end.endBytes + Buffer.byteLength(text) };
+    const place = this.roundStart + inRound;
+    const lastOutside = Math.max(end.lastOutside, this.roundStart + outside);
+    const next = {
+      ...end,
+      lastOutside,
+      lastSeq: end.lastSeq + 1,
+      endBytes: end.endBytes + Buffer.byteLength(text),
+    };
     const isAgain =
       this.earlierPlace !== undefined &&
       (isRetry || place <= this.earlierPlace || job.attempts > end.attempt);

@@ -3,7 +3,7 @@ import { encodePayload } from '../core/payload.js';
 import { currentOrigin } from '../dispatch/app-binding.js';
 import { isUnderWay } from '../store/jobs/under-way.js';
 import { Emitter } from './emitter.js';
-import { type ReportKind, Reports } from './reports.js';
+import { type ReportKind, Reports, type Send } from './reports.js';
 import { StepCalls } from './step-calls.js';
 import type { Handling, RunContext, StepHost, StepRun } from './step-host.js';
 import type { Ending } from './workflow-parts.js';
@@ -16,6 +16,7 @@ export class HandleRun implements Handling {
   private made: StepCalls | undefined;
   private reports: Reports | undefined;
   private emitter: Emitter | undefined;
+  private outside = 0;
   private hasEnded = false;
 
   constructor(
@@ -54,16 +55,16 @@ export class HandleRun implements Handling {
     const chunk = {
       text,
       place: step?.place ?? workflow?.place ?? 0,
-      isInStep: !!step,
+      outside: step ? 0 : ++this.outside,
       isRetry: !!step?.isRetry,
     };
     const emitter = this.ownEmitter;
     emitter.checkRoom();
-    this.report('chunk', () => emitter.add(chunk));
+    this.report('chunk', (isPassed = false) => emitter.add({ ...chunk, isPassed }));
     emitter.checkRoom();
   }
 
-  report<T>(kind: ReportKind, send: () => T): T | undefined {
+  report<T>(kind: ReportKind, send: Send<T>): T | undefined {
     if (this.made) return this.made.workflow.report(kind, send);
     if (this.hasEnded || !this.mayBeReplay) return send();
     (this.reports ??= new Reports(true)).hold(kind, send);

@@ -2,6 +2,9 @@ import { LINES_KEPT } from '../store/jobs/logs.js';
 
 export type ReportKind = 'log' | 'progress' | 'chunk';
 
+/** Only a chunk is sent with `isPassed`, since its stream can tell whether an earlier run has committed it. */
+export type Send<T = unknown> = (isPassed?: boolean) => T;
+
 /**
  * Keeps a replay from repeating what `context.log`, `context.progress` and `context.emit` have reported. Whether a report is a repeat
  * shows only in what the handler does next, so the report is held until then. In `log('a'); await sleep('x', 60)`, the
@@ -9,13 +12,13 @@ export type ReportKind = 'log' | 'progress' | 'chunk';
  */
 export class Reports {
   private lines: (() => unknown)[] = [];
-  private chunks: (() => unknown)[] = [];
+  private chunks: Send[] = [];
   private progress: (() => unknown) | undefined;
 
   /** `isReplaying` until the run gets further than the earlier runs did. */
   constructor(public isReplaying: boolean) {}
 
-  hold(kind: ReportKind, send: () => unknown): void {
+  hold(kind: ReportKind, send: Send): void {
     if (kind === 'progress') this.progress = send;
     else if (kind === 'chunk') this.chunks.push(send);
     else if (this.lines.push(send) > LINES_KEPT) this.lines.shift();
@@ -23,7 +26,9 @@ export class Reports {
 
   /** The handler has reached a call or an outcome that is stored, so an earlier run has made the same reports. */
   dropRepeats(): void {
-    if (this.isReplaying) this.drop();
+    if (!this.isReplaying) return;
+    for (const send of this.chunks) send(true);
+    this.drop();
   }
 
   drop(): void {

@@ -1,6 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import type { CheckedStep } from '../core/step-options.js';
 import { callWork } from '../core/step-work.js';
+import type { StepHost } from './step-host.js';
 import type { WorkflowRun } from './workflow-parts.js';
 
 /** A step's own timeout must fire before its job's does. */
@@ -19,14 +20,19 @@ export const keyPartsOf = (shard: string, { job, plan }: WorkflowRun, name: stri
 export class RunningWork {
   private readonly running = new Map<CheckedStep, { endsAt: number }>();
 
+  readonly jobTimeoutMs: number;
+
   constructor(
+    { settings }: StepHost,
     private readonly shard: string,
     private readonly run: WorkflowRun,
-  ) {}
+  ) {
+    this.jobTimeoutMs = run.plan.timeoutMs ?? settings.timeoutMs;
+  }
 
   call(step: CheckedStep): Promise<unknown> {
     const work = (): Promise<unknown> =>
-      callWork(step, this.run.signal, keyPartsOf(this.shard, this.run, step.name));
+      callWork(step, this.run.signal, keyPartsOf(this.shard, this.run, step.name), this.jobTimeoutMs);
     if (step.timeout === undefined && !step.undo) return work();
     this.running.set(step, { endsAt: step.timeout ? performance.now() + step.timeout + MARGIN_MS : 0 });
     this.tell();

@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { backoffMs } from '../core/backoff.js';
-import { isUnrecoverable, WorkerLostException } from '../core/exceptions.js';
+import { isUnrecoverable, TimeoutException, WorkerLostException } from '../core/exceptions.js';
 import { describeThrown } from '../core/job-error.js';
 import { encodePayload } from '../core/payload.js';
 import type { CheckedStep } from '../core/step-options.js';
@@ -13,7 +13,7 @@ import type { Finish, StepNotes, StepWrite } from '../store/steps/step-writes.js
 import type { JoinedTransaction } from '../transactions/join-transaction.js';
 import type { RunningWork } from './running-work.js';
 import { type StepHost, type StepRun, traced } from './step-host.js';
-import { guard, type StepTransactions } from './step-transactions.js';
+import { guard, isTransaction, type StepTransactions } from './step-transactions.js';
 import type { CallFields, Turn } from './workflow-parts.js';
 import type { Workflow } from './workflow.js';
 
@@ -111,7 +111,11 @@ export class StepAttempt {
     this.record(undefined, async (call) => {
       const release = workflow.releaseIn(name);
       if (release) {
-        if (this.starting) await this.defer(call, { attempts: Math.max(this.notes.attempts - 1, 0) });
+        if (this.starting)
+          await this.defer(call, {
+            attempts: Math.max(this.notes.attempts - 1, 0),
+            undoState: this.undoStateAfter(undefined),
+          });
         throw release;
       }
       const result = encodePayload(value, host.settings.maxPayloadBytes, `The result of ${stepLabel(name)}`);
@@ -123,24 +127,24 @@ export class StepAttempt {
   }
 
   private async fail(thrown: unknown): Promise<void> {
-    const { run, workflow, transactions } = this.parts;
+    const { host, run, workflow, transactions } = this.parts;
     const { step, turn, maxAttempts } = this;
     const { transaction, ambient } = this.setting;
     const { attempts } = this.notes;
-    const error = JSON.stringify(describeThrown(thrown));
+    const ending = { error: JSON.stringify(describeThrown(thrown)), undoState: this.undoStateAfter(thrown) };
     if (run.signal.aborted) {
       // The error is no outcome of the step. After any abort but a cancellation, the step counts as cut off.
       if (this.starting && isCancelled(run.signal))
-        await this.defer(turn.call, { error }).catch(() => undefined);
+        await this.defer(turn.call, ending).catch(() => undefined);
       throw run.signal.reason;
     }
     if (maxAttempts && attempts < maxAttempts && !isUnrecoverable(thrown)) {
       const delayMs = backoffMs(step.backoff ?? run.plan.backoff, attempts);
       return this.record(thrown, async (call) => {
-        if (!transaction && !(await transactions.isOpen(ambient)))
-          return this.defer(call, { error, delayMs });
+        if (!transaction && !(await isTransaction(host, ambient)))
+          return this.defer(call, { ...ending, delayMs });
         // A job cannot wait inside a transaction, so the whole job waits once that has rolled back.
-        await this.defer(call, { error });
+        await this.defer(call, ending);
         throw workflow.runAgain(
           `The work of ${stepLabel(step.name)} has failed, and will run again.`,
           delayMs,
@@ -150,10 +154,22 @@ export class StepAttempt {
     this.record(thrown, async (call) => {
       const notes = { attempt: workflow.attempts.current, isFinal: maxAttempts !== undefined };
       const failure = this.finish(call, 'failed', encodeFailure(thrown, notes));
-      const row = await this.write({ ...failure, error, undoState: UndoState.None });
+      const row = await this.write({ ...failure, ...ending });
       if (transaction && row.status === 'completed') throw transactions.overtaken(step.name);
       return row;
     });
+  }
+
+  /**
+   * A step that throws has done nothing, unless it is in doubt: this attempt or an earlier one has timed out or was cut
+   * off. Example: a charge times out and goes through, and the retry cannot connect. Only a result or an unrecoverable
+   * error ends the doubt.
+   */
+  private undoStateAfter(thrown: unknown): UndoState {
+    const isInDoubt = this.turn.stored?.undoState === UndoState.Armed || thrown instanceof TimeoutException;
+    return isInDoubt && !this.setting.transaction && !isUnrecoverable(thrown)
+      ? this.notes.undoState
+      : UndoState.None;
   }
 
   private record(original: unknown, write: (call: CallFields) => Promise<StepRow>): void {

@@ -19,7 +19,7 @@ import { persist } from './persist.js';
 import { RunningWork } from './running-work.js';
 import { StepAttempt, type StepParts } from './step-attempt.js';
 import { type Calls, type RunContext, type StepHost, type StepRun, traced } from './step-host.js';
-import { StepTransactions } from './step-transactions.js';
+import { isTransaction, StepTransactions } from './step-transactions.js';
 import type { Turn, WorkflowParts } from './workflow-parts.js';
 import { Workflow } from './workflow.js';
 
@@ -60,7 +60,7 @@ export class StepCalls implements Calls {
       host,
       run,
       workflow,
-      work: new RunningWork(handle.context.shard, run),
+      work: new RunningWork(host, handle.context.shard, run),
       transactions: new StepTransactions(host, run, workflow),
       flush: () => emitter.flush(),
       write: (write) => this.write(write),
@@ -80,6 +80,7 @@ export class StepCalls implements Calls {
       return (turn: Turn) =>
         this.parts.transactions.holding(name, joined, async (transaction) => {
           if (transaction && step.undo) await (this.arming ??= stepWriter.arm(this.run.job, this.run.signal));
+          else if (step.undo) await this.workflow.transactions.awaitCommit(stepLabel(name));
           const followsChunks = this.emitter.hasEmittedOutsideSteps();
           await new StepAttempt(this.parts, step, turn, { transaction, ambient, followsChunks }).run();
         });
@@ -142,7 +143,7 @@ export class StepCalls implements Calls {
       const { isAfterJoinedStep } = this.workflow;
       const ambient = this.host.dispatcher.ambientTransaction();
       return async (turn) => {
-        if (isAfterJoinedStep || (ambient && (await this.parts.transactions.isOpen(ambient))))
+        if (isAfterJoinedStep || (ambient && (await isTransaction(this.host, ambient))))
           throw waitInTransaction(stepLabel(name));
         await perform(turn);
       };

@@ -17,6 +17,15 @@ async function asRetryable<T>(work: () => T | Promise<T>): Promise<T> {
   }
 }
 
+/** The ambient transaction may be a bare connection that is in none. */
+export async function isTransaction(
+  { dispatcher }: StepHost,
+  ambient: JoinedTransaction | undefined,
+): Promise<boolean> {
+  if (!ambient || ambient.isOpen) return ambient !== undefined;
+  return asRetryable(() => dispatcher.write(async (tx) => isAppTransaction(tx), ambient));
+}
+
 /** The work's writes commit only with the step's result, also if the handler swallows the step's error. */
 export function guard(
   transaction: JoinedTransaction | undefined,
@@ -37,12 +46,6 @@ export class StepTransactions {
     private readonly run: StepRun,
     private readonly workflow: Workflow,
   ) {}
-
-  /** The ambient transaction may be a bare connection that is in none. */
-  async isOpen(ambient: JoinedTransaction | undefined): Promise<boolean> {
-    if (!ambient || ambient.isOpen) return ambient !== undefined;
-    return asRetryable(() => this.host.dispatcher.write(async (tx) => isAppTransaction(tx), ambient));
-  }
 
   /** Gives `runStep` the step's transaction, which cannot end while the step runs. After an abort, its work may never end. */
   async holding(

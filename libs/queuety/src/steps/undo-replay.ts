@@ -7,15 +7,17 @@ import { decodeFailure } from '../core/step-outcomes.js';
 import type { StepKind } from '../core/steps.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { inUndoOrder } from '../store/steps/undo-progress.js';
+import type { AppTransaction, JoinedTransaction } from '../transactions/join-transaction.js';
 import { AttemptCount } from './attempt-count.js';
 import { CallNames } from './call-names.js';
 import { Call } from './call.js';
 import { Deliveries } from './deliveries.js';
 import type { Calls, RunContext, StepHost } from './step-host.js';
+import { isTransaction } from './step-transactions.js';
 import { MOST_REFUSALS } from './workflow.js';
 
 const POLL_MS = 5;
-/** How long a handler that has a call left open gets to reach its next step by another branch. */
+/** How long a handler that has stalled gets to reach its next step by another branch. */
 const PATIENCE_MS = 1000;
 
 /**
@@ -33,13 +35,15 @@ export class UndoReplay implements Calls {
   thrown: unknown;
   private readonly attempts: AttemptCount;
   private readonly deliveries = new Deliveries(() => undefined);
-  private readonly unanswered = new Set<Call>();
+  /** For each, whether the handler has made it inside a transaction. */
+  private readonly unanswered = new Map<Call, () => Promise<boolean>>();
+  /** The transactions that steps were given. */
+  private readonly joined = new Set<JoinedTransaction>();
   private readonly stored: Promise<Map<string, StepRow>>;
   /** The steps to undo that the handler has yet to call. */
   private missing: Set<string> | undefined;
-  private hasOpenCall = false;
-  private hasEnded = false;
-  private hasTransaction = false;
+  /** A call has no outcome, or `handle` has ended. Only another branch can still get further. */
+  private isStalled = false;
   private isOver = false;
   private refusals = 0;
 
@@ -58,11 +62,17 @@ export class UndoReplay implements Calls {
   }
 
   step(name: unknown, work: unknown, options: unknown = {}): Promise<never> {
-    this.hasTransaction ||= Boolean((options as { manager?: unknown } | null)?.manager);
-    return this.call('step', name, (checked) => {
-      this.steps.set(checked, checkStep(checked, work, options));
-      this.missing?.delete(checked);
-    });
+    const manager = (options as { manager?: AppTransaction | null } | null)?.manager;
+    return this.call(
+      'step',
+      name,
+      (checked) => {
+        this.steps.set(checked, checkStep(checked, work, options));
+        this.missing?.delete(checked);
+        if (manager) this.noteJoin(manager);
+      },
+      Boolean(manager),
+    );
   }
 
   sleep(name: unknown): Promise<never> {
@@ -83,33 +93,37 @@ export class UndoReplay implements Calls {
 
   /** Resolves when the handler has called every step that is to be undone, or will call no more. */
   async follow(handling: Promise<unknown>, signal: AbortSignal): Promise<void> {
-    void handling.catch((thrown: unknown) => (this.thrown = thrown)).finally(() => (this.hasEnded = true));
+    void handling.catch((thrown: unknown) => (this.thrown = thrown)).finally(() => (this.isStalled = true));
     try {
       await this.stored;
-      for (
-        let [quietMs, calls] = [0, 0];
-        this.missing!.size > 0 && !this.hasEnded && quietMs < PATIENCE_MS;
-      ) {
+      for (let [quietMs, calls] = [0, 0]; this.missing!.size > 0 && quietMs < PATIENCE_MS;) {
         await sleep(POLL_MS);
         signal.throwIfAborted();
-        quietMs = this.hasOpenCall && calls === this.names.count ? quietMs + POLL_MS : 0;
+        quietMs = this.isStalled && calls === this.names.count ? quietMs + POLL_MS : 0;
         calls = this.names.count;
       }
     } finally {
       this.isOver = true;
-      for (const call of this.unanswered) this.turnAway(call);
+      for (const [call, isInTransaction] of this.unanswered) void this.turnAway(call, isInTransaction);
     }
   }
 
-  private call(kind: StepKind, given: unknown, register?: (name: string) => void): Promise<never> {
+  private call(
+    kind: StepKind,
+    given: unknown,
+    register?: (name: string) => void,
+    hasManager = false,
+  ): Promise<never> {
     const call = new Call(() => undefined);
     try {
       const name = this.names.take(kind, given);
-      this.hasTransaction ||= Boolean(this.host.settings.transaction?.());
-      if (this.isOver) return (this.turnAway(call), call);
+      const ambient = this.host.dispatcher.ambientTransaction();
+      const isInTransaction = async (): Promise<boolean> =>
+        hasManager || [...this.joined].some(({ isOpen }) => isOpen) || isTransaction(this.host, ambient);
+      if (this.isOver) return (void this.turnAway(call, isInTransaction), call);
       register?.(name);
       this.attempts.goOn();
-      this.unanswered.add(call);
+      this.unanswered.set(call, isInTransaction);
       this.stored.then(
         (rows) => this.answer(call, kind, rows.get(name)),
         () => undefined,
@@ -120,8 +134,13 @@ export class UndoReplay implements Calls {
     return call;
   }
 
+  private noteJoin(manager: AppTransaction): void {
+    const transaction = this.host.dispatcher.join(manager);
+    if (transaction) this.joined.add(transaction);
+  }
+
   private answer(call: Call, kind: StepKind, row: StepRow | undefined): void {
-    if (row?.kind !== kind || row.outcome === null) return void (this.hasOpenCall = true);
+    if (row?.kind !== kind || row.outcome === null) return void (this.isStalled = true);
     this.deliveries.add(row.finishOrder, async () => {
       if (this.isOver || this.missing!.size === 0) return;
       this.unanswered.delete(call);
@@ -133,8 +152,8 @@ export class UndoReplay implements Calls {
   }
 
   /** Only an error makes a handler end its transaction. Any other handler sees nothing, as at a suspension. */
-  private turnAway(call: Call): void {
-    if (this.hasTransaction)
+  private async turnAway(call: Call, isInTransaction: () => Promise<boolean>): Promise<void> {
+    if (await isInTransaction().catch(() => true))
       this.refuse(call, new CancelledException('The job is being undone, so it does not go on.'));
   }
 

@@ -1,4 +1,4 @@
-import { QueuetyException } from '../core/exceptions.js';
+import { isUnrecoverable, QueuetyException } from '../core/exceptions.js';
 import { describeThrown, summarize } from '../core/job-error.js';
 import { decodePayload, encodePayload } from '../core/payload.js';
 import type { CheckedStep } from '../core/step-options.js';
@@ -13,18 +13,26 @@ import { keyPartsOf, RunningWork } from './running-work.js';
 import { type Handling, type RunContext, type StepHost, type StepRun, traced } from './step-host.js';
 import { UndoReplay } from './undo-replay.js';
 
+const mustNotRepeat = (name: string): Error =>
+  new QueuetyException(
+    `The work of ${stepLabel(name)} may have had its effect, but has given no result and must not start twice. ` +
+      'Retry the job to run the step again and undo it.',
+  );
+
 /** One run of `handle` for a job that has been cancelled or buried. It undoes the job's steps, the latest first. */
 export class UndoRun implements Handling {
   readonly calls: UndoReplay;
   private readonly ended = new AbortController();
   private readonly rows: Promise<StepRow[]>;
+  private readonly work: RunningWork;
   private isReleased = false;
 
   constructor(
     private readonly host: StepHost,
-    private readonly run: StepRun & { log(text: string): void },
+    private readonly run: StepRun,
     private readonly context: RunContext,
   ) {
+    this.work = new RunningWork(host, context.shard, run);
     this.rows = readJournal(run, host.stepWriter, this.ended.signal);
     this.calls = new UndoReplay(host, context, this.rows);
   }
@@ -53,7 +61,7 @@ export class UndoRun implements Handling {
         run.signal.throwIfAborted();
         const step = this.calls.steps.get(row.name) ?? this.refuseUnreached(row.name);
         if (row.status === 'completed') await this.undo(step, decodePayload(row.outcome!));
-        else await this.finishCutOff(step, { ...row, finishOrder: ++finishOrder });
+        else await this.settleDoubt(step, { ...row, finishOrder: ++finishOrder });
       }
     } finally {
       this.ended.abort();
@@ -69,32 +77,25 @@ export class UndoRun implements Handling {
   }
 
   /**
-   * A step that was cut off may have had its effect, and has no result to undo that with. So it runs once more, under the
-   * same key, as a retry would have run it. A step that must not start twice is left as it is.
+   * A step in doubt may have had its effect, and has no result to undo that with. So it runs again under the same key, as
+   * a retry would have run it. If that gives no answer, the step is left to an operator, and the earlier steps are undone.
    */
-  private async finishCutOff(step: CheckedStep, row: StepRow): Promise<void> {
-    const { host, run, context } = this;
+  private async settleDoubt(step: CheckedStep, row: StepRow): Promise<void> {
+    const { host, run } = this;
     const { name } = step;
-    if (!step.undo || (step.maxAttempts ?? run.job.maxAttempts) === 1) {
-      run.log(
-        `The work of ${stepLabel(name)} was cut off, and is neither run again nor undone. It may have had its effect.`,
-      );
-      return this.record(name, UndoState.None);
-    }
-    const write = { ...row, job: run.job, runMs: 0 };
-    const started = await host.stepWriter.write({ ...write, action: 'start', isNew: false }, run.signal);
-    // The run that was cut off has finished the step after all.
-    if (started.status === 'completed') return this.undo(step, decodePayload(started.outcome!));
-    if (started.undoState === UndoState.None) return;
+    if (!step.undo) return this.record(name, UndoState.None);
+    if ((step.maxAttempts ?? run.job.maxAttempts) === 1 && row.undoState !== UndoState.Pending)
+      return this.record(name, UndoState.Failed, mustNotRepeat(name));
     let value: unknown;
     try {
-      // With a timeout of its own, a step that always hangs fails, and does not keep the earlier steps from being undone.
-      const bounded = { ...step, timeout: step.timeout ?? run.plan.timeoutMs ?? host.settings.timeoutMs };
-      value = await this.within(name, name, () => new RunningWork(context.shard, run).call(bounded));
+      // Without a timeout of its own, a step that always hangs would keep the earlier steps from being undone.
+      const bounded = { ...step, timeout: step.timeout ?? this.work.jobTimeoutMs };
+      value = await this.within(name, name, () => this.work.call(bounded));
     } catch (thrown) {
       run.signal.throwIfAborted();
-      const error = JSON.stringify(describeThrown(thrown));
-      return void (await host.stepWriter.write({ ...write, action: 'defer', delayMs: 0, error }, run.signal));
+      if (isUnrecoverable(thrown)) return this.record(name, UndoState.None, thrown);
+      if (this.context.attempt < run.job.maxAttempts) throw thrown;
+      return this.record(name, UndoState.Failed, thrown);
     }
     if (this.isReleased) return;
     let outcome: string;
@@ -104,7 +105,11 @@ export class UndoRun implements Handling {
       // A result that cannot be stored has buried the job, and still serves for the undo.
       return this.undo(step, value);
     }
-    await host.stepWriter.write({ ...write, action: 'finish', status: 'completed', outcome }, run.signal);
+    // An error that the handler has had must stay, or the next replay would take another way.
+    if (row.outcome === null) {
+      const finish = { action: 'finish', status: 'completed', outcome, runMs: 0 } as const;
+      await host.stepWriter.write({ ...row, ...finish, job: run.job }, run.signal);
+    }
     await this.undo(step, decodePayload(outcome));
   }
 
@@ -114,10 +119,11 @@ export class UndoRun implements Handling {
   }
 
   /** An undo that has released the job has not been done. */
-  private async record(name: string, undoState: Undone['undoState']): Promise<void> {
+  private async record(name: string, undoState: Undone['undoState'], thrown?: unknown): Promise<void> {
     if (this.isReleased) return;
     const { host, run, context } = this;
-    await host.stepWriter.recordUndone({ job: run.job, name, undoState }, run.signal);
+    const error = thrown === undefined ? undefined : describeThrown(thrown);
+    await host.stepWriter.recordUndone({ job: run.job, name, undoState, error }, run.signal);
     context.attempt = 1;
     run.noteSteps('went-on');
   }

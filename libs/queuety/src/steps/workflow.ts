@@ -22,7 +22,7 @@ import { Deliveries } from './deliveries.js';
 import { decided, type Failure, Failures } from './failures.js';
 import { Journal } from './journal.js';
 import { readJournal } from './read-journal.js';
-import type { ReportKind } from './reports.js';
+import type { ReportKind, Send } from './reports.js';
 import type { Details, Ending, Turn, WorkflowParts } from './workflow-parts.js';
 
 interface Request {
@@ -80,6 +80,7 @@ export class Workflow {
   private readonly releasers = new Set<string | undefined>();
   private mayDoNewWork: Promise<void> | undefined;
   private restarting: Promise<Restart> | undefined;
+  private isSendingHeld = false;
   private delivered = 0;
   private refusals = 0;
   private lastReplayAt = 0;
@@ -161,12 +162,13 @@ export class Workflow {
   }
 
   /** Calls `send` now and returns what it gives, or holds the report until it is known to be no repeat. */
-  report<T>(kind: ReportKind, send: () => T): T | undefined {
+  report<T>(kind: ReportKind, send: Send<T>): T | undefined {
     const { reports, run } = this.parts;
     // At a shutdown the job may be handed back at its next call, and the next run then makes the report.
     const mayRepeat = reports.isReplaying || run.isDraining;
     if (!mayRepeat || this.isOver || this.names.current) return send();
     reports.hold(kind, send);
+    if (kind === 'chunk' && !reports.isReplaying) this.sendHeldSoon();
     return undefined;
   }
 
@@ -196,6 +198,16 @@ export class Workflow {
     this.ended.abort();
     this.stop(this.parts.run.signal.reason);
   };
+
+  /** At a shutdown, a reader must not wait for a call that the handler may make much later, or never. */
+  private sendHeldSoon(): void {
+    if (this.isSendingHeld) return;
+    this.isSendingHeld = true;
+    setTimeout(() => {
+      this.isSendingHeld = false;
+      if (!this.isOver && this.postponed.length === 0) this.parts.reports.catchUp();
+    }, NEXT_CALL_MS);
+  }
 
   private refuseAfterRestart(label: string): void {
     if (this.restarting)

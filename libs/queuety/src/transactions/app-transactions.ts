@@ -1,8 +1,10 @@
 import { performance } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidInputException } from '../core/exceptions.js';
 
 /** A transaction beside a wait gets this long to commit. One that takes longer is itself waiting. */
 const PATIENCE_MS = 5000;
+const POLL_MS = 50;
 
 export const waitInTransaction = (label: string): Error =>
   new InvalidInputException(
@@ -46,6 +48,20 @@ export class AppTransactions {
     if (this.unconfirmed === step) this.unconfirmed = undefined;
     this.onCommit();
     return false;
+  }
+
+  /**
+   * For a step with an undo that is recorded by itself. A rollback would take the record of an earlier step, and the replay
+   * could then not get past that step to the undo. A transaction in another branch gets time to commit.
+   */
+  async awaitCommit(label: string): Promise<void> {
+    for (const began = performance.now(); await this.hasUncommittedStep(); await sleep(POLL_MS)) {
+      if (performance.now() - began < PATIENCE_MS) continue;
+      throw new InvalidInputException(
+        `The undo of ${label} could not be reached, because it comes after a step whose transaction has not committed. ` +
+          'Move the step with the undo before that transaction, or after its commit.',
+      );
+    }
   }
 
   /** For a run that would be suspended but for an open transaction. */

@@ -1,5 +1,5 @@
 import type { Subscriber } from 'rxjs';
-import { type Check, checkId, shapeOf } from '../core/checks.js';
+import { type Check, refuse, shapeOf } from '../core/checks.js';
 import { groupBy } from '../core/collections.js';
 import { JobNotFoundException, QueuetyException } from '../core/exceptions.js';
 import type { StreamChunk } from '../core/stream.js';
@@ -13,9 +13,9 @@ import type { Store } from '../store/store.js';
 
 /** A first request has no `Last-Event-ID`, which reaches a controller as nothing or as empty text. */
 const checkAfter: Check<number> = (value, label) =>
-  value === null || (typeof value !== 'object' && /^\s*0*\s*$/.test(String(value)))
-    ? 0
-    : checkId(value, label);
+  value === null || (typeof value !== 'object' && /^\s*\d{0,15}\s*$/.test(String(value)))
+    ? Number(value)
+    : refuse(label, 'a whole number, such as the seq of a chunk', value);
 
 export const checkStreamOptions = shapeOf({ after: checkAfter });
 

@@ -33,6 +33,7 @@ function addChunks(change: SchemaChanges): string[] {
     `last_seq ${type('int')} NOT NULL`,
     `attempt ${type('int')} NOT NULL`,
     `place ${type('bigint')} NOT NULL`,
+    `last_outside ${type('bigint')} NOT NULL DEFAULT 0`,
     `end_bytes ${type('int')} NOT NULL`,
     `items ${type('text')} NOT NULL`,
     'PRIMARY KEY (job_id, last_seq)',

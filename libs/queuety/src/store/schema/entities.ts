@@ -436,6 +436,8 @@ export interface ChunksRow {
   attempt: number;
   /** The furthest place in the handler from which a chunk of this attempt has come. See `steps/emitter.ts`. */
   place: number;
+  /** The number of the last chunk that the handler has emitted outside its steps, counted as a replay counts them. */
+  lastOutside: number;
   /** The size of the stream up to the end of this row. */
   endBytes: number;
   /** The encoded chunks, one on each line. */
@@ -449,6 +451,7 @@ export const CHUNKS = new Table<ChunksRow>('chunks', {
     lastSeq: 'int',
     attempt: 'int',
     place: 'bigint',
+    lastOutside: 'bigint=0',
     endBytes: 'int',
     items: 'text',
   },

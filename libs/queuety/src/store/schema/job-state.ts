@@ -92,7 +92,7 @@ export enum UndoState {
   None = 0,
   /** A step with an `undo` has started, so a cancellation or a burial must look for steps to undo. */
   Armed = 1,
-  /** Only a job has this state. Its steps stay armed until each is undone. */
+  /** A job's steps stay armed until each is undone. A step is pending only if an operator has retried its failed undo. */
   Pending = 2,
   Done = 3,
   Failed = 4,
@@ -101,6 +101,9 @@ export enum UndoState {
 const UNDO_STATUSES = [null, null, 'pending', 'done', 'failed'] as const;
 
 export const undoStatusOf = (state: UndoState): UndoStatus | null => UNDO_STATUSES[state];
+
+/** The states of a step that a run of its job's undo deals with. */
+export const TO_UNDO = [UndoState.Armed, UndoState.Pending];
 
 /** An undo that has failed is still owed. */
 export const owesUndo = ({ undoState }: { undoState: UndoState }): boolean =>

@@ -29,8 +29,8 @@ export interface Start extends Call, StepNotes {
   runMs: number;
 }
 
-/** A step's work has ended without an outcome, and has done nothing that an undo would make up for. */
-export interface Defer extends Call, Omit<StepNotes, 'undoState'> {
+/** A step's work has ended without an outcome. */
+export interface Defer extends Call, StepNotes {
   action: 'defer';
   /** Until the step's next attempt. */
   delayMs: number;

@@ -8,7 +8,8 @@ import type { RunFence } from '../jobs/fetched-job.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
 import { passOrders } from '../placing/orders.js';
 import { type HookRow, HOOKS, JOBS, type StepRow, STEPS } from '../schema/entities.js';
-import { UndoState } from '../schema/job-state.js';
+import { TO_UNDO, UndoState } from '../schema/job-state.js';
+import { parseStored } from '../schema/stored-json.js';
 import { orderOf } from '../schema/stored-options.js';
 import type { Transaction } from '../transaction.js';
 import { readUndoHooks } from '../undo/owed-undos.js';
@@ -19,7 +20,8 @@ import { lockFences } from './run-fences.js';
 export interface Undone {
   job: RunFence;
   name: string;
-  undoState: UndoState.Done | UndoState.None;
+  undoState: UndoState.Done | UndoState.None | UndoState.Failed;
+  error?: JobError;
 }
 
 /** How a run of an undo has ended. Without an `error`, the run has returned. `retryInMs` gives the wait after that many failures, or nothing after the last. */
@@ -27,24 +29,24 @@ export type UndoEnding =
   | { kind: 'ended'; error?: JobError; retryInMs(attempts: number): number | undefined }
   | { kind: 'released'; delayMs: number };
 
-type UndoStep = Pick<StepRow, 'name' | 'status' | 'finishOrder' | 'undoState'>;
+type UndoStep = Pick<StepRow, 'name' | 'status' | 'finishOrder' | 'undoState' | 'error'>;
 
-const isOwed = ({ undoState }: UndoStep): boolean =>
-  undoState === UndoState.Armed || undoState === UndoState.Failed;
-
-/** The steps that have yet to be undone, in the order for that: those that were cut off, and then the latest to finish. */
+/** The steps that have yet to be undone, in the order for that: those in doubt, and then the latest to finish. */
 export function inUndoOrder<Step extends UndoStep>(steps: readonly Step[]): Step[] {
   const rankOf = ({ status, finishOrder }: Step): number => (status === 'completed' ? finishOrder : 2 ** 31);
-  return steps.filter(isOwed).toSorted((a, b) => rankOf(b) - rankOf(a));
+  return steps
+    .filter(({ undoState }) => TO_UNDO.includes(undoState))
+    .toSorted((a, b) => rankOf(b) - rankOf(a));
 }
 
 /** Returns for each whether the undo is still its writer's. The attempts count from here again. */
 export async function recordUndone(tx: Transaction, writes: readonly Undone[]): Promise<boolean[]> {
   const { isHeld } = await lockFences(tx.session, writes);
   const held = writes.filter(isHeld);
-  for (const { job, name, undoState } of held)
+  for (const { job, name, undoState, error } of held)
     tx.session.defer(sql`
-      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = NULL WHERE job_id = ${job.id} AND name = ${name}`);
+      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = ${error ? JSON.stringify(error) : null}
+      WHERE job_id = ${job.id} AND name = ${name}`);
   updateRows(
     tx.session,
     HOOKS,
@@ -62,11 +64,13 @@ export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEndi
     lockJobs(tx, [fence.id]),
     session.all<HookRow>(sql`SELECT * FROM ${HOOKS.by()} WHERE id = ${fence.undoId!}`),
     session.all<UndoStep>(sql`
-      SELECT name, status, finish_order, undo_state FROM ${STEPS.by()}
+      SELECT name, status, finish_order, undo_state, error FROM ${STEPS.by()}
       WHERE job_id = ${fence.id} AND undo_state <> ${UndoState.None}`),
     tx.now(),
   ]);
   const [next] = inUndoOrder(steps);
+  const failed = steps.find(({ undoState }) => undoState === UndoState.Failed);
+  if (!next && failed) return giveUp(tx, job!, hook!, parseStored(failed.error) as JobError);
   if (!next) return finish(tx, job!, hook!, steps.length > 0);
   tx.afterCommit.shouldPoll = true;
   if (ending.kind === 'released')
@@ -79,14 +83,14 @@ export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEndi
   session.defer(sql`
     UPDATE ${STEPS.by()} SET error = ${JSON.stringify(error)}, undo_state = ${isLast ? UndoState.Failed : UndoState.Armed}
     WHERE job_id = ${fence.id} AND name = ${next.name}`);
-  updateRows(session, HOOKS, [hook!], {
-    attempts,
-    workerId: isLast ? GIVEN_UP : UNOWNED,
-    dueAt: now + (retryInMs ?? 0),
-  });
-  if (!isLast) return;
-  updateRows(session, JOBS, [job!], { undoState: UndoState.Failed });
-  tx.announce({ type: 'undo-failed', ...subjectOf(job!), error });
+  if (isLast) return giveUp(tx, job!, hook!, error);
+  updateRows(session, HOOKS, [hook!], { attempts, workerId: UNOWNED, dueAt: now + retryInMs });
+}
+
+function giveUp(tx: Transaction, job: JobFacts, hook: HookRow, error: JobError): void {
+  updateRows(tx.session, HOOKS, [hook], { workerId: GIVEN_UP });
+  updateRows(tx.session, JOBS, [job], { undoState: UndoState.Failed });
+  tx.announce({ type: 'undo-failed', ...subjectOf(job), error });
 }
 
 const notUndone = ({ name }: UndoStep): JobError => ({
@@ -112,6 +116,6 @@ export async function retryUndos(tx: Transaction, jobs: readonly JobFacts[]): Pr
   updateRows(session, JOBS, jobs, { undoState: UndoState.Pending });
   for (const { id } of jobs)
     session.defer(sql`
-      UPDATE ${STEPS.by()} SET undo_state = ${UndoState.Armed} WHERE job_id = ${id} AND undo_state = ${UndoState.Failed}`);
+      UPDATE ${STEPS.by()} SET undo_state = ${UndoState.Pending} WHERE job_id = ${id} AND undo_state = ${UndoState.Failed}`);
   tx.afterCommit.shouldPoll ||= jobs.length > 0;
 }

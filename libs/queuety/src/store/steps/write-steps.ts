@@ -19,7 +19,7 @@ const isEnd = ({ action }: StepWrite): boolean => action === 'finish' || action 
 
 /**
  * A step that was running when its job was cancelled finishes all the same, so that it can be undone. The job is no
- * longer the run's then, and the step's own row is the fence. An undo that runs the step again takes that row over.
+ * longer the run's then, and the step's own row is the fence.
  */
 const isRunningIn = (stored: StepRow | undefined, { job }: StepWrite): boolean =>
   stored?.status === 'running' && stored.workerId === job.workerId && stored.claim === job.claim;
@@ -142,8 +142,8 @@ export const finishedRow = (write: Finish, now: number): StepRow =>
   finished(runningRow(write, now), write, write, now);
 
 function deferredRow(write: Defer, startedAt: number, now: number): StepRow {
-  const { attempts, error, delayMs } = write;
-  return { ...newStep(write, startedAt), attempts, error, dueAt: now + delayMs };
+  const { attempts, undoState, error, delayMs } = write;
+  return { ...newStep(write, startedAt), attempts, undoState, error, dueAt: now + delayMs };
 }
 
 const keyOf = ({ job, name }: StepWrite): Sql => sql`job_id = ${job.id} AND name = ${name}`;

@@ -4,7 +4,7 @@ import { insertRows, selectEach, updateRows } from '../../db/rows.js';
 import { FOR_UPDATE, sql } from '../../db/sql.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { HOOKS, JOBS, STEPS } from '../schema/entities.js';
-import { owesUndo, State, UndoState } from '../schema/job-state.js';
+import { owesUndo, State, TO_UNDO, UndoState } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
 import { UNOWNED } from '../workers/hooks.js';
 
@@ -16,9 +16,6 @@ import { UNOWNED } from '../workers/hooks.js';
 // order key, and can it be deleted.
 
 type Job = Pick<JobFacts, 'id' | 'handler' | 'state' | 'undoState'>;
-
-/** For a step that has yet to be undone. */
-const IS_OWED = sql`undo_state IN (${[UndoState.Armed, UndoState.Failed]})`;
 
 /** The jobs must be locked. */
 export function armJobs({ session }: Transaction, jobs: readonly { id: number }[]): void {
@@ -36,7 +33,8 @@ async function findWithOwedSteps(session: Session, ids: readonly number[]): Prom
   const rows = await selectEach<{ id: number }>(
     session,
     ids,
-    (slice) => sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND ${IS_OWED}`,
+    (slice) =>
+      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND undo_state IN (${TO_UNDO})`,
   );
   return new Set(idsOf(rows));
 }

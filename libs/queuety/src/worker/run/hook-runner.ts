@@ -71,8 +71,18 @@ export class HookRunner {
 
   /** Records the calls that have been made, and starts more. A worker that is stopping takes over no others. */
   async takeTurn(workerId: number, isStopping: boolean, unsettledIds: () => number[]): Promise<void> {
-    // If this turn fails half-way, the hooks that it has taken over need another.
-    this.expect();
+    // Cleared first, so that news which comes meanwhile is kept.
+    this.mayHaveMore = false;
+    try {
+      await this.swap(workerId, isStopping, unsettledIds);
+    } catch (error) {
+      // The hooks that this turn has taken over need another.
+      this.expect();
+      throw error;
+    }
+  }
+
+  private async swap(workerId: number, isStopping: boolean, unsettledIds: () => number[]): Promise<void> {
     const ended = [...this.ended];
     const targets = isStopping ? { failed: [], catch: [] } : this.targets;
     const { store } = this.runtime;
@@ -107,7 +117,7 @@ export class HookRunner {
       void (call.hook.kind === 'undo' ? this.undo(call.hook) : this.run(call.hook, job, options));
     }
     // A hook that found no room gets its turn when a call of its target ends.
-    this.mayHaveMore = hooks.length === this.concurrency;
+    this.mayHaveMore ||= hooks.length === this.concurrency;
     if (hooks.length + runningIds.length === 0) this.forgetAllBut(unsettledIds());
   }
 

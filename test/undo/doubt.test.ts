@@ -1,0 +1,77 @@
+import { UnrecoverableException } from 'queuety';
+import { expect, it } from 'vitest';
+import { onEveryEngine } from '../support/engines.js';
+import { bootFlow, fail, undoable, undosOf } from './support.js';
+
+const ANSWERS = {
+  hangs: () => new Promise(() => {}),
+  throws: () => fail('Connection reset.'),
+  declines: () => Promise.reject(new UnrecoverableException('Declined.')),
+  works: () => 'charge',
+};
+
+onEveryEngine('a step that has timed out', (database) => {
+  /** The charge gives these answers in turn. */
+  async function charging(answers: string[], options: object, after = (_context, _note, charge) => charge) {
+    const app = await bootFlow(database, async (context, note) => {
+      await undoable(context, note, 'reserve');
+      await after(
+        context,
+        note,
+        undoable(context, note, 'charge', () => ANSWERS[answers.shift()](), { timeout: '30ms', ...options }),
+      );
+    });
+    const id = await app.queuety.dispatch('flow');
+    await app.queuety.flush();
+    const undone = () => app.log.filter((entry: any) => entry.startsWith('undo'));
+    return { ...app, id, undone, left: answers };
+  }
+
+  it('is asked again and undone in order if its job is cancelled during its backoff', async () => {
+    const { queuety, id, settles, undone, left } = await charging(['hangs', 'throws', 'works'], {
+      backoff: ['1h'],
+    });
+    await queuety.cancel(id);
+    await settles(id, { undo: 'done' });
+    expect([undone(), left]).toEqual([['undo charge', 'undo reserve'], []]);
+  });
+
+  it('stays in doubt when its last attempt throws', async () => {
+    const { id, settles, undone } = await charging(['hangs', 'throws', 'works'], { maxAttempts: 2 });
+    await settles(id, { status: 'buried', undo: 'done' });
+    expect(undone()).toEqual(['undo charge', 'undo reserve']);
+  });
+
+  it.each([[['hangs', 'declines']], [['hangs', 'hangs', 'declines']]])(
+    'is not undone after %j',
+    async (answers) => {
+      const { id, settles, undone, left } = await charging([...answers], { maxAttempts: 2 });
+      await settles(id, { undo: 'done' });
+      expect([undone(), left]).toEqual([['undo reserve'], []]);
+    },
+  );
+
+  it('and never answers is left to an operator, after the earlier steps have been undone', async () => {
+    const answers = ['hangs', 'hangs', 'throws', 'hangs', 'throws', 'works'];
+    const { queuety, id, settles, undone } = await charging(answers, { maxAttempts: 2 });
+    await settles(id, { undo: 'failed' });
+    expect(await undosOf(queuety, id)).toEqual(['reserve done', 'charge failed']);
+    await queuety.retry(id);
+    await settles(id, { undo: 'done' });
+    expect(undone()).toEqual(['undo reserve', 'undo charge']);
+  });
+
+  it('is undone beside the step that the handler has run in its place', async () => {
+    const { queuety, id, settles, undone } = await charging(
+      ['hangs', 'works'],
+      {},
+      async (context, note, charge) => {
+        await charge.catch(() => undoable(context, note, 'invoice'));
+        await context.waitFor('go');
+      },
+    );
+    await queuety.cancel(id);
+    await settles(id, { undo: 'done' });
+    expect(undone()).toEqual(['undo charge', 'undo invoice', 'undo reserve']);
+  });
+});
