@@ -1,4 +1,4 @@
-import type { BatchRecord, JobRecord, QueuetyEvent } from 'queuety';
+import type { BatchRecord, JobRecord, QueuetyEvent, StreamChunk } from 'queuety';
 import type { Process } from './harness/process.js';
 import type { Time } from './harness/time.js';
 import { ALERT } from './workload/catalog.js';
@@ -22,8 +22,45 @@ export interface Run {
   outcome?: 'returned' | 'threw' | 'released' | 'throttled' | 'waits' | 'aborted' | 'crashed';
   error?: Error;
   hasWorkedOnStep?: boolean;
+  /** How many restarts the run's payload tells of. */
+  round: number;
+  /** When the run called `restart`. */
+  restartedAt?: Moment;
+  /** The run replays a job that has ended, in order to undo its steps. */
+  isUndoing: boolean;
   /** The runs of the `handleBulk` call that this run has joined. */
   call?: Run[];
+}
+
+/** One call of a step's work, of its undo, or of the work at the end of the handler, which has the name `main`. */
+export interface Try {
+  name: string;
+  run: Run;
+  start: Moment;
+  /** A try that a crash has cut off has no end. */
+  end?: Moment;
+  outcome?: 'returned' | 'failed' | 'fatal' | 'released' | 'aborted';
+  /** What the work has returned, or what the undo was given. */
+  result?: unknown;
+}
+
+/** One call of `context.emit`. The chunk is this call's index among those of its job. */
+export interface Emission {
+  /** The line of the script. Work that is retried emits from the same line again. */
+  line: string;
+  run: Run;
+  within?: Try;
+  /** The docs promise that this chunk is left out: it is emitted by a replay before a stored call, or by an undo. */
+  isMuted: boolean;
+}
+
+/** One subscription to a job's stream. */
+export interface Reader {
+  job: Job;
+  after: number;
+  chunks: StreamChunk<number>[];
+  ending?: 'completed' | 'left' | Error;
+  leave(): void;
 }
 
 export interface Job {
@@ -31,7 +68,9 @@ export interface Job {
   /** The specs of the last dispatch and of the first. They differ only where debounce has replaced the payload. */
   spec: Spec;
   firstSpec: Spec;
+  /** The runs that undo the job are kept apart, because no limit or pause holds them. */
   runs: Run[];
+  undoRuns: Run[];
   /** The latest that `list` has shown. */
   record?: JobRecord;
   /** When the job was first seen to be deleted. */
@@ -42,14 +81,15 @@ export interface Job {
   burials: Moment[];
   /** A cancelled child runs again when its parent is retried. */
   cancellations: Moment[];
-  /** Of each step, and of the handler itself under the name `main`: how often its work has begun. */
-  tries: Map<string, number>;
+  tries: Try[];
+  undos: Try[];
+  emissions: Emission[];
   /** What each durable call has given the handler. */
   outcomes: Map<string, unknown>;
   /** When the handler first made each durable call. */
   calledAt: Map<string, number>;
-  /** The data of the events that `send` has taken. */
-  eventsSent: string[];
+  /** The events that `send` has taken, without the repeats of an id. */
+  eventsSent: { data: string; id?: string }[];
 }
 
 /** A call by the operator that may have changed jobs. */
@@ -58,6 +98,8 @@ export interface Steering extends Moment {
   reaches(job: Job): boolean;
   /** The call named one job, so it has surely changed that job. A call with a filter may have passed over a job that it reaches. */
   isSingle?: boolean;
+  /** The call is a delete that gives up the job's undo. */
+  isForced?: boolean;
   end?: Moment;
 }
 
@@ -72,6 +114,9 @@ export class History {
   readonly specs = new Map<string, Spec>();
   readonly jobs = new Map<number, Job>();
   readonly runs: Run[] = [];
+  readonly readers: Reader[] = [];
+  /** The idempotency key that each step and each undo was first given. */
+  readonly keys = new Map<string, string>();
   readonly groups: Group[] = [];
   readonly batches = new Map<Group, BatchRecord | null>();
   readonly steerings: Steering[] = [];
@@ -121,7 +166,10 @@ export class History {
       firstSpec: spec,
       runs: [],
       ...this.endingsOf(id),
-      tries: new Map(),
+      undoRuns: [],
+      tries: [],
+      undos: [],
+      emissions: [],
       outcomes: new Map(),
       calledAt: new Map(),
       eventsSent: [],
@@ -208,6 +256,11 @@ export const nameOf = ({ id, spec }: Job) => `${spec.tag}#${id}`;
 export const statusOf = (job: Job) => (job.goneAt ? 'gone' : job.record?.status);
 
 export const isLive = (job: Job) => statusOf(job) === 'pending' || statusOf(job) === 'processing';
+
+export const owesUndo = ({ goneAt, record }: Job) =>
+  !goneAt && (record?.undo === 'pending' || record?.undo === 'failed');
+
+export const named = (tries: Try[], name: string) => tries.filter((each) => each.name === name);
 
 export const parentOf = ({ spec }: Job): Job | undefined => spec.parent?.jobs[0];
 

@@ -12,7 +12,11 @@ export type Plan = ReturnType<typeof planFrom>;
  */
 export function planFrom(random: Random) {
   const some = (names: string[], share: number) => names.filter(() => random.chance(share));
-  const traits = new Set([...some(TRAIT_NAMES, 0.45), ...some(['steps', 'failures', 'slowWork'], 0.6)]);
+  const traits = new Set([
+    ...some(TRAIT_NAMES, 0.45),
+    ...some(['steps', 'failures', 'slowWork'], 0.6),
+    ...some(['undos', 'streams'], 0.25),
+  ]);
   return {
     workers: random.pick([1, 1, 1, 2, 2, 2, 3]),
     worker: {
@@ -24,7 +28,11 @@ export function planFrom(random: Random) {
     dispatcherHasHandlers: random.chance(0.5),
     odds: Object.fromEntries([...traits].map((name) => [name, random.pick([0.15, 0.3, 0.6])])),
     dispatches: ['dispatch', ...some(Object.keys(DISPATCHES), 0.5)],
-    operations: ['send', ...some(Object.keys(OPERATIONS), 0.45), ...some(['schedules', 'retry'], 0.3)],
+    operations: [
+      'send',
+      ...some(Object.keys(OPERATIONS), 0.45),
+      ...some(['schedules', 'retry', 'steerUndo'], 0.3),
+    ],
     disruptions: some(['crashes', 'shutdowns'], 0.4),
     hasAlerts: random.chance(0.3),
     hasTransactions: random.chance(0.6),

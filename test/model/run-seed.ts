@@ -2,11 +2,12 @@ import { checkHistory } from './checks/index.js';
 import { checkReadyCounts } from './checks/ready.js';
 import { checkNothingIsLeft, checkNothingIsOwed } from './checks/tables.js';
 import { checkTotals } from './checks/totals.js';
+import { checkUndos } from './checks/undos.js';
 import { checkQuiet, unexplainedJobs } from './checks/waiting.js';
 import type { ModelDatabase } from './harness/database.js';
 import { randomFrom } from './harness/random.js';
 import { Time } from './harness/time.js';
-import { History, isLive, nameOf, statusOf } from './history.js';
+import { History, isLive, nameOf, owesUndo, statusOf } from './history.js';
 import { planFrom } from './plan.js';
 import {
   dispatchAlone,
@@ -14,13 +15,24 @@ import {
   DISPATCHES,
   dispatchInTransaction,
 } from './workload/dispatches.js';
-import { OPERATIONS, sendEvent, setLimit, setPaused, setSchedule, steerJob } from './workload/operator.js';
+import {
+  OPERATIONS,
+  repeatEvent,
+  sendEvent,
+  setLimit,
+  setPaused,
+  setSchedule,
+  steerJob,
+  steerUndo,
+} from './workload/operator.js';
+import { moveReaders } from './workload/readers.js';
 import { LONG_TICK_MS, World } from './world.js';
 
 const MOVES = 16;
 /** Enough for any sleep, window or lease to run out, and to find a worker lost. */
 const MOST_IDLE_TICKS = 20;
 const MOST_RUNS = 1000;
+const MOST_UNDO_STEERINGS = 30;
 const DAY_MS = 86_400_000;
 
 /** Runs one seed from an empty database to an empty database. The history that it returns lists the faults. */
@@ -54,6 +66,7 @@ async function makeMove(world: World) {
   const { random, plan } = world;
   world.jump(random.pick([0, 0, 0, 0, 0, 40, 40, LONG_TICK_MS]));
   await world.finish(world.neighbour.dispatch());
+  moveReaders(world);
   const pickDispatch = () => DISPATCHES[random.pick(plan.dispatches)];
   const kind = random.fraction();
   if (kind < 0.1) disrupt(world);
@@ -96,13 +109,18 @@ async function windDown(world: World) {
     (job) => isLive(job) && job.record!.waitingFor === 'event',
   );
   for (const job of listeners) await world.finish(sendEvent(world, job));
+  await world.finish(repeatEvent(world));
+  for (const job of failedUndos(world).filter(() => world.random.chance(0.5)))
+    await world.finish(steerUndo(world, job, 'retry'));
   if (history.now.order > order) await comeToRest(world);
 }
 
 /** Moves the time until every job has ended, or waits for a reason that is true and that time alone will not end. */
 async function comeToRest(world: World) {
   const { history, random } = world;
-  const countRuns = () => history.runs.filter(({ spec }) => !spec.isBystander).length;
+  const countRuns = () =>
+    history.runs.filter(({ spec }) => !spec.isBystander).length +
+    [...history.jobs.values()].flatMap(({ undoRuns }) => undoRuns).length;
   for (let idleTicks = 0; ;) {
     await world.replaceWorkers();
     await world.finish(world.look());
@@ -116,8 +134,10 @@ async function comeToRest(world: World) {
       ) ||
       (await world.finish(world.neighbour.isBusy()));
     if (unexplained.length === 0 && !isBusy) return;
-    if (idleTicks > MOST_IDLE_TICKS || history.runs.length > MOST_RUNS) {
-      const states = unexplained.map((job) => `${nameOf(job)} (${job.record?.waitingFor ?? statusOf(job)})`);
+    if (idleTicks > MOST_IDLE_TICKS || countRuns() > MOST_RUNS) {
+      const states = unexplained.map(
+        (job) => `${nameOf(job)} (${owesUndo(job) ? 'undo' : (job.record?.waitingFor ?? statusOf(job))})`,
+      );
       history.abort(`These jobs never end, and have no true reason to wait: ${states.join(', ')}.`);
     }
     const before = countRuns();
@@ -131,15 +151,40 @@ async function comeToRest(world: World) {
   }
 }
 
+const failedUndos = ({ history }: World) =>
+  [...history.jobs.values()].filter((job) => owesUndo(job) && job.record!.undo === 'failed');
+
+/** So long a tick ends every lease, and the worker that then takes over the chores needs a second before it purges. */
+const passRetention = (world: World) => world.tick(40 * DAY_MS).then(() => world.tick(LONG_TICK_MS));
+
+/** Sees that a job whose undo has failed outlasts a purge and its retention. Then it retries that undo or gives it up. */
+async function settleUndos(world: World) {
+  const { history, random, queuety } = world;
+  const failed = failedUndos(world);
+  if (failed.length > 0 && random.chance(0.5)) {
+    for (const status of ['buried', 'cancelled'] as const) await world.finish(queuety.purge({ status }));
+    await passRetention(world);
+    await comeToRest(world);
+    for (const job of failed)
+      history.expect(!job.goneAt, `${nameOf(job)} was purged while its undo had failed.`);
+  }
+  for (let tries = 0; failedUndos(world).length > 0 && tries < MOST_UNDO_STEERINGS; tries++) {
+    for (const job of failedUndos(world))
+      await world.finish(steerUndo(world, job, random.pick(['retry', 'retry', 'delete', 'force'])));
+    await comeToRest(world);
+  }
+  await world.finish(checkUndos(world));
+}
+
 /** Ends the jobs that still wait, and lets the workers purge all that is past retention. */
 async function cleanUp(world: World) {
   const { history, queuety } = world;
   for (const job of [...history.jobs.values()].filter(isLive))
     await world.finish(steerJob(world, 'cancel', job));
   await comeToRest(world);
+  await settleUndos(world);
   await checkTotals(world);
   await checkNothingIsOwed(world);
   await world.finish(queuety.purge({ status: 'buried' }));
-  // So long a tick ends every lease, and the worker that then takes over the chores needs a second before it purges.
-  await checkNothingIsLeft(world, () => world.tick(40 * DAY_MS).then(() => world.tick(LONG_TICK_MS)));
+  await checkNothingIsLeft(world, () => passRetention(world));
 }

@@ -1,6 +1,6 @@
 import { ancestorsOf, type History, type Job, nameOf, prerequisiteOf, statusOf } from '../history.js';
 import { isTimed, maxAttemptsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
-import { childrenOf } from '../workload/spec.js';
+import { childrenOf, hasOwnAttempts, stepsOf } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { mayOverspend } from './budgets.js';
 
@@ -60,14 +60,21 @@ function deservesBurial(history: History, job: Job) {
   const lossesRecorded = errors.filter(({ name }) => name === 'WorkerLostException').length;
   const used = count((run) => run.outcome === 'threw') + timeouts + lossesRecorded;
   const isOutOfAttempts = used >= maxAttemptsOf(spec) || history.wasRetried(job);
+  // The script checks that a step with attempts of its own gives its error only after the last of them.
+  const ownAttempts = stepsOf(spec.calls).filter(hasOwnAttempts);
+  const isStepsLastError = ownAttempts.some(({ name }) => lastError?.message === `${name} failed`);
+  const isStepCutOff = ownAttempts.length > 0 && lastError?.message.startsWith('The last attempt at');
   switch (lastError?.name) {
     case 'Error':
-      return isOutOfAttempts && count((run) => run.error?.message === lastError.message);
+      return (
+        (isOutOfAttempts || isStepsLastError) && count((run) => run.error?.message === lastError.message)
+      );
     case 'UnrecoverableException':
       return count((run) => run.error?.name === lastError.name);
     case 'TimeoutException':
       return isOutOfAttempts && timeouts > 0;
     case 'WorkerLostException':
+      if (isStepCutOff) return history.crashes.length + count((run) => run.outcome === 'aborted') > 0;
       return isOutOfAttempts && lossesRecorded <= losses;
     case 'BudgetExceededException':
       return mayOverspend(history, job);

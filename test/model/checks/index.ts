@@ -8,8 +8,10 @@ import { checkJobs, checkLogs, checkStarts } from './jobs.js';
 import { checkDebounce, checkExclusiveKeys, checkKeyLookups, checkUnique } from './keys.js';
 import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
 import { checkSchedules } from './schedules.js';
-import { checkChildren, checkLedger, checkReports } from './steps.js';
+import { checkChildren, checkLedger, checkReports, checkRestarts, checkStepAttempts } from './steps.js';
+import { checkStreams } from './streams.js';
 import { checkFairness, checkOrder } from './turns.js';
+import { checkUndos } from './undos.js';
 
 const CHECKS = [
   checkJobs,
@@ -19,6 +21,9 @@ const CHECKS = [
   checkChildren,
   checkLedger,
   checkReports,
+  checkStepAttempts,
+  checkRestarts,
+  checkUndos,
   checkOrder,
   checkFairness,
   checkLimits,
@@ -37,6 +42,7 @@ const CHECKS = [
   checkFilters,
   checkAlerts,
   checkBulkCalls,
+  checkStreams,
 ];
 
 /** Holds the history of a queue that has come to rest against the promises in the docs. */

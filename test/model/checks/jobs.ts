@@ -1,6 +1,6 @@
 import { nameOf, type History, type Run, statusOf, ancestorsOf } from '../history.js';
 import { maxAttemptsOf } from '../workload/catalog.js';
-import { resultOf } from '../workload/handlers.js';
+import { resultOf } from '../workload/script.js';
 import type { World } from '../world.js';
 
 /** A worker hears of a change by an operator or by another worker within this time. */
@@ -91,7 +91,12 @@ export function checkStarts({ history }: World) {
 }
 
 /** The database is never away, so a process has only these things to warn of. */
-const EXPECTED_LOGS = [/^shutdownTimeout has passed/, /^Job \d+ /, /more (lines|jobs)/];
+const EXPECTED_LOGS = [
+  /^shutdownTimeout has passed/,
+  /^Job \d+ /,
+  /^The undo of job \d+ .*(has thrown|failed)/,
+  /more (lines|jobs)/,
+];
 
 export function checkLogs({ history, workers }: World) {
   // The timers of a worker that crashes during its shutdown go on, and it warns that it could not finish.

@@ -1,6 +1,8 @@
-import { isLive, nameOf, parentOf, statusOf } from '../history.js';
-import { callsOf } from '../workload/spec.js';
+import { isLive, named, nameOf, parentOf, statusOf } from '../history.js';
+import { attemptsOf } from '../workload/catalog.js';
+import { callsOf, childrenOf, hasOwnAttempts, roundOf, stepsOf } from '../workload/spec.js';
 import type { World } from '../world.js';
+import { wasReported } from './jobs.js';
 
 /** A child names its parent, takes its parent's priority unless it has its own, and ends with a cancelled parent. */
 export function checkChildren({ history }: World) {
@@ -8,8 +10,11 @@ export function checkChildren({ history }: World) {
     const parent = parentOf(job);
     if (!parent || job.goneAt) continue;
     const { parentId, priority } = job.record!;
+    // A restart lets go of the children of the earlier rounds.
+    const calls = roundOf(parent.spec, parent.record!.payload.round ?? 0);
+    const isLetGo = !childrenOf({ ...parent.spec, calls }).includes(job.spec);
     history.expect(
-      !isLive(job) || statusOf(parent) !== 'cancelled' || history.wasRetried(job),
+      !isLive(job) || isLetGo || statusOf(parent) !== 'cancelled' || history.wasRetried(job),
       `${nameOf(job)} outlives its cancelled parent.`,
     );
     if (parent.goneAt) continue;
@@ -52,10 +57,59 @@ export function checkReports({ history }: World) {
     );
     if (!spec.reports || statusOf(job) !== 'completed' || !isUneventful || history.wasRetried(job)) continue;
     const lines = record!.logs.map(({ text }) => text).join(', ');
-    const expected = [...spec.calls.map(({ name }) => `after ${name}`), 'at the end'].join(', ');
+    const calls = spec.calls.filter(({ kind }) => kind !== 'restart');
+    const expected = [...calls.map(({ name }) => `after ${name}`), 'at the end'].join(', ');
     history.expect(
       lines === expected && record!.progress === 'at the end',
       `${nameOf(job)} has the lines "${lines}" and the progress "${record!.progress}".`,
     );
+  }
+}
+
+/** A step with attempts of its own has no more than those, and waits for its backoff between them. */
+export function checkStepAttempts({ history }: World) {
+  for (const job of history.jobs.values()) {
+    for (const step of stepsOf(job.spec.calls).filter(hasOwnAttempts)) {
+      const subject = `${step.name} of ${nameOf(job)}`;
+      const tries = named(job.tries, step.name).filter(({ run }) => !run.isUndoing);
+      // A step in a transaction stores nothing at its start, so a try of it that is cut off leaves no trace.
+      const used = tries.filter(({ outcome, run }) =>
+        step.isTransactional ? outcome === 'failed' && wasReported(history, run) : outcome !== 'released',
+      ).length;
+      const allowed = attemptsOf(step, job.spec) + history.mostRetriesOf(job);
+      history.expect(used <= allowed, `${subject} has used ${used} attempts, and may use ${allowed}.`);
+      if (!step.backoff || history.steeringsOf(job, 'reschedule', 'retry').length > 0) continue;
+      tries.slice(1).forEach(({ start }, at) => {
+        const { outcome, run, end } = tries[at];
+        if (outcome !== 'failed' || !wasReported(history, run)) return;
+        history.expect(
+          start.at >= end!.at + step.backoff! * 1000,
+          `${subject} ran again before its backoff had passed.`,
+        );
+      });
+    }
+  }
+}
+
+/** A job gets the payload of its last restart, after that restart's delay, and never goes back to an earlier payload. */
+export function checkRestarts({ history }: World) {
+  for (const job of history.jobs.values()) {
+    job.runs.slice(1).forEach(({ round, start, spec }, at) => {
+      const last = job.runs[at];
+      if (spec !== last.spec) return;
+      const mayRestart = job.runs.some((run) => run.round === last.round && run.restartedAt);
+      const mustRestart = last.restartedAt && last.outcome === 'waits' && wasReported(history, last);
+      history.expect(
+        round === last.round ? !mustRestart : round === last.round + 1 && mayRestart,
+        `${nameOf(job)} got the payload of round ${round} after a run of round ${last.round}.`,
+      );
+      const restart = roundOf(spec, last.round).at(-1);
+      if (round === last.round || !last.restartedAt || restart?.kind !== 'restart') return;
+      history.expect(
+        start.at >= last.restartedAt.at + restart.delay * 1000 ||
+          history.steeringsOf(job, 'reschedule', 'retry').length > 0,
+        `${nameOf(job)} started before the delay of ${restart.name} had passed.`,
+      );
+    });
   }
 }

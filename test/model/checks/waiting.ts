@@ -1,4 +1,4 @@
-import { type History, isLive, type Job, parentOf, statusOf } from '../history.js';
+import { type History, isLive, type Job, owesUndo, parentOf, statusOf } from '../history.js';
 import { ABSENT, demandsOf, exclusiveKeysOf, orderKeyOf } from '../workload/catalog.js';
 import { callsOf } from '../workload/spec.js';
 import { LONG_TICK_MS, type World } from '../world.js';
@@ -9,11 +9,13 @@ const QUIET_TICKS = [LONG_TICK_MS, 40, 110];
 const TRIES_FOR_QUIET = 20;
 
 /**
- * The jobs that have not ended, and whose `waitingFor` is not both true and lasting. A job that waits for another job
+ * The jobs whose undo is pending, and those that have not ended and whose `waitingFor` is not both true and lasting. A job that waits for another job
  * is explained only if that job is, so jobs that wait for each other are never explained.
  */
 export function unexplainedJobs(history: History): Job[] {
-  const waiting = new Set([...history.jobs.values()].filter((job) => !statusOf(job) || isLive(job)));
+  const waiting = new Set(
+    [...history.jobs.values()].filter((job) => !statusOf(job) || isLive(job) || owesUndo(job)),
+  );
   const explained: Job[] = [];
   for (let before = -1; explained.length > before;) {
     before = explained.length;
@@ -26,6 +28,7 @@ export function unexplainedJobs(history: History): Job[] {
 function hasLastingReason(history: History, job: Job, explained: Job[]) {
   if (!job.record) return false;
   const { spec, record } = job;
+  if (owesUndo(job)) return record.undo === 'failed';
   if (spec.options.expiresIn && !spec.after && !history.wasRetried(job) && spec.handler !== ABSENT)
     return false;
   switch (record.waitingFor) {
@@ -34,11 +37,14 @@ function hasLastingReason(history: History, job: Job, explained: Job[]) {
     case 'pause':
       return history.valueNow(`pause ${record.queue}`);
     case 'event':
-      return waitsForEvent(job) || explained.some((each) => parentOf(each) === job);
+      return waitsForEvent(job) || explained.some((each) => isLive(each) && parentOf(each) === job);
     case 'job': {
       const prerequisite = history.jobs.get(record.after!);
-      if (prerequisite) return statusOf(prerequisite) === 'buried' || explained.includes(prerequisite);
-      return explained.some((each) => parentOf(each) === job);
+      if (prerequisite)
+        return (
+          statusOf(prerequisite) === 'buried' || (isLive(prerequisite) && explained.includes(prerequisite))
+        );
+      return explained.some((each) => isLive(each) && parentOf(each) === job);
     }
     case 'order':
       return (
@@ -48,7 +54,7 @@ function hasLastingReason(history: History, job: Job, explained: Job[]) {
     case 'rate-limit':
     case 'concurrency':
     case 'budget':
-      return isHeldByLimit(history, job, explained);
+      return isHeldByLimit(history, job, explained.filter(isLive));
     default:
       return false;
   }

@@ -1,7 +1,7 @@
 import { defineJob, ThrottlesExceptions, WithoutOverlapping } from 'queuety';
 import type { Concurrency } from 'queuety';
 import type { Random } from '../harness/random.js';
-import type { Spec } from './spec.js';
+import type { Spec, Step } from './spec.js';
 
 // The handlers of the app, and what the docs say that each limit means for a job. All handlers follow their job's
 // script, so they differ only in their config.
@@ -83,6 +83,8 @@ export const isBulk = (spec: Spec) => 'bulk' in configOf(spec);
 export const costOf = (spec: Spec): number => spec.options.costUnits ?? configOf(spec).costUnits ?? 1;
 
 export const maxAttemptsOf = (spec: Spec) => spec.options.maxAttempts ?? MAX_ATTEMPTS;
+
+export const attemptsOf = (step: Step, spec: Spec) => step.maxAttempts ?? maxAttemptsOf(spec);
 
 export const tagsOf = (spec: Spec): string[] => [
   ...new Set([

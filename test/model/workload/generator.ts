@@ -1,7 +1,7 @@
 import type { Random } from '../harness/random.js';
 import type { History } from '../history.js';
 import { ABSENT, isBulk, isTimed, QUEUES, TIMEOUT_SECONDS } from './catalog.js';
-import { type Call, callsOf, type Mishap, type Spec, type Work } from './spec.js';
+import { type Call, callsOf, type Mishap, type Spec, type Step, stepsOf, type Work } from './spec.js';
 
 /** Where a job is dispatched, which decides the options that it may have. A `given` job keeps its handler, and has none. */
 export type Place = 'alone' | 'list' | 'group' | 'child' | 'schedule' | 'inbox' | 'given';
@@ -74,12 +74,49 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
     // A replay would repeat work outside a step, which docs/steps.md tells users not to do.
     spec.work.ms = 0;
   },
+  approvals(spec, generator) {
+    for (const timeout of [undefined, generator.random.pick([undefined, 5])])
+      spec.calls.push({ kind: 'event', name: generator.nameFor('event'), timeout });
+    spec.work.ms = 0;
+  },
+  undos(spec, generator) {
+    const { random } = generator;
+    for (let left = random.pick([1, 2, 2]); left > 0; left--)
+      spec.calls.splice(random.between(0, spec.calls.length), 0, generator.step(spec));
+    for (const step of stepsOf(spec.calls)) if (random.chance(0.8)) step.undo = generator.undo(spec);
+    if (random.chance(0.5)) spec.work.mishaps.push('fatal');
+    spec.work.ms = 0;
+  },
+  stepAttempts(spec, generator) {
+    const { random } = generator;
+    for (const step of stepsOf(spec.calls).filter(() => random.chance(0.7))) {
+      step.maxAttempts = random.pick([undefined, 1, 2, 3]);
+      step.backoff = random.pick([undefined, 0.05, 3]);
+      if (random.chance(0.6)) step.work.mishaps.push(...generator.mishaps(spec));
+    }
+  },
+  restarts(spec, generator) {
+    const { random } = generator;
+    for (let left = random.pick([1, 1, 2]); left > 0; left--) {
+      const restart: Call = {
+        kind: 'restart',
+        name: generator.nameFor('restart'),
+        delay: random.pick([0, 0, 3]),
+      };
+      const added = random.chance(0.6) ? [generator.step(spec), restart, generator.step(spec)] : [restart];
+      spec.calls.splice(random.between(0, spec.calls.length), 0, ...added);
+    }
+    spec.work.ms = 0;
+  },
+  streams: (spec) => void (spec.emits = true),
   poison(spec, generator, place) {
     const kills = generator.random.pick([1, 2, 2]);
     if (place === 'schedule' || generator.crashesLeft < kills) return;
     generator.crashesLeft -= kills;
-    const step = spec.calls.find((call) => call.kind === 'step');
-    (step?.work ?? spec.work).mishaps.unshift(...Array(kills).fill('kill'));
+    const step = generator.random.pick(stepsOf(spec.calls));
+    ((generator.random.chance(0.4) && step?.undo) || (step?.work ?? spec.work)).mishaps.unshift(
+      ...Array(kills).fill('kill'),
+    );
   },
   familyBudgets(spec, generator, place) {
     if (place !== 'alone' && place !== 'list') return;
@@ -128,8 +165,8 @@ export class Generator {
       spec.options = { queue: spec.options.queue, priority: spec.options.priority };
     if (place === 'given') spec.options = {};
     if (isBulk(spec)) {
-      // A bulk call has no steps, no reports and no order, and cannot release a job.
-      Object.assign(spec, { calls: [], reports: false });
+      // A bulk call has no steps, no reports, no stream and no order, and cannot release a job.
+      Object.assign(spec, { calls: [], reports: false, emits: false });
       delete spec.options.orderedBy;
       spec.work.mishaps = spec.work.mishaps.filter((each) => each !== 'release' && each !== 'throttle');
     }
@@ -153,7 +190,9 @@ export class Generator {
       if (call.kind === 'together') return { ...call, calls: call.calls.map(copy) };
       if (call.kind === 'children')
         return { ...call, specs: call.specs.map((each) => this.copyOf(each, spec)) };
-      return call.kind === 'step' ? { ...call, work: spare(call.work) } : call;
+      return call.kind === 'step'
+        ? { ...call, work: spare(call.work), undo: call.undo && spare(call.undo) }
+        : call;
     };
     spec.calls = calls.map(copy);
     return spec;
@@ -177,7 +216,8 @@ export class Generator {
       'together',
       mayHaveChildren ? 'children' : 'step',
     ]);
-    const name = `${kind}${++this.callCount}`;
+    if (kind === 'step') return this.step(spec);
+    const name = this.nameFor(kind);
     if (kind === 'sleep') return { kind, name, seconds: random.pick([0.05, 1, 3, 12]) };
     if (kind === 'event') return { kind, name, timeout: random.pick([undefined, 1, 5]) };
     if (kind === 'together') {
@@ -186,18 +226,34 @@ export class Generator {
       for (const call of callsOf(calls)) Object.assign(call, { isTransactional: false, isCaught: false });
       return { kind, name, calls };
     }
-    if (kind === 'children') {
-      const specs = Array.from({ length: random.pick([1, 1, 2, 3]) }, () =>
-        this.job('child', { parent: spec }),
-      );
-      return { kind, name, specs, isCaught: random.chance(0.3) };
-    }
+    const specs = Array.from({ length: random.pick([1, 1, 2, 3]) }, () =>
+      this.job('child', { parent: spec }),
+    );
+    return { kind: 'children', name, specs, isCaught: random.chance(0.3) };
+  }
+
+  step(spec: Spec): Step {
+    const { random } = this;
     const work: Work = {
       ms: random.pick([0, 0, 0, 30, 1000]),
       mishaps: random.chance(0.35) ? this.mishaps(spec) : [],
     };
     const isTransactional = random.chance(0.3);
-    return { kind: 'step', name, work, isTransactional, isCaught: random.chance(0.2) };
+    return { kind: 'step', name: this.nameFor('step'), work, isTransactional, isCaught: random.chance(0.2) };
+  }
+
+  undo(spec: Spec): Work {
+    const { random } = this;
+    const mishaps = random.chance(0.4) ? this.mishaps(spec) : [];
+    // An undo cannot throttle.
+    return {
+      ms: random.pick([0, 0, 30, 1000]),
+      mishaps: mishaps.map((each) => (each === 'throttle' ? 'fatal' : each)),
+    };
+  }
+
+  nameFor(kind: string) {
+    return `${kind}${++this.callCount}`;
   }
 
   /** A handler that calls itself as a child, for longer than any budget allows. */

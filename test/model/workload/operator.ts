@@ -1,8 +1,8 @@
 import { InvalidInputException, JobNotFoundException, JobStatusException } from 'queuety';
-import { ancestorsOf, isLive, type Job, nameOf, statusOf, type Steering } from '../history.js';
+import { ancestorsOf, isLive, type Job, nameOf, owesUndo, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
 import { concurrencyFrom, QUEUES, tagsOf, TARGETS } from './catalog.js';
-import { callsOf, describe, payloadOf, type Spec } from './spec.js';
+import { callsOf, describe, payloadOf, type Spec, stepsOf } from './spec.js';
 
 // What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
 
@@ -27,13 +27,14 @@ async function steer(
   text: string,
   reaches: Steering['reaches'],
   call,
-  isSingle = false,
+  flags: Pick<Steering, 'isSingle' | 'isForced'> = {},
 ) {
   const { history } = world;
-  const steering: Steering = { kind, reaches, isSingle, ...history.note(`operator: ${text}`) };
+  const steering: Steering = { kind, reaches, ...flags, ...history.note(`operator: ${text}`) };
   history.steerings.push(steering);
   if (await attempt(world, call())) steering.end = history.now;
   else history.steerings.splice(history.steerings.indexOf(steering), 1);
+  return steering.end !== undefined;
 }
 
 /** Mostly a job that the call suits, and now and then any job. */
@@ -58,13 +59,25 @@ export function steerJob(world: World, kind: 'cancel' | 'bury' | 'delete' | 'ret
   if (!job) return;
   const isJob = (each: Job) => each === job;
   const reaches = kind === 'retry' ? isOrHasAncestor(isJob) : isJob;
-  return steer(
-    world,
-    kind,
-    `${kind} ${nameOf(job)}`,
-    reaches,
-    () => world.queuety[kind](refOf(world, job)),
-    true,
+  return steer(world, kind, `${kind} ${nameOf(job)}`, reaches, () => world.queuety[kind](refOf(world, job)), {
+    isSingle: true,
+  });
+}
+
+export function deleteByForce(world: World, job: Job) {
+  const call = () => world.queuety.delete(job.id, { force: true });
+  const flags = { isSingle: true, isForced: true };
+  return steer(world, 'delete', `delete ${nameOf(job)} by force`, (each) => each === job, call, flags);
+}
+
+/** Only the operator moves a job on from an undo that is done or has failed, so the answer to a call is known for those. */
+export async function steerUndo(world: World, job: Job, kind: 'retry' | 'delete' | 'force') {
+  const { undo } = job.record!;
+  const isTaken = await (kind === 'force' ? deleteByForce(world, job) : steerJob(world, kind, job));
+  const mustTake = { 'retry failed': true, 'retry done': false, 'delete failed': false }[`${kind} ${undo}`];
+  world.history.expect(
+    isTaken === (mustTake ?? isTaken),
+    `A ${kind} of ${nameOf(job)} was ${isTaken ? 'taken' : 'refused'} while its undo was ${undo}.`,
   );
 }
 
@@ -104,8 +117,30 @@ export async function setSchedule(world: World, name: string, value: 'on' | 'pau
 
 export async function sendEvent(world: World, job: Job | undefined) {
   if (!job) return;
-  const data = `for ${job.id} at ${world.history.note(`operator: send an event to ${nameOf(job)}`).order}`;
-  if (await attempt(world, world.queuety.send(refOf(world, job), 'go', data))) job.eventsSent.push(data);
+  const { history, random, queuety } = world;
+  const { order } = history.note(`operator: send an event to ${nameOf(job)}`);
+  // Ids count for each job, so different jobs get the same ones.
+  const id = random.chance(0.6) ? `event ${job.eventsSent.length}` : undefined;
+  const data = `for ${job.id} at ${order}`;
+  const send = () => attempt(world, queuety.send(refOf(world, job), 'go', data, { id }));
+  // Two deliveries that come at once cannot see each other.
+  const answers = await Promise.all(id && random.chance(0.4) ? [send(), send()] : [send()]);
+  if (answers.includes(true)) job.eventsSent.push({ data, id });
+}
+
+/** Sends an id again. That succeeds whatever has become of the job, and no wait may get the event. */
+export async function repeatEvent(world: World) {
+  const { history, random, queuety } = world;
+  const sent = [...history.jobs.values()].flatMap((job) =>
+    job.eventsSent.flatMap(({ id }) =>
+      id && history.steeringsOf(job, 'delete').length === 0 ? { job, id } : [],
+    ),
+  );
+  if (sent.length === 0) return;
+  const { job, id } = random.pick(sent);
+  history.note(`operator: send ${id} to ${nameOf(job)} again`);
+  const isTaken = await attempt(world, queuety.send(job.id, 'go', `a repeat of ${id}`, { id }));
+  history.expect(isTaken, `The repeat of ${id} for ${nameOf(job)} was refused.`);
 }
 
 function setConcurrency({ random, history, runningWorkers, slots }: World) {
@@ -138,6 +173,18 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
       'delete',
       pickJob(world, (job) => !job.goneAt),
     );
+  },
+
+  repeatEvent,
+
+  async steerUndo(world) {
+    const { random, history } = world;
+    await world.look();
+    const jobs = [...history.jobs.values()].filter(({ goneAt, record }) => record && !goneAt);
+    const job = random.pick(
+      jobs.filter(random.chance(0.6) ? owesUndo : ({ spec }) => stepsOf(spec.calls).some(({ undo }) => undo)),
+    );
+    if (job) await steerUndo(world, job, random.pick(['retry', 'retry', 'delete', 'delete', 'force']));
   },
 
   async reschedule(world) {

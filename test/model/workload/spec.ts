@@ -10,8 +10,22 @@ export interface Work {
   mishaps: Mishap[];
 }
 
+export interface Step {
+  kind: 'step';
+  name: string;
+  work: Work;
+  undo?: Work;
+  maxAttempts?: number;
+  /** The seconds between the step's own attempts. */
+  backoff?: number;
+  isCaught?: boolean;
+  isTransactional?: boolean;
+}
+
+/** No two calls of a script have the same `name`. A `restart` ends one round of the script, and the next round follows it. */
 export type Call = { name: string } & (
-  | { kind: 'step'; work: Work; isCaught?: boolean; isTransactional?: boolean }
+  | Step
+  | { kind: 'restart'; delay: number }
   | { kind: 'sleep'; seconds: number }
   | { kind: 'event'; timeout?: number }
   | { kind: 'children'; specs: Spec[]; isCaught?: boolean }
@@ -57,6 +71,8 @@ export interface Spec {
   isLarge?: boolean;
   /** The handler logs a line and reports its progress after each durable call, and before it returns. */
   reports?: boolean;
+  /** The handler emits a chunk before each call, and two in each try at some work. */
+  emits?: boolean;
   after?: Spec;
   parent?: Spec;
   group?: Group;
@@ -114,17 +130,37 @@ export const itemOf = (spec: Spec) => ({
 export const callsOf = (calls: Call[]): Call[] =>
   calls.flatMap((call) => (call.kind === 'together' ? callsOf(call.calls) : call));
 
+export const stepsOf = (calls: Call[]) => callsOf(calls).filter((call) => call.kind === 'step');
+
+/** The calls that a job makes after this many restarts. */
+export function roundOf({ calls }: Spec, round: number): Call[] {
+  let restarts = 0;
+  return calls.filter(({ kind }) => (kind === 'restart' ? restarts++ : restarts) === round);
+}
+
+export const hasOwnAttempts = (step: Step) => step.maxAttempts !== undefined || step.backoff !== undefined;
+
 export const childrenOf = (spec: Spec): Spec[] =>
   callsOf(spec.calls).flatMap((call) => (call.kind === 'children' ? call.specs : []));
 
 /** One line for the trace. */
 export function describe(spec: Spec): string {
   const work = ({ ms, mishaps }: Work) => [...(ms ? [`${ms}ms`] : []), ...mishaps].join(' ');
+  const step = ({ work: own, undo, maxAttempts, backoff }: Step) =>
+    [
+      work(own),
+      maxAttempts && `maxAttempts=${maxAttempts}`,
+      backoff && `backoff=${backoff}`,
+      undo && `undo[${work(undo)}]`,
+    ]
+      .filter(Boolean)
+      .join(' ');
   const call = (each: Call): string => {
+    if (each.kind === 'restart') return `${each.name}(${each.delay})`;
     const flags = Object.keys(each).filter((key) => key.startsWith('is') && each[key]);
     const details =
       each.kind === 'step'
-        ? work(each.work)
+        ? step(each)
         : each.kind === 'children'
           ? each.specs.map(describe).join(' | ')
           : each.kind === 'together'
@@ -141,6 +177,7 @@ export function describe(spec: Spec): string {
     after: after?.tag,
     keptFor: spec.keptFor,
     usesContract: spec.usesContract,
+    emits: spec.emits,
   });
   const settings = given.filter(([, value]) => value !== undefined).map((pair) => pair.join('='));
   return [tag, `${handler}/${tenant}`, ...settings, work(spec.work), ...spec.calls.map(call)]
