@@ -35,7 +35,7 @@ export class Time {
     this.replace(Date, 'now', () => this.epochMs);
     this.replace(performance, 'now', () => this.now);
     this.replace(performance, 'eventLoopUtilization', () => ({ idle: 0, active: 0, utilization: 0 }));
-    this.replace(timers, 'setTimeout', (action, ms) => this.setTimer(action, ms));
+    this.replace(timers, 'setTimeout', (action, ms, ...args) => this.setTimer(() => action(...args), ms));
     this.replace(timers, 'clearTimeout', (timer) => this.timers.delete(timer) || real.clearTimeout(timer));
     this.replace(timers, 'setImmediate', (action) => void nextTurn().then(action));
     this.replace(timerPromises, 'setImmediate', nextTurn);
