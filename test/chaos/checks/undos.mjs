@@ -29,11 +29,15 @@ function* sagasOf(history) {
 /** No step of a saga throws, so each one that has started must finish, if need be in one more run, and be undone. */
 export function* stepsAreUndone(history) {
   const effects = groupBy(history.records('effect'), ({ tag }) => tag);
+  const lostEffects = groupBy(history.undone ?? [], ({ type, tag }) => (type === 'effect' ? tag : undefined));
   for (const { job, tag, steps, undos } of sagasOf(history)) {
     if (job.state === 'completed') {
       if (job.undo || undos.some(({ isLost }) => !isLost)) yield `Job ${tag} has completed, and was undone.`;
       continue;
     }
+    // A run that outlives the failover stores its later steps past the lost one, and the replay cannot reach those.
+    const isLostStep = ({ name }) => !steps.some((row) => row.name === name);
+    if (job.undo === 'failed' && lostEffects.get(tag)?.some(isLostStep)) continue;
     const names = new Set([...steps, ...(effects.get(tag) ?? [])].map(({ name }) => name));
     if (names.size > 0 && job.undo !== 'done')
       yield `Job ${tag} is ${job.state}, and its undo is ${job.undo}.`;

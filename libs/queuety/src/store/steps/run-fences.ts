@@ -15,6 +15,8 @@ export interface Fences {
   isHeld(write: Write): boolean;
   /** Whether the write's job has ended, and waits for its undo. */
   awaitsUndo(write: Write): boolean;
+  /** Whether the job's row does not say yet that a step has an undo. */
+  isUnarmed(write: Write): boolean;
 }
 
 /** The same as `readFences`, and the jobs cannot be ended or deleted until the commit. */
@@ -44,6 +46,7 @@ export async function readFences(
   const awaitsUndo = ({ job }: Write): boolean => jobs.get(job.id)?.undoState === UndoState.Pending;
   return {
     awaitsUndo,
+    isUnarmed: ({ job }) => jobs.get(job.id)?.undoState === UndoState.None,
     isHeld({ job }) {
       if (job.undoId !== undefined) {
         const undo = undos.get(job.undoId);

@@ -30,7 +30,7 @@ export async function writeSteps(
   writes: readonly StepWrite[],
 ): Promise<(StepRow | undefined)[]> {
   const { session } = tx;
-  const [{ isHeld, awaitsUndo }, now] = await Promise.all([lockFences(session, writes), tx.now()]);
+  const [{ isHeld, awaitsUndo, isUnarmed }, now] = await Promise.all([lockFences(session, writes), tx.now()]);
   const held = writes.filter(isHeld);
   const rows = new Map<StepWrite, StepRow>();
   const noted = (write: StepWrite, row: StepRow): StepRow => (rows.set(write, row), row);
@@ -50,7 +50,7 @@ export async function writeSteps(
   armJobs(
     tx,
     held.flatMap((write) =>
-      write.action === 'start' && write.undoState === UndoState.Armed ? write.job : [],
+      'undoState' in write && write.undoState === UndoState.Armed && isUnarmed(write) ? write.job : [],
     ),
   );
 
