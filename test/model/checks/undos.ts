@@ -77,8 +77,16 @@ function checkStatus(history: History, job: Job) {
   if (record!.undo !== 'failed') return;
   const failures = undoRuns.filter(({ outcome }) => outcome === 'threw' || outcome === 'aborted').length;
   const last = undos.at(-1);
+  // The undo of a step in doubt fails if the step gives no answer. A worker may also crash just after storing a start.
+  const isInDoubt = stepsOf(spec.calls).some((step) => {
+    if (!step.undo || named(undos, step.name).length > 0) return false;
+    const tries = named(job.tries, step.name);
+    const wasCutOff = tries.some(({ run }) => run.outcome === 'aborted') || history.crashes.length > 0;
+    return wasCutOff && (attemptsOf(step, spec) === 1 || tries.some(({ run }) => run.isUndoing));
+  });
   history.expect(
-    last?.outcome === 'fatal' ||
+    isInDoubt ||
+      last?.outcome === 'fatal' ||
       (failures >= maxAttemptsOf(spec) &&
         (last?.outcome !== 'returned' || undoRuns.at(-1)!.outcome === 'aborted')),
     `The undo of ${name} has failed for no true reason.`,
@@ -113,6 +121,7 @@ function checkSequence(history: History, job: Job, effects: Try[]) {
     history.expect(!rival, `${subject} began while ${rival?.name} was running or being undone.`);
     const later = effects.find(
       (other) =>
+        other.outcome === 'returned' &&
         other.end &&
         other.end.order > own!.end!.order &&
         other.end.order < start.order &&
