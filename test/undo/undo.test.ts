@@ -218,10 +218,8 @@ onSqlite('an undo', (database) => {
   });
 
   it('is not taken for done if middleware skips the handler', async () => {
-    let skips = false;
-    const middleware = [{ handle: (_context, next) => (skips ? undefined : next()) }];
+    const middleware = [{ handle: (context, next) => (context.isUndoing ? undefined : next()) }];
     const { id, settles } = await cancelled(checkout, { middleware });
-    skips = true;
     await settles(id, { undo: 'failed' });
   });
 

@@ -1,8 +1,7 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { type JobContext, Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
+import { Queuety, QueuetyModule, type QueuetyOptions } from 'queuety';
 import { unbindApp } from '../../../libs/queuety/src/dispatch/app-binding.js';
-import { CONTROLS } from '../../../libs/queuety/src/middleware/pipeline.js';
 import { ENGINE } from '../../../libs/queuety/src/nest/tokens.js';
 import { raw } from '../../../libs/queuety/src/db/sql.js';
 import { latch } from '../../support/app.js';
@@ -14,9 +13,6 @@ const MOST_CALLS_PER_TICK = 1500;
 const LOCK_RETRY_MS = 20;
 
 export const never = () => new Promise<never>(() => {});
-
-/** The public context does not tell middleware whether a run is the replay that undoes a job. */
-export const isUndoing = (context: JobContext) => context[CONTROLS].job.undoId !== undefined;
 
 /**
  * A Nest app that stands for one process. This is the only file of the model test that reaches into Queuety: it gives

@@ -1,6 +1,6 @@
 import { type BulkJob, defineJob, JobBuried, type JobContext, QueuetyHandler } from 'queuety';
 import { handler } from '../../support/app.js';
-import { isUndoing, never, type Process } from '../harness/process.js';
+import { never, type Process } from '../harness/process.js';
 import { nameOf, type Run } from '../history.js';
 import { NEIGHBOUR_HANDLER } from '../neighbour.js';
 import type { World } from '../world.js';
@@ -38,7 +38,7 @@ export function handlersFor(world: World, process: Process) {
       );
       const spec = history.specs.get(tagIn(context.payload, context.name))!;
       const job = history.meet(context.id, spec.tag);
-      const kind = { isUndoing: isUndoing(context), round: context.payload.round ?? 0 };
+      const kind = { isUndoing: context.isUndoing, round: context.payload.round ?? 0 };
       const start = history.note(
         `${spec.tag}#${job.id} starts ${kind.isUndoing ? 'undo ' : ''}attempt ${context.attempt} on ${process.name}`,
       );

@@ -15,6 +15,8 @@ export interface JobContext<Payload = unknown> extends Steps {
   /** Counts from 1, as `maxAttempts` does. In a workflow it goes back to 1 whenever a call completes. */
   readonly attempt: number;
   readonly maxAttempts: number;
+  /** Whether the job has ended, and this run only replays the handler to undo its steps. It is for middleware. */
+  readonly isUndoing: boolean;
   /** Aborts at the timeout, when the job is cancelled, and when a shutdown runs out of time. */
   readonly signal: AbortSignal;
   /** Stores any value that a payload could hold. Awaiting it is optional, and it never rejects. */

@@ -38,6 +38,7 @@ function contextOf(
     event: undefined,
     attempt: 1,
     maxAttempts: 1,
+    isUndoing: false,
     signal,
     progress: () => Promise.resolve(),
     log: () => undefined,

@@ -102,6 +102,10 @@ export class AttemptContext implements JobContext {
     return this.#run;
   }
 
+  get isUndoing(): boolean {
+    return this.#run.job.undoId !== undefined;
+  }
+
   get signal(): AbortSignal {
     return this.#run.signal;
   }

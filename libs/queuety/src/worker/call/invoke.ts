@@ -77,7 +77,7 @@ function handle(
     run.beforeHandle();
     const shared = run.joinCall?.(handler, context, payload);
     if (shared) return shared;
-    const handleRun = new (run.job.undoId === undefined ? HandleRun : UndoRun)(app, run, context);
+    const handleRun = new (context.isUndoing ? UndoRun : HandleRun)(app, run, context);
     AttemptContext.enter(context, handleRun);
     return handleRun.follow(callHandle(handler, context, payload));
   };
