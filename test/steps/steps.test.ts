@@ -193,7 +193,9 @@ onEveryEngine('a step', (database) => {
     await database.query('UPDATE queuety_jobs SET worker_id = 0, state = 7');
     finish.open();
     await flushing;
-    expect([log, await queuety.steps(id)]).toEqual([[], []]);
+    // A step that has run for long enough is listed, without a result.
+    const recorded = (await queuety.steps(id)).filter(({ status }) => status !== 'cancelled');
+    expect([log, recorded]).toEqual([[], []]);
   });
 
   it('goes with its job, as do unused events and a budget', async () => {

@@ -97,8 +97,9 @@ onEveryEngine('the steps of a job', (database) => {
     const { queuety, log, settles } = await bootFlow(database, checkout, { providers: [Parent] });
     const id = await queuety.dispatch('parent');
     await queuety.flush();
+    const [child] = (await queuety.list({ parentId: id })).items;
     await queuety.cancel(id);
-    await settles(id + 1, { status: 'cancelled', undo: 'done', parentId: id });
+    await settles(child.id, { status: 'cancelled', undo: 'done' });
     expect(log).toEqual(UNDONE);
   });
 
@@ -107,9 +108,10 @@ onEveryEngine('the steps of a job', (database) => {
     const { queuety, settles } = await bootFlow(database, checkout, { providers: [Parent] });
     const id = await queuety.dispatch('parent');
     await queuety.flush();
-    await queuety.bury(id + 1);
+    const [child] = (await queuety.list({ parentId: id })).items;
+    await queuety.bury(child.id);
     await settles(id, { status: 'buried', undo: null });
-    await expect(queuety.retry(id)).rejects.toThrow(`its child, job ${id + 1}, which is undone`);
+    await expect(queuety.retry(id)).rejects.toThrow(`its child, job ${child.id}, which is undone`);
   });
 });
 
