@@ -34,6 +34,7 @@ onEveryEngine('dispatch', (database) => {
       parentId: null,
       after: null,
       batchId: null,
+      undo: null,
       logs: [],
       tags: [],
       schedule: null,

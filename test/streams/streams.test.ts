@@ -117,7 +117,10 @@ onEveryServer('a reader at the end of a long stream', (database) => {
       `INSERT INTO queuety_chunks (job_id, last_seq, attempt, place, end_bytes, items) VALUES ${rows}`,
     );
     const read = async () => expect(await chunksOf(queuety, id, { after: 3000 })).toHaveLength(1);
-    expect(await rowMeter(database)(read)).toBeLessThan(1500);
+    const measure = rowMeter(database);
+    // The first reading includes all that the connection has done since it was opened.
+    await measure(read);
+    expect(await measure(read)).toBeLessThan(100);
   });
 });
 
