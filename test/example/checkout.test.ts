@@ -10,7 +10,16 @@ onEveryEngine("the shop's checkout", (database) => {
   test('ships when it is packed, and is undone by a new worker when the dashboard cancels it', async () => {
     const shop = await openShop(database);
     const worker = await shop.startWorker();
-    const show = (id: number) => shop.json('GET', `/admin/checkouts/${id}`);
+    /** Numbers the ledger's entries from 1, since a server may give out ids in larger steps. */
+    async function renumbered(answer: unknown) {
+      const ids = (await database.query('SELECT id FROM shop_ledger ORDER BY id')).map(({ id }) =>
+        Number(id),
+      );
+      return JSON.parse(
+        JSON.stringify(answer).replace(/#(\d+)/g, (_all, id) => `#${ids.indexOf(Number(id)) + 1}`),
+      );
+    }
+    const show = (id: number) => shop.json('GET', `/admin/checkouts/${id}`).then(renumbered);
     async function checkOut(sku: string) {
       const { jobId } = await shop.json('PUT', '/admin/checkouts', { sku, quantity: 2 });
       await eventually(async () =>
@@ -20,8 +29,9 @@ onEveryEngine("the shop's checkout", (database) => {
     }
 
     const shipped = await checkOut('mug');
-    for (const _click of [1, 2])
-      expect(await shop.json('PUT', `/admin/checkouts/${shipped}/packed`)).toEqual({ parcel: '#3' });
+    const pack = () => shop.json('PUT', `/admin/checkouts/${shipped}/packed`);
+    const answers = [await pack(), await pack()];
+    expect(await renumbered(answers)).toEqual([{ parcel: '#3' }, { parcel: '#3' }]);
     expect(await show(shipped)).toEqual({
       status: 'completed',
       undo: null,

@@ -45,7 +45,7 @@ async function effectsOf({ database, queuety }: World, job: Job): Promise<Try[]>
     const isRecorded =
       (outcomes.get(step.name) ?? 'caught') !== 'caught' ||
       listed.some(({ name, status }) => name === storedNameOf(calls, step) && status === 'completed');
-    // In an undo's run, a step has a timeout of its own, and one that reaches it is taken to have done nothing.
+    // A step that times out in an undo's run leaves that undo failed, which `checkStatus` judges.
     const isCutOff = !last.end || (last.outcome === 'aborted' && !last.run.isUndoing);
     const mayHaveHadEffect =
       !(step.isTransactional && database.dataSource) && (isCutOff || last.outcome === 'returned');

@@ -162,7 +162,12 @@ export class Script {
     const { job, process } = run;
     const { name, maxAttempts, backoff } = step;
     const work = ({ signal, key }: StepContext) => {
-      const isRepeat = job.outcomes.has(name) && !process.isDead;
+      // An undo asks a step in doubt again, also if the handler has caught the error of a later attempt.
+      const wasCutOff = job.tries.some(
+        (each) => each.name === name && (each.run.outcome === 'aborted' || each.run.process.isDead),
+      );
+      const isInDoubt = run.isUndoing && job.outcomes.get(name) === 'caught' && wasCutOff;
+      const isRepeat = job.outcomes.has(name) && !process.isDead && !isInDoubt;
       world.history.expect(
         !isRepeat,
         `${nameOf(job)} repeated the work of ${name}, which had been recorded.`,
