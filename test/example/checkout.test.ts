@@ -11,13 +11,10 @@ onEveryEngine("the shop's checkout", (database) => {
     const shop = await openShop(database);
     const worker = await shop.startWorker();
     /** Numbers the ledger's entries from 1, since a server may give out ids in larger steps. */
-    async function renumbered(answer: unknown) {
-      const ids = (await database.query('SELECT id FROM shop_ledger ORDER BY id')).map(({ id }) =>
-        Number(id),
-      );
-      return JSON.parse(
-        JSON.stringify(answer).replace(/#(\d+)/g, (_all, id) => `#${ids.indexOf(Number(id)) + 1}`),
-      );
+    const seen: string[] = [];
+    function renumbered(answer: unknown) {
+      const numberOf = (id: string) => `#${seen.indexOf(id) + 1 || seen.push(id)}`;
+      return JSON.parse(JSON.stringify(answer).replace(/#\d+/g, numberOf));
     }
     const show = (id: number) => shop.json('GET', `/admin/checkouts/${id}`).then(renumbered);
     async function checkOut(sku: string) {
@@ -31,7 +28,7 @@ onEveryEngine("the shop's checkout", (database) => {
     const shipped = await checkOut('mug');
     const pack = () => shop.json('PUT', `/admin/checkouts/${shipped}/packed`);
     const answers = [await pack(), await pack()];
-    expect(await renumbered(answers)).toEqual([{ parcel: '#3' }, { parcel: '#3' }]);
+    expect(renumbered(answers)).toEqual([{ parcel: '#3' }, { parcel: '#3' }]);
     expect(await show(shipped)).toEqual({
       status: 'completed',
       undo: null,
