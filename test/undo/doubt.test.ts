@@ -61,6 +61,19 @@ onEveryEngine('a step that has timed out', (database) => {
     expect(undone()).toEqual(['undo reserve', 'undo charge']);
   });
 
+  it('whose error was caught runs again only once, however often its undo is tried', async () => {
+    let undos = 0;
+    const undo = () => ++undos < 3 && fail();
+    const { queuety, id, settles, log } = await charging(
+      ['hangs', 'works'],
+      { undo },
+      (context, _note, charge) => charge.catch(() => context.waitFor('go')),
+    );
+    await queuety.cancel(id);
+    await settles(id, { undo: 'done' });
+    expect([log, undos]).toEqual([['reserve', 'charge', 'charge', 'undo reserve'], 3]);
+  });
+
   it('is undone beside the step that the handler has run in its place', async () => {
     const { queuety, id, settles, undone } = await charging(
       ['hangs', 'works'],

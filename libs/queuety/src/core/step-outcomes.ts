@@ -33,6 +33,8 @@ interface FailureNotes {
   isInDoubt?: boolean;
   /** The step has used up attempts of its own, so only a retry by hand runs it again. */
   isFinal?: boolean;
+  /** The encoded result that the step gave when its undo ran it again. A replay still gets the error. */
+  lateResult?: string;
 }
 
 type StoredFailure = FailureNotes & ((StoredError & { isUnrecoverable: boolean }) | { child: JobRecord });
@@ -81,8 +83,8 @@ export function encodeFailure(thrown: unknown, notes: FailureNotes = {}): string
   return encodePayload(failure satisfies StoredFailure, Infinity);
 }
 
-export const withDoubt = (failure: string, isInDoubt: boolean): string =>
-  encodePayload({ ...(decodePayload(failure) as StoredFailure), isInDoubt }, Infinity);
+export const withNotes = (failure: string, notes: FailureNotes): string =>
+  encodePayload({ ...(decodePayload(failure) as StoredFailure), ...notes }, Infinity);
 
 /** Without a record, the child has been deleted. */
 export function encodeChildFailure(child: JobRecord | undefined): string {
@@ -102,11 +104,11 @@ export function decodeFailure(text: string): StepFailure {
     const error = asUnrecoverable(new JobFailedException(failure.child));
     return { error, described: error };
   }
-  const { attempt, isInDoubt, isFinal } = failure;
+  const { attempt, isInDoubt, isFinal, lateResult } = failure;
   const error = fromStoredError(failure);
   const described = Object.assign(fromStoredError(failure), { message: failure.error.message });
   if (failure.isUnrecoverable) [error, described].forEach(asUnrecoverable);
-  return { error, described, attempt, isInDoubt, isFinal };
+  return { error, described, attempt, isInDoubt, isFinal, lateResult };
 }
 
 export const errorOfFailure = (text: string): JobError => describeThrown(decodeFailure(text).described);

@@ -1,4 +1,4 @@
-import { type StepFailure, withDoubt } from '../core/step-outcomes.js';
+import { type StepFailure, withNotes } from '../core/step-outcomes.js';
 import type { StepRow } from '../store/schema/entities.js';
 import type { Call } from './call.js';
 
@@ -56,7 +56,7 @@ export class Failures {
       const status = causes.has(error) ? 'escaped' : row.status;
       // A child's error is final in any case, as the child has used up its own attempts.
       if (row.kind === 'step' && !isFinal && at < this.passed && !this.followed.has(failure))
-        return { ...row, status, outcome: withDoubt(row.outcome!, true) };
+        return { ...row, status, outcome: withNotes(row.outcome!, { isInDoubt: true }) };
       return status === row.status ? [] : { ...row, status };
     });
   }
@@ -78,7 +78,7 @@ const reopened = (row: StepRow): StepRow => ({ ...row, status: 'failed', outcome
 
 /** Ends the doubt about a step's error. */
 export const decided = (row: StepRow, isFinal: boolean): StepRow =>
-  isFinal ? { ...row, outcome: withDoubt(row.outcome!, false) } : reopened(row);
+  isFinal ? { ...row, outcome: withNotes(row.outcome!, { isInDoubt: false }) } : reopened(row);
 
 function causesOf(thrown: unknown, depth: number): unknown[] {
   if (depth === 0 || typeof thrown !== 'object' || thrown === null) return [];

@@ -2,7 +2,7 @@ import { isUnrecoverable, QueuetyException } from '../core/exceptions.js';
 import { describeThrown, summarize } from '../core/job-error.js';
 import { decodePayload, encodePayload } from '../core/payload.js';
 import type { CheckedStep } from '../core/step-options.js';
-import { stepLabel } from '../core/step-outcomes.js';
+import { decodeFailure, stepLabel, withNotes } from '../core/step-outcomes.js';
 import { stepContextOf } from '../core/step-work.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { UndoState } from '../store/schema/job-state.js';
@@ -60,7 +60,9 @@ export class UndoRun implements Handling {
         if (run.isDraining) return run.release(0);
         run.signal.throwIfAborted();
         const step = this.calls.steps.get(row.name) ?? this.refuseUnreached(row.name);
-        if (row.status === 'completed') await this.undo(step, decodePayload(row.outcome!));
+        const result =
+          row.status === 'completed' ? row.outcome : row.outcome && decodeFailure(row.outcome).lateResult;
+        if (result) await this.undo(step, decodePayload(result));
         else await this.settleDoubt(step, { ...row, finishOrder: ++finishOrder });
       }
     } finally {
@@ -106,10 +108,11 @@ export class UndoRun implements Handling {
       return this.undo(step, value);
     }
     // An error that the handler has had must stay, or the next replay would take another way.
-    if (row.outcome === null) {
-      const finish = { action: 'finish', status: 'completed', outcome, runMs: 0 } as const;
-      await host.stepWriter.write({ ...row, ...finish, job: run.job }, run.signal);
-    }
+    const write =
+      row.outcome === null
+        ? ({ action: 'finish', status: 'completed', outcome, runMs: 0 } as const)
+        : ({ action: 'revise', outcome: withNotes(row.outcome, { lateResult: outcome }) } as const);
+    await host.stepWriter.write({ ...row, ...write, job: run.job }, run.signal);
     await this.undo(step, decodePayload(outcome));
   }
 
