@@ -1,8 +1,12 @@
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { ActionName } from '../data/api.js';
+import { mayDo } from '../data/permissions.js';
 import { refresh } from '../data/use-view.js';
 import { type Feedback, FeedbackContext } from '../shell/feedback.js';
 
 interface ActionProps {
+  /** What it asks of the server. It is hidden from a viewer who may not do that. */
+  action: ActionName;
   label: string;
   /** What it acts on, for those who cannot see which row the button is in. */
   subject: string;
@@ -21,8 +25,12 @@ for (const type of ['pointermove', 'pointerdown'] as const) {
   });
 }
 
+export function Action(props: ActionProps) {
+  return mayDo(props.action) ? <ActionButton {...props} /> : null;
+}
+
 /** A button that acts once, and only if it was there when the viewer aimed at it. */
-export function Action({ label, subject, run }: ActionProps) {
+function ActionButton({ label, subject, run }: ActionProps) {
   const feedback = useContext(FeedbackContext);
   const [isBusy, setBusy] = useState(false);
   const button = useRef<HTMLButtonElement>(null);

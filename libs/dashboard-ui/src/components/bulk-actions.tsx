@@ -53,5 +53,5 @@ export function BulkAction({
     const { count, isDone } = await write(action, { ...filter, cursor: data.cursor, asOf: data.asOf });
     return `${done} ${plural(count, 'job')}${isDone ? '.' : ' so far. The rest follow in the background.'}`;
   }
-  return <Action label={`${verb} ${scope}`} subject={subject} run={run} />;
+  return <Action action={action} label={`${verb} ${scope}`} subject={subject} run={run} />;
 }

@@ -89,6 +89,7 @@ export function JobActions({
       {undo === 'failed' && (
         <Action
           key="retry-undo"
+          action="retry"
           label="Retry"
           subject={`the undo of ${subject}`}
           run={() => write('retry', { id }).then(() => `The undo of job ${id} runs again.`)}
@@ -97,6 +98,7 @@ export function JobActions({
       {status === 'buried' && !undo && (
         <Action
           key="retry"
+          action="retry"
           label="Retry"
           subject={subject}
           run={() => write('retry', { id }).then(() => `Job ${id} gets one more run.`)}
@@ -105,6 +107,7 @@ export function JobActions({
       {waitingFor === 'time' && !job.isSuspended && (
         <Action
           key="run"
+          action="reschedule"
           label="Run now"
           subject={subject}
           run={() => write('reschedule', { id, delay: 0 }).then(() => `Job ${id} is due now.`)}
@@ -113,14 +116,21 @@ export function JobActions({
       {isUnfinished(status) && (
         <Action
           key="cancel"
+          action="cancel"
           label="Cancel"
           subject={subject}
           run={(feedback) => stop(feedback, 'cancel', job)}
         />
       )}
-      <Action key="delete" label="Delete" subject={subject} run={remove} />
+      <Action key="delete" action="delete" label="Delete" subject={subject} run={remove} />
       {isFull && status === 'pending' && (
-        <Action key="change" label="Change" subject={subject} run={(feedback) => change(feedback, job)} />
+        <Action
+          key="change"
+          action="reschedule"
+          label="Change"
+          subject={subject}
+          run={(feedback) => change(feedback, job)}
+        />
       )}
     </>
   );
@@ -145,5 +155,5 @@ export function SendEvent({ id, events }: { id: number; events: string[] }) {
     });
     return answer && write('send', { id, ...answer }).then(() => `Sent “${answer.event}” to job ${id}.`);
   }
-  return <Action label="Send an event" subject={`to job ${id}`} run={send} />;
+  return <Action action="send" label="Send an event" subject={`to job ${id}`} run={send} />;
 }

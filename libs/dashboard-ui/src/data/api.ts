@@ -1,6 +1,8 @@
 import type { ACTIONS } from '../../../queuety/src/dashboard/actions.js';
 import type { Params as ServerParams } from '../../../queuety/src/dashboard/parameters.js';
+import type { Viewer } from '../../../queuety/src/dashboard/viewer.js';
 import type { VIEWS } from '../../../queuety/src/dashboard/views.js';
+import { setViewer } from './permissions.js';
 
 /** A value after its trip through JSON. */
 type Wire<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Wire<T[Key]> } : T;
@@ -9,7 +11,7 @@ export type ViewName = keyof typeof VIEWS;
 export type ActionName = keyof typeof ACTIONS;
 export type View<Name extends ViewName> = Wire<Awaited<ReturnType<(typeof VIEWS)[Name]>>>;
 export type Outcome<Name extends ActionName> = Awaited<ReturnType<(typeof ACTIONS)[Name]>>;
-export type Params = { [Key in keyof ServerParams]?: string | number };
+export type Params = { [Key in Exclude<keyof ServerParams, 'withoutUserData'>]?: string | number };
 
 export type JobLine = View<'jobs'>['jobs'][number];
 export type Batch = NonNullable<View<'job'>['batch']>;
@@ -56,8 +58,13 @@ async function call<Body>(name: string, params: Params, init: RequestInit): Prom
 }
 
 export async function read<Name extends ViewName>(name: Name, params: Params) {
-  const reading = await call<{ data: View<Name>; ageMs: number; now: number }>(name, params, {});
+  const reading = await call<{ data: View<Name>; ageMs: number; now: number; viewer: Viewer }>(
+    name,
+    params,
+    {},
+  );
   clockOffsetMs = reading.now - Date.now();
+  setViewer(reading.viewer);
   return reading;
 }
 

@@ -28,7 +28,9 @@ function CancelBatch({ id, pending }: Batch) {
     await write('cancel-batch', { id });
     return `Batch ${id} is cancelled.`;
   }
-  return pending > 0 ? <Action label="Cancel" subject={`batch ${id}`} run={run} /> : null;
+  return pending > 0 ? (
+    <Action action="cancel-batch" label="Cancel" subject={`batch ${id}`} run={run} />
+  ) : null;
 }
 
 const COLUMNS: Column<Batch>[] = [

@@ -7,6 +7,7 @@ import { Time } from '../components/marks.js';
 import { type Column, Table } from '../components/table.js';
 import type { JobLine } from '../data/api.js';
 import { capitalized, count, PRIORITIES, shortCount, sumOf } from '../data/format.js';
+import { lacks } from '../data/permissions.js';
 import { linkTo, type PageProps, type RouteParams } from '../data/route.js';
 import { useJobs } from '../data/use-jobs.js';
 
@@ -94,9 +95,13 @@ function Filters({ params, overview, workers }: PageProps) {
       <div class="tools">
         <QueueFilter params={params} overview={overview} />
         <TextFilter params={params} name="handler" label="Handler" suggestions={[...handlers]} />
-        <TextFilter params={params} name="tag" label="Tag" />
-        <TextFilter params={params} name="jobKey" label="Job key" />
-        <TextFilter params={params} name="search" label="Payload or error" />
+        {!lacks('payloads') && (
+          <>
+            <TextFilter params={params} name="tag" label="Tag" />
+            <TextFilter params={params} name="jobKey" label="Job key" />
+            <TextFilter params={params} name="search" label="Payload or error" />
+          </>
+        )}
       </div>
     </div>
   );

@@ -8,6 +8,7 @@ import { pagedByRoute, PagedTable } from '../components/paged-table.js';
 import type { Column } from '../components/table.js';
 import { type View, write } from '../data/api.js';
 import { count } from '../data/format.js';
+import { can } from '../data/permissions.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 import type { Feedback } from '../shell/feedback.js';
@@ -36,7 +37,7 @@ const USE_COLUMNS: Column<View<'limits'>['rows'][number]>[] = [
     cell: ({ held, holdsMore, limitKey }) => (
       <>
         {holdsMore && 'at least '}
-        <CountLink value={held} href={linkTo('jobs', { limitKey })} />
+        {can('payloads') ? <CountLink value={held} href={linkTo('jobs', { limitKey })} /> : count(held)}
       </>
     ),
   },
@@ -64,12 +65,13 @@ function ChangeLimit({ name, target: given, max, codedMax, isOverridden }: Setti
       {isOverridden && (
         <Action
           key="reset"
+          action="set-limit"
           label="Reset"
           subject={name}
           run={() => write('set-limit', { target }).then(() => 'The limit is as in the code again.')}
         />
       )}
-      <Action key="change" label="Change" subject={name} run={change} />
+      <Action key="change" action="set-limit" label="Change" subject={name} run={change} />
     </>
   );
 }

@@ -21,6 +21,7 @@ function PauseOrResume({ queue, paused }: Queue) {
   const report = paused ? `“${queue}” is resumed.` : `“${queue}” is paused. Running jobs finish.`;
   return (
     <Action
+      action="pause"
       label={paused ? 'Resume' : 'Pause'}
       subject={queue}
       run={() => write(paused ? 'resume' : 'pause', { queue }).then(() => report)}

@@ -47,11 +47,12 @@ function ScheduleActions({ name: schedule, paused }: Schedule) {
   return (
     <>
       <Action
+        action="run-schedule"
         label="Run now"
         subject={schedule}
         run={() => write('run-schedule', { schedule }).then((id) => `Dispatched job ${id}.`)}
       />
-      <Action label={paused ? 'Resume' : 'Pause'} subject={schedule} run={toggle} />
+      <Action action="pause-schedule" label={paused ? 'Resume' : 'Pause'} subject={schedule} run={toggle} />
     </>
   );
 }

@@ -2,6 +2,7 @@ import type { FunctionComponent } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Empty, Page } from '../components/layout.js';
 import { enterPage } from '../data/history.js';
+import { lacks } from '../data/permissions.js';
 import { linkTo, type PageProps, useRoute } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 import { BatchesPage } from '../pages/batches.js';
@@ -42,7 +43,9 @@ export function App() {
   const { hash, page, params } = useRoute();
   const readings = { overview: useView('overview'), workers: useView('workers') };
   const main = useRef<HTMLElement>(null);
-  const Current = PAGES.get(page) ?? MissingPage;
+  // Error groups are made from the text of errors, so a viewer who may not see that gets the plain list.
+  const isUngrouped = page === 'buried' && lacks('payloads');
+  const Current = isUngrouped ? JobsPage : (PAGES.get(page) ?? MissingPage);
 
   // The keyboard goes on from the top of the new page, and not from the link that led there.
   useLayoutEffect(() => {
@@ -58,7 +61,7 @@ export function App() {
     <FeedbackProvider>
       <Sidebar {...readings} current={page === 'job' ? 'jobs' : page} />
       <main ref={main} tabIndex={-1}>
-        <Current {...readings} params={params} />
+        <Current {...readings} params={isUngrouped ? { ...params, status: 'buried' } : params} />
       </main>
     </FeedbackProvider>
   );

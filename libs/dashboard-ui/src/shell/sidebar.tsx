@@ -1,6 +1,7 @@
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Icon } from '../components/icon.js';
 import { capitalized, shortCount, sumOf } from '../data/format.js';
+import { lacks } from '../data/permissions.js';
 import { goTo, linkTo, type PageProps } from '../data/route.js';
 import { setLive } from '../data/use-view.js';
 import { liveOf } from '../data/workers.js';
@@ -111,7 +112,7 @@ export function Sidebar({ current, overview, workers }: { current: string } & Om
       <ShardSelector />
       <JobFinder />
       <nav aria-label="Sections">
-        {SECTIONS.map(([page, key]) => (
+        {SECTIONS.filter(([page]) => page !== 'keys' || !lacks('payloads')).map(([page, key]) => (
           <a
             key={page}
             href={linkTo(page)}

@@ -11,7 +11,7 @@ import { type DeclaredLimit, limitsOfHandler, limitsOfModule } from '../limits/d
 import { ownGroupOf } from '../limits/demands.js';
 import { type LimitTarget, parseTarget, rateTarget } from '../limits/limit-target.js';
 import { readLimitsInUse, setOverride } from '../store/limits/overrides.js';
-import { CONTROLS, HANDLERS } from '../store/schema/entities.js';
+import { CONTROLS, type HandlerRow, HANDLERS } from '../store/schema/entities.js';
 import { parseStored } from '../store/schema/stored-json.js';
 import type { Store } from '../store/store.js';
 
@@ -23,6 +23,11 @@ export interface LimitRecord {
   /** The code's own number. */
   codedMax: number | null;
   isOverridden: boolean;
+}
+
+interface Scope {
+  /** Leaves out the limits whose names come from jobs. */
+  onlyDeclared?: boolean;
 }
 
 const MOST_CANDIDATES = 8;
@@ -61,17 +66,23 @@ export class LimitAdmin {
     private readonly settings: Settings,
   ) {}
 
-  async list(): Promise<LimitRecord[]> {
-    return [...(await this.read()).values()];
+  async list(scope: Scope = {}): Promise<LimitRecord[]> {
+    return [...(await this.read(scope)).values()];
+  }
+
+  /** The stored targets of the limits that a handler's config or the module declares. Any other may be named after a user. */
+  async declared(): Promise<Set<string>> {
+    const handlers = await this.store.read((session) => session.findAll(HANDLERS));
+    return new Set(this.declaredLimits(handlers).map(([target]) => target));
   }
 
   /** Returns the limit as it now stands. */
-  async set(given: unknown, givenMax: unknown): Promise<LimitRecord> {
+  async set(given: unknown, givenMax: unknown, scope: Scope = {}): Promise<LimitRecord> {
     const wanted = checkKeys(given, "setLimit's target");
     const max = checkMax(givenMax);
     if ([wanted.rate, wanted.group, wanted.queue].filter(Boolean).length !== 1)
       throw new InvalidInputException("setLimit's target must have one of rate, group and queue.");
-    const known = [...(await this.read())];
+    const known = [...(await this.read(scope))];
     const matches = known.filter(([, { target }]) =>
       Object.entries(wanted).every(([key, value]) => Reflect.get(target, key) === value),
     );
@@ -81,8 +92,16 @@ export class LimitAdmin {
     return { target, max: max ?? codedMax, codedMax, isOverridden: max !== null };
   }
 
+  private declaredLimits(handlers: readonly HandlerRow[]): DeclaredLimit[] {
+    return [
+      ...this.registry.all.flatMap(limitsOfHandler),
+      ...limitsOfModule(this.settings),
+      ...handlers.flatMap(({ limits }) => (parseStored(limits) as DeclaredLimit[] | undefined) ?? []),
+    ];
+  }
+
   /** By stored target, in order. A later source knows the code's number better than an earlier one. */
-  private async read(): Promise<Map<string, LimitRecord>> {
+  private async read({ onlyDeclared }: Scope): Promise<Map<string, LimitRecord>> {
     const { inUse, controls, handlers } = await this.store.read(async (session) => ({
       inUse: await readLimitsInUse(session),
       controls: await session.findAll(CONTROLS),
@@ -90,17 +109,16 @@ export class LimitAdmin {
     }));
     const overrides = controls.filter(({ kind }) => kind === 'override');
     const rates = controls.filter(({ kind }) => kind === 'rate');
+    const declared = this.declaredLimits(handlers);
     const coded = new Map<string, number>([
       ...inUse.map(({ target, ceiling }): DeclaredLimit => [target, ceiling]),
       ...overrides.map(({ target, codedMax }): DeclaredLimit => [target!, codedMax]),
       ...rates.map(({ name, windowMs, ceiling }): DeclaredLimit => [rateTarget(name, windowMs), ceiling]),
-      ...this.registry.all.flatMap(limitsOfHandler),
-      ...limitsOfModule(this.settings),
-      ...handlers.flatMap(({ limits }) => (parseStored(limits) as DeclaredLimit[] | undefined) ?? []),
+      ...declared,
     ]);
     const overridden = new Map(overrides.map(({ target, ceiling }) => [target, ceiling]));
     return new Map(
-      [...coded.keys()].toSorted().map((key) => {
+      [...(onlyDeclared ? new Map(declared) : coded).keys()].toSorted().map((key) => {
         const codedMax = coded.get(key)! < UNLIMITED ? coded.get(key)! : null;
         const max = overridden.get(key) ?? codedMax;
         return [key, { target: parseTarget(key), max, codedMax, isOverridden: overridden.has(key) }];

@@ -55,6 +55,8 @@ export const ACTIONS = {
   'resume-schedule': ({ schedules }, { schedule }) =>
     schedules.setPaused(required(schedule, 'schedule'), false),
   'run-schedule': ({ schedules }, { schedule }) => schedules.run(required(schedule, 'schedule')),
-  'set-limit': ({ limits }, { target, max }) =>
-    limits.set(parseExactJson(required(target, 'target'), 'target'), max ?? null),
+  'set-limit': ({ limits }, { target, max, withoutUserData }) =>
+    limits.set(parseExactJson(required(target, 'target'), 'target'), max ?? null, {
+      onlyDeclared: withoutUserData,
+    }),
 } satisfies Record<string, (shard: Shard, params: Params) => Promise<unknown>>;

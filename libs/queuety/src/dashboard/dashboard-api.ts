@@ -5,10 +5,12 @@ import { summarize } from '../core/job-error.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
 import type { Engine } from '../nest/engine.js';
 import type { Shard } from '../nest/shard.js';
+import { demand, Denial, grantAction, grantView, seesUserData } from './access.js';
 import { ACTIONS } from './actions.js';
 import { DATA_HEADER, type Params, readParams } from './parameters.js';
 import { json, NOT_FOUND, refusal, type Reply } from './replies.js';
 import { SharedReadings } from './shared-readings.js';
+import type { Identify } from './viewer.js';
 import { VIEWS } from './views.js';
 
 /** What the requests of Node, Express and Fastify have in common. */
@@ -31,6 +33,27 @@ const STATUS_OF = new Map([
   ['DatabaseException', 503],
 ]);
 
+/** These actions refuse bad input in words that quote only the request and the names in the code. */
+const PLAINLY_REFUSING = new Set([
+  'reschedule',
+  'set-limit',
+  'pause-schedule',
+  'resume-schedule',
+  'cancel-batch',
+]);
+
+/** The message of a schema or of a database may quote a stored value. */
+function withoutQuotes(error: Error, route: string): Error {
+  const mayQuote =
+    error.name === 'DatabaseException' ||
+    (error.name === 'InvalidInputException' && !PLAINLY_REFUSING.has(route));
+  if (!mayQuote) return error;
+  const what = error.name === 'DatabaseException' ? 'The database has failed' : 'The request was refused';
+  return Object.assign(new Error(`${what}. You need the permission “payloads” to see why.`), {
+    name: error.name,
+  });
+}
+
 export function splitUrl({ url = '' }: HttpRequest): { path: string; query: URLSearchParams } {
   const [path] = url.split('?', 1) as [string];
   return { path, query: new URLSearchParams(url.slice(path.length)) };
@@ -47,13 +70,16 @@ function isCrossSite({ headers }: HttpRequest): boolean {
   return origin !== undefined && !(URL.canParse(origin) && new URL(origin).host === host);
 }
 
-/** The JSON endpoints, for any HTTP server. Whoever calls it has already decided that the caller may come in. */
+/** The JSON endpoints, for any HTTP server. The caller has let the request in, and `identify` says what it may do. */
 export class DashboardApi {
   private readonly views = new Map<string, Endpoint>(Object.entries(VIEWS));
   private readonly actions = new Map<string, Endpoint>(Object.entries(ACTIONS));
   private readonly readings = new SharedReadings();
 
-  constructor(private readonly engine: Engine) {}
+  constructor(
+    private readonly engine: Engine,
+    private readonly identify: Identify,
+  ) {}
 
   /** Never rejects. */
   async answer(request: HttpRequest): Promise<Reply> {
@@ -64,15 +90,24 @@ export class DashboardApi {
     if (isCrossSite(request)) return refusal(403, 'The dashboard takes no requests from other sites.');
     if (action && !request.headers[WRITE_HEADER])
       return refusal(403, `An action needs the header ${WRITE_HEADER}.`);
+    const viewer = await this.identify(request);
     try {
       // This answer needs no database, so a viewer can leave a shard that is down.
-      if (request.method === 'GET' && name === 'shards')
+      if (request.method === 'GET' && name === 'shards') {
+        demand(viewer, 'view');
         return json(200, { data: this.engine.shards.map((each) => each.name) });
+      }
+      if (!view && !action) return NOT_FOUND;
+      const { params, filter } = (view ? grantView : grantAction)(viewer, name, readParams(query));
       const shard = this.shardIn(query);
-      if (view) return json(200, await this.read(shard, name, view, readParams(query)));
-      if (action)
-        return json(200, await this.act(shard, action, { ...readParams(query), data: dataOf(request) }));
-      return NOT_FOUND;
+      const answer = view
+        ? this.read(shard, name, view, params)
+        : this.act(shard, action as Endpoint, { ...params, data: dataOf(request) });
+      const { data, ...rest } = await answer.catch((error: Error) => {
+        throw seesUserData(viewer) ? error : withoutQuotes(error, name);
+      });
+      // Readings are shared between viewers, so each is filtered on its way out.
+      return json(200, { data: filter(data), ...rest, ...(view && { viewer }) });
     } catch (error) {
       return this.failure(error as Error);
     }
@@ -85,7 +120,12 @@ export class DashboardApi {
     return this.engine.shard(name);
   }
 
-  private async read(shard: Shard, name: string, view: Endpoint, params: Params): Promise<object> {
+  private async read(
+    shard: Shard,
+    name: string,
+    view: Endpoint,
+    params: Params,
+  ): Promise<{ data: unknown; now: number }> {
     const load = (): Promise<unknown> => view(shard, params);
     // An operator confirms an action by a count, which must be of this moment.
     const reading =
@@ -95,7 +135,7 @@ export class DashboardApi {
     return { ...reading, now: await shard.store.now() };
   }
 
-  private async act(shard: Shard, action: Endpoint, params: Params): Promise<object> {
+  private async act(shard: Shard, action: Endpoint, params: Params): Promise<{ data: unknown }> {
     try {
       return { data: (await action(shard, params)) ?? null };
     } finally {
@@ -105,6 +145,8 @@ export class DashboardApi {
   }
 
   private failure(error: Error): Reply {
+    // The page shows advice as it is, and takes any other 403 for the end of a session.
+    if (error instanceof Denial) return json(403, { message: error.message, advice: error.message });
     const status = STATUS_OF.get(error.name);
     if (status) return refusal(status, error.message);
     this.engine.log.error(`The dashboard could not answer a request. ${summarize(error)}`);

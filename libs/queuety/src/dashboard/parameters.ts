@@ -43,7 +43,11 @@ const PARAMETERS = {
 /** An event's data. It travels in a header, since servers log addresses. */
 export const DATA_HEADER = 'x-queuety-data';
 
-export type Params = Checked<typeof PARAMETERS> & { data?: string };
+export type Params = Checked<typeof PARAMETERS> & {
+  /** The server sets it for a viewer without 'payloads'. */
+  withoutUserData?: true;
+  data?: string;
+};
 
 /** Any other parameter is left alone: it may be meant for a guard. */
 export function readParams(query: URLSearchParams): Params {

@@ -8,21 +8,31 @@ import {
   type Type,
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { type Check, checkText, listOf, refuse, shapeOf, unchecked } from '../core/checks.js';
+import { type Check, checkFunction, checkText, listOf, refuse, shapeOf, unchecked } from '../core/checks.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import type { Engine } from '../nest/engine.js';
 import { ENGINE } from '../nest/tokens.js';
 import { DashboardApi } from './dashboard-api.js';
 import { dashboardController, type Guard, routePage } from './dashboard.controller.js';
+import { allowEverything, type DashboardViewer, identifyBy } from './viewer.js';
 
-export interface QueuetyDashboardOptions {
+// Express, Fastify and each app's guards give a request different types.
+// oxlint-disable-next-line typescript/no-explicit-any
+export interface QueuetyDashboardOptions<Request = any> {
   /** Below the app's global prefix. The default is `queuety`. */
   path?: string;
-  /** At least one. Whoever passes them all can read every payload and delete any job. */
+  /** At least one. Without `authorize`, whoever passes them all can read every payload and delete any job. */
   guards: readonly (Type<CanActivate> | CanActivate)[];
+  /**
+   * Says who sent a request, and what they may do. It runs after the guards, on the request that they saw.
+   * If it throws, or returns anything else, the request is denied.
+   */
+  authorize?(request: Request): DashboardViewer | PromiseLike<DashboardViewer>;
   /** The modules that export what the guards inject. */
   imports?: ModuleMetadata['imports'];
 }
+
+type Authorize = (request: unknown) => unknown;
 
 interface Mount {
   path: string;
@@ -43,11 +53,13 @@ const checkGuard: Check<Guard> = (value, label) => {
 const checkOptions = shapeOf({
   path: checkText,
   guards: listOf(checkGuard, { allowEmpty: true }),
+  authorize: checkFunction<Authorize>,
   imports: listOf(unchecked, { allowEmpty: true }),
 });
 
-function createApi(engine: Engine | undefined): DashboardApi {
-  if (engine) return new DashboardApi(engine);
+function createApi(engine: Engine | undefined, authorize: Authorize | undefined): DashboardApi {
+  if (engine)
+    return new DashboardApi(engine, authorize ? identifyBy(authorize, engine.log) : allowEverything(null));
   throw new InvalidInputException('QueuetyDashboardModule needs QueuetyModule.forRoot() in the same app.');
 }
 
@@ -66,7 +78,9 @@ export class QueuetyDashboardModule implements NestModule {
   }
 
   static forRoot(options: QueuetyDashboardOptions): DynamicModule {
-    const { path = 'queuety', guards = [] } = checkOptions(options ?? {}, LABEL);
+    const { path = 'queuety', guards = [], authorize } = checkOptions(options ?? {}, LABEL);
+    // A misspelt import would otherwise allow everything.
+    if (options && 'authorize' in options) checkFunction(options.authorize, `${LABEL}.authorize`);
     if (guards.length === 0) {
       throw new InvalidInputException(
         `${LABEL} needs at least one guard, as in { guards: [AdminGuard] }: ` +
@@ -81,7 +95,11 @@ export class QueuetyDashboardModule implements NestModule {
       controllers: [mount.controller],
       providers: [
         { provide: MOUNT, useValue: mount },
-        { provide: DashboardApi, inject: [{ token: ENGINE, optional: true }], useFactory: createApi },
+        {
+          provide: DashboardApi,
+          inject: [{ token: ENGINE, optional: true }],
+          useFactory: (engine?: Engine) => createApi(engine, authorize),
+        },
       ],
     };
   }

@@ -4,9 +4,11 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { QueuetyException } from '../core/exceptions.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
+import { systemUser } from '../core/system-user.js';
 import type { Engine } from '../nest/engine.js';
 import { DashboardApi, type HttpRequest, splitUrl } from './dashboard-api.js';
 import { json, NOT_FOUND, PAGE, refusal, type Reply, text } from './replies.js';
+import { allowEverything } from './viewer.js';
 
 const ADDRESS = '127.0.0.1';
 
@@ -24,7 +26,7 @@ export async function serveDashboard(
   engine: Engine,
   { port, shard = DEFAULT_SHARD }: { port: number; shard?: string },
 ): Promise<{ url: string; close(): Promise<void> }> {
-  const api = new DashboardApi(engine);
+  const api = new DashboardApi(engine, allowEverything(systemUser()));
   // It stays in the address, because a cookie would also go to every other port of this host.
   const token = randomBytes(24).toString('hex');
 

@@ -1,6 +1,7 @@
 import { UNLIMITED } from '../../core/demand.js';
 import type { LimitKind } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
+import { selectEach } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
 import { Limit } from '../limits/limit.js';
 import { JOBS, type LimitRow, LIMITS, WAIT_LISTS } from '../schema/entities.js';
@@ -36,6 +37,19 @@ export async function readLimitUsage(session: Session, limitKey?: string): Promi
       roomAt: roomAt === null ? null : new Date(roomAt),
     };
   });
+}
+
+/** Returns the target of each limit that has one of these targets, by the limit's key. */
+export async function readLimitTargets(
+  session: Session,
+  targets: readonly string[],
+): Promise<Map<string, string>> {
+  const rows = await selectEach<Pick<LimitRow, 'digest' | 'target'>>(
+    session,
+    targets,
+    (slice) => sql`SELECT digest, target FROM ${LIMITS} WHERE target IN (${slice})`,
+  );
+  return new Map(rows.map(({ digest, target }) => [digest, target!]));
 }
 
 /** Returns those of the limits whose handlers have ready jobs. Only a worker with room finds out which limits hold those. */
