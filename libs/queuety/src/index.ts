@@ -4,16 +4,19 @@ export type { Backoff } from './core/backoff.js';
 export type { BulkContext, BulkJob } from './core/bulk.js';
 export type { Duration } from './core/duration.js';
 export { defineEvent, type EventContract, type EventRef, JobBuried } from './core/event-contract.js';
+export type { EncryptionOptions, RekeyResult } from './core/encryption.js';
 export type { QueuetyEvent } from './core/events.js';
 export {
   BudgetExceededException,
   CancelledException,
+  DamagedValueException,
   DatabaseException,
   ExpiredException,
   InvalidInputException,
   JobFailedException,
   JobNotFoundException,
   JobStatusException,
+  MissingKeyException,
   QueuetyException,
   TimeoutException,
   UnrecoverableException,

@@ -27,6 +27,7 @@ import type { StepRecord } from '../core/steps.js';
 import { checkDelay, type Drafts } from '../dispatch/job-draft.js';
 import type { Registry } from '../handlers/registry.js';
 import { beyond, type JobSearch } from '../store/filters/job-filter.js';
+import { asStored } from '../store/filters/stored-search.js';
 import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { finishAllCascades } from '../store/lifecycle/finish-cascades.js';
 import { setPaused } from '../store/limits/controls.js';
@@ -285,7 +286,7 @@ export class JobAdmin {
     if (waitingFor) search.waiting = { reason: waitingFor, localHandlers: this.registry.names };
     if (since) search.createdFrom = await timeOf(since);
     if (until) search.createdBefore = await timeOf(until);
-    return search;
+    return asStored(this.store, search);
   }
 
   private async locate(job: JobLocator): Promise<number | undefined> {

@@ -88,7 +88,7 @@ export class LimitAdmin {
     );
     if (matches.length !== 1) throw refusalOf(wanted, matches.length, matches.length > 0 ? matches : known);
     const [[key, { target, codedMax }]] = matches as [[string, LimitRecord]];
-    await setOverride(this.store, key, max, codedMax ?? UNLIMITED);
+    await setOverride(this.store, this.store.vault.hide(key), max, codedMax ?? UNLIMITED);
     return { target, max: max ?? codedMax, codedMax, isOverridden: max !== null };
   }
 
@@ -107,12 +107,16 @@ export class LimitAdmin {
       controls: await session.findAll(CONTROLS),
       handlers: await session.findAll(HANDLERS),
     }));
-    const overrides = controls.filter(({ kind }) => kind === 'override');
+    const { vault } = this.store;
+    vault.checkUnlocked();
+    const overrides = controls.flatMap((row) =>
+      row.kind === 'override' ? { ...row, target: vault.reveal(row.target!) } : [],
+    );
     const rates = controls.filter(({ kind }) => kind === 'rate');
     const declared = this.declaredLimits(handlers);
     const coded = new Map<string, number>([
-      ...inUse.map(({ target, ceiling }): DeclaredLimit => [target, ceiling]),
-      ...overrides.map(({ target, codedMax }): DeclaredLimit => [target!, codedMax]),
+      ...inUse.map(({ target, ceiling }): DeclaredLimit => [vault.reveal(target), ceiling]),
+      ...overrides.map(({ target, codedMax }): DeclaredLimit => [target, codedMax]),
       ...rates.map(({ name, windowMs, ceiling }): DeclaredLimit => [rateTarget(name, windowMs), ceiling]),
       ...declared,
     ]);

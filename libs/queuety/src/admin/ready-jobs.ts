@@ -1,11 +1,13 @@
 import { distinct, indexBy, remembered } from '../core/collections.js';
 import type { Demand } from '../core/demand.js';
 import type { JobOptions } from '../core/job-options.js';
+import { type Vault } from '../core/vault.js';
 import type { Session } from '../db/driver.js';
 import type { DeclaredLimit } from '../limits/declared-limits.js';
 import { demandsOf, type HandlerLimits } from '../limits/job-limits.js';
 import { parseTarget } from '../limits/limit-target.js';
 import type { Rate } from '../limits/rate-limit.js';
+import { vaultOf } from '../store/encryption/vault-of.js';
 import { type Controls, readControls } from '../store/limits/controls.js';
 import { Limit, unusedRow } from '../store/limits/limit.js';
 import { readLimits } from '../store/limits/limit-rows.js';
@@ -46,7 +48,10 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
         : jobs,
     )
     .filter(({ queue }) => !controls.paused.has(queue))
-    .map((jobs) => ({ ...jobs, needs: sharesOf(jobs, needsOf(jobs, declaredBy(jobs.handler))) }));
+    .map((jobs) => ({
+      ...jobs,
+      needs: sharesOf(jobs, needsOf(vaultOf(session), jobs, declaredBy(jobs.handler))),
+    }));
   const keys = distinct(groups.flatMap(({ needs }) => needs.map(({ limitKey }) => limitKey)));
   const rows = indexBy(await readLimits(session, keys), ({ digest }) => digest);
   const limits = new Map(keys.map((key) => [key, new Limit(rows.get(key) ?? unusedRow(key), now)]));
@@ -101,8 +106,9 @@ function declaredLimits(handler: string, row: HandlerRow | undefined, controls: 
   return { config, queueBudgets, groupBudgets, isJobClass: row?.isJobClass === 1 };
 }
 
-function needsOf(jobs: DueJobs, { queueBudgets, ...declared }: Declared): Need[] {
+function needsOf(vault: Vault, jobs: DueJobs, { queueBudgets, ...declared }: Declared): Need[] {
   const options: JobOptions = fieldsOf(parseStored(jobs.options ?? null));
+  options.concurrencyGroup &&= vault.reveal(options.concurrencyGroup);
   const known = demandsOf({
     ...declared,
     id: jobs.id ?? 0,
@@ -117,7 +123,9 @@ function needsOf(jobs: DueJobs, { queueBudgets, ...declared }: Declared): Need[]
     isUnderWay: false,
     askMiddleware: () => [],
     warn() {},
-  }).filter(({ kind }) => kind !== 'spending');
+  })
+    .filter(({ kind }) => kind !== 'spending')
+    .map((demand) => vault.protect(demand));
   const { limitKey, units = 0, ceiling = 0 } = jobs;
   if (limitKey === undefined) return known;
   // The wait list has what a worker found out about the limit at which it stands, such as a key or the true cost.

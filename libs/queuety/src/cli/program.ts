@@ -13,6 +13,7 @@ import { addInspectCommand } from './commands/inspect.js';
 import { addJobCommands } from './commands/jobs.js';
 import { addLimitCommands } from './commands/limits.js';
 import { addMigrateCommand } from './commands/migrate.js';
+import { addRekeyCommand } from './commands/rekey.js';
 import { addReportCommands } from './commands/reports.js';
 import { addScheduleCommands } from './commands/schedules.js';
 import { addSendCommand } from './commands/send.js';
@@ -35,7 +36,7 @@ const GROUPS = {
   'Look:': [addStatusCommand, addJobCommands, addInspectCommand, addReportCommands, addDashboardCommand],
   'Steer:': [addSteeringCommands, addSendCommand, addBulkCommands, addLimitCommands, addScheduleCommands],
   'Tracked batches:': [addBatchCommands],
-  'Set up:': [addMigrateCommand],
+  'Set up:': [addMigrateCommand, addRekeyCommand],
 };
 
 function ownVersion(): string {
@@ -64,7 +65,7 @@ export function createProgram(): Command {
     )
     .option(
       '--shard <name>',
-      "one of the module's shards, or several for work, flush and migrate (default: default, or all for those three)",
+      "one of the module's shards, or several for work, flush, migrate and rekey (default: default, or all for those four)",
       (text, earlier?: string[]) => asUsage(() => namesIn('--shard')(text, earlier)),
     )
     .option('--json', 'print one line of JSON, and nothing else, on stdout')

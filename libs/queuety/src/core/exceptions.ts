@@ -89,6 +89,16 @@ export class CancelledException extends QueuetyException {
   override name = 'CancelledException';
 }
 
+/** The queue is encrypted, and this process lacks the key for what it was asked to read or write. */
+export class MissingKeyException extends QueuetyException {
+  override name = 'MissingKeyException';
+}
+
+/** An encrypted value has been altered, or moved from another row. */
+export class DamagedValueException extends QueuetyException {
+  override name = 'DamagedValueException';
+}
+
 export class ExpiredException extends QueuetyException {
   override name = 'ExpiredException';
 }
@@ -126,6 +136,8 @@ export function mayBlameOneJob(error: unknown): boolean {
   return (
     error instanceof RowRefusedException ||
     error instanceof InvalidInputException ||
+    error instanceof MissingKeyException ||
+    error instanceof DamagedValueException ||
     hasFault(error, 'conflict')
   );
 }

@@ -66,5 +66,9 @@ export interface JobOptions {
   copied?: JobOptions;
   /** How often `context.restart` has started the job again. */
   restarts?: number;
+  /** Only as they are stored: the metadata, the trace and the copied settings of an encrypted job. */
+  sealed?: { salt: string; text: string };
+  /** The batch whose callback an encrypted job is. It is added to the payload when that is read. */
+  batchId?: number;
   bulk?: StoredBulk;
 }

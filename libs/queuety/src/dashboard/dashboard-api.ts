@@ -30,6 +30,8 @@ const STATUS_OF = new Map([
   ['InvalidInputException', 400],
   ['JobNotFoundException', 404],
   ['JobStatusException', 409],
+  ['MissingKeyException', 409],
+  ['DamagedValueException', 409],
   ['DatabaseException', 503],
 ]);
 

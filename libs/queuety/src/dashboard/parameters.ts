@@ -3,6 +3,7 @@ import { type Check, type Checked, checkId, checkName, checkText, oneOf } from '
 import { JOB_STATUSES } from '../core/job-record.js';
 import type { Shard } from '../nest/shard.js';
 import type { JobSearch } from '../store/filters/job-filter.js';
+import { asStored } from '../store/filters/stored-search.js';
 
 const SEARCH = {
   status: oneOf(JOB_STATUSES),
@@ -55,10 +56,10 @@ export function readParams(query: URLSearchParams): Params {
   return Object.fromEntries(given.map(([name, check]) => [name, check(query.get(name), name)]));
 }
 
-export async function searchOf({ admin }: Shard, params: Params): Promise<JobSearch> {
-  return {
+export async function searchOf({ admin, store }: Shard, params: Params): Promise<JobSearch> {
+  return asStored(store, {
     ...Object.fromEntries(Object.entries(params).filter(([name]) => name in SEARCH)),
     ids: params.jobKey === undefined ? undefined : await admin.idsWithKey(params.jobKey, params.handler),
     before: params.cursor,
-  };
+  });
 }

@@ -82,6 +82,7 @@ const TIES = [
   'schedule',
   'trace',
   'restarts',
+  'batchId',
 ] as const;
 
 /** The settings were worked out for this very payload, so they hold as they are. */

@@ -111,7 +111,7 @@ export class DraftSender {
     if (!this.preparedDriver) return undefined;
     const jobs = this.completing.completeAtOnce(drafts);
     if (jobs.some(mayBeOrdered) && this.callOrder.isBusy(transaction.key)) return undefined;
-    return transaction.insertAtOnce?.(this.preparedDriver, jobs);
+    return transaction.insertAtOnce?.(this.preparedDriver, this.writer.seal(jobs));
   }
 
   /** A job that is refused, or whose schema is asynchronous, is checked again with the rest of its list. */

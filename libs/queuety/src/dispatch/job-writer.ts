@@ -1,5 +1,6 @@
 import { Coalescer } from '../core/coalescer.js';
 import type { DispatchOutcome } from '../core/job-item.js';
+import { sealJobs } from '../store/encryption/sealed-jobs.js';
 import { enqueue, enqueueUnlessBusy, isPlain, takesOneStatement } from '../store/lifecycle/enqueue.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { Unresolved } from '../store/schema/job-state.js';
@@ -48,9 +49,20 @@ export class JobWriter {
   }
 
   storeAll(jobs: NewJob[], transaction?: JoinedTransaction): Promise<DispatchOutcome[]> {
-    const work = (tx: Transaction): Promise<DispatchOutcome[]> => enqueue(tx, jobs);
-    if (transaction) return this.write(work, transaction);
-    return takesOneStatement(jobs) ? this.store.autocommit(work) : this.write(enqueueUnlessBusy(jobs));
+    return transaction ? this.write((tx) => enqueue(tx, jobs), transaction) : this.storeAlone(jobs);
+  }
+
+  /** Encryption makes a payload longer, which can make it take a second statement. */
+  private async storeAlone(unsealed: NewJob[]): Promise<DispatchOutcome[]> {
+    const jobs = sealJobs(await this.store.openVault(), unsealed);
+    return takesOneStatement(jobs)
+      ? this.store.autocommit((tx) => enqueue(tx, jobs))
+      : this.write(enqueueUnlessBusy(jobs));
+  }
+
+  /** For an INSERT that the caller sends itself. The store must be open. */
+  seal(jobs: NewJob[]): readonly NewJob[] {
+    return sealJobs(this.store.vault, jobs);
   }
 
   /** Stores all or none of a stream of any length, and gives how many jobs that made. It emits no events. */

@@ -68,6 +68,8 @@ export class Engine implements ShardHost {
   constructor(
     readonly configuration: Configuration,
     modules: ModulesContainer,
+    /** It serves a command of the command line, and is never booted. */
+    private readonly isBare = false,
   ) {
     this.settings = configuration.settings;
     this.registry = new Registry(new Injector(modules));
@@ -222,6 +224,8 @@ export class Engine implements ShardHost {
       target,
       prefix,
       migrate,
+      keys: this.configuration.keys,
+      registersKey: !this.isBare,
       clock: this.clock,
       servers: this.servers,
       poolSize,

@@ -11,6 +11,7 @@ import {
   shapeOf,
 } from '../core/checks.js';
 import { checkDuration, checkPositiveDuration, type Duration } from '../core/duration.js';
+import { checkEncryption, checkKeyList, type EncryptionOptions } from '../core/encryption.js';
 import type { MiddlewareEntry } from '../core/job-middleware.js';
 import type { MetadataOptions } from '../core/metadata.js';
 import type { Settings } from '../core/settings.js';
@@ -53,6 +54,8 @@ export interface QueuetyOptions {
   /** How long completed and cancelled jobs stay. The default is 7 days. */
   retention?: Duration;
   maxPayloadBytes?: number;
+  /** Encrypts all that users put into the queue. The default is `QUEUETY_ENCRYPTION_KEYS`, or else no encryption. */
+  encryption?: EncryptionOptions;
   /** Creates and upgrades the tables at start-up. The default is true. */
   migrate?: boolean;
   tablePrefix?: string;
@@ -68,6 +71,7 @@ export interface Configuration {
   poolSize: number | undefined;
   worker: CheckedWorkerOptions | undefined;
   migrate: boolean;
+  keys: readonly Buffer[];
   tablePrefix: string;
   schema: string | undefined;
   /** By name, the default shard first. */
@@ -104,6 +108,7 @@ const checkOptions = shapeOf({
   retention: checkDuration,
   maxPayloadBytes: checkCount,
   migrate: checkBoolean,
+  encryption: checkEncryption,
   tablePrefix: checkPrefix,
   schema: checkName,
   shards: checkShards,
@@ -146,6 +151,7 @@ export function configure(given: QueuetyOptions | undefined, overrides?: Overrid
     poolSize: options.poolSize,
     worker: options.worker,
     migrate: options.migrate ?? true,
+    keys: options.encryption ?? variable('QUEUETY_ENCRYPTION_KEYS', checkKeyList) ?? [],
     tablePrefix: options.tablePrefix ?? DEFAULT_PREFIX,
     schema: options.schema,
     shards: new Map([[DEFAULT_SHARD, {}], ...(options.shards ?? [])]),

@@ -5,6 +5,7 @@ import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
+import { type RekeyResult } from '../core/encryption.js';
 import type { EventContract, EventInput, EventRef, OneOrMore, WithoutData } from '../core/event-contract.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
@@ -45,6 +46,7 @@ import type { AnyPayload } from '../limits/rate-limit.js';
 import { RateLimiter } from '../limits/rate-limiter.js';
 import type { ScheduleFor } from '../schedules/schedule-options.js';
 import type { ScheduleRecord } from '../schedules/schedules.js';
+import { rekey } from '../store/rekey/rekey.js';
 import type { HandlerMetrics } from '../telemetry/metrics.js';
 import type { AppTransaction } from '../transactions/join-transaction.js';
 import type { ResultOptions } from '../waiting/waiters.js';
@@ -374,6 +376,11 @@ export class Queuety {
 
   purge(options?: PurgeOptions): Promise<number> {
     return this.own.admin.purge(options);
+  }
+
+  /** Encrypts all stored data with the first key, beside running workers. When it is done, the older keys can be removed. */
+  rekey(): Promise<RekeyResult> {
+    return rekey(this.own.store);
   }
 
   /** Takes back the jobs of lost workers now, and gives their number. */

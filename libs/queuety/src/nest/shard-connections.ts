@@ -2,6 +2,7 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import { hasFault, InvalidInputException, QueuetyException } from '../core/exceptions.js';
 import { summarize } from '../core/job-error.js';
 import { printable } from '../core/printable.js';
+import { encryptEarlierRows } from '../store/rekey/rekey.js';
 import { isSameQueue, readInstallation } from '../store/same-queue.js';
 import type { Shard } from './shard.js';
 
@@ -50,6 +51,7 @@ export class ShardConnections {
     await shard.dispatcher.prepare();
     const { description } = await shard.store.driver();
     if (this.shards.length > 1) await this.refuseTwin(shard, printable(description));
+    await encryptEarlierRows(shard.store, shard.log);
     await shard.subscriptions.announce();
     shard.log.log(`Keeping jobs in ${printable(description)}`);
   }

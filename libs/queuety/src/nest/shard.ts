@@ -17,6 +17,7 @@ import { Subscriptions } from '../dispatch/subscriptions.js';
 import type { Registry } from '../handlers/registry.js';
 import { Schedules } from '../schedules/schedules.js';
 import { StepWriter } from '../steps/step-writer.js';
+import { readMetadata } from '../store/reports/job-records.js';
 import type { Store } from '../store/store.js';
 import { JobLog } from '../telemetry/job-log.js';
 import { logAbout } from '../telemetry/log-about.js';
@@ -94,7 +95,12 @@ export class Shard implements Runtime {
   }
 
   logAbout({ id, handler, options }: { id: number; handler: string; options: string | null }): Log {
-    return logAbout(this.log, this.settings.metadata, (work) => this.enter(work, { id, handler }), options);
+    return logAbout(
+      this.log,
+      this.settings.metadata,
+      (work) => this.enter(work, { id, handler }),
+      () => readMetadata(this.store.vault, { options }),
+    );
   }
 
   emit(event: Announcement): void {

@@ -1,13 +1,15 @@
 import { checkName, checkObject, didYouMean, required } from '../core/checks.js';
 import { digest } from '../core/digest.js';
-import { InvalidInputException } from '../core/exceptions.js';
+import { InvalidInputException, DamagedValueException } from '../core/exceptions.js';
 import { printable } from '../core/printable.js';
 import type { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
+import { type Vault } from '../core/vault.js';
 import type { Dispatcher } from '../dispatch/dispatcher.js';
 import { declaredBy } from '../dispatch/job-draft.js';
 import { labelOf } from '../handlers/place.js';
 import type { Registry } from '../handlers/registry.js';
+import { openSchedule } from '../store/encryption/sealed-schedules.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { fireSchedules, pollSchedules } from '../store/schedules/fire-schedules.js';
 import { rewindSchedules } from '../store/schedules/rewind-schedules.js';
@@ -158,8 +160,10 @@ export class Schedules {
 
   private async jobMaker(): Promise<(schedule: ScheduleRow) => NewJob> {
     const complete = await this.dispatcher.completer();
-    return ({ name, handler, payload, overlap, queue, priority, tags }) =>
-      complete({
+    const { vault } = this.store;
+    return (stored) => {
+      const { name, handler, payload, overlap, queue, priority, tags } = openUnlessDamaged(vault, stored);
+      return complete({
         handler,
         payload,
         queue: queue ?? undefined,
@@ -170,6 +174,7 @@ export class Schedules {
           ...(tags !== null && { tags: parseStored(tags) as string[] }),
         },
       });
+    };
   }
 
   /** Checks the stored ticks against the clock at the first call, and whenever the clock has gone back. */
@@ -215,4 +220,14 @@ function toRecord(row: ScheduleRow): ScheduleRecord {
     lastRunAt: row.lastAt === null ? null : new Date(row.lastAt),
     lastJobId: row.lastJobId,
   };
+}
+
+/** A payload that has been altered stays sealed. Its job is buried as unreadable, and the other schedules go on. */
+function openUnlessDamaged(vault: Vault, row: ScheduleRow): ScheduleRow {
+  try {
+    return openSchedule(vault, row);
+  } catch (error) {
+    if (error instanceof DamagedValueException) return row;
+    throw error;
+  }
 }

@@ -1,11 +1,14 @@
 import { Subject } from 'rxjs';
 import type { Clock } from '../core/clock.js';
 import { QueuetyException } from '../core/exceptions.js';
+import { Vault } from '../core/vault.js';
 import type { Driver, Session, Work } from '../db/driver.js';
 import { isQueueElsewhere } from '../db/postgres/choose-schema.js';
 import { repeatOnConflict } from '../db/repeat-on-conflict.js';
 import { NOW, sql } from '../db/sql.js';
 import { type DatabaseTarget, type DriverSetup, openDriver, unmadeDatabaseOf } from './database-target.js';
+import { openKeyring } from './encryption/keyring.js';
+import { withVault } from './encryption/vault-of.js';
 import { ensureSchema, migrationStatements, NO_TABLES, readSchemaState } from './migrations/migrate.js';
 import { type AfterCommit, Transaction } from './transaction.js';
 import { WakeCalls } from './wake-calls.js';
@@ -14,6 +17,10 @@ export interface StoreOptions extends DriverSetup {
   /** Asked at first use, when the app's own DataSource exists. */
   target: () => DatabaseTarget;
   migrate: boolean;
+  /** The app's encryption keys, the newest first. */
+  keys: readonly Buffer[];
+  /** Whether the newest key becomes the queue's. A look at the queue from the command line must not do that. */
+  registersKey: boolean;
   /** Deals with the arrivals that a committed transaction has recorded. */
   followUp(store: Store, arrivals: number): Promise<void>;
 }
@@ -26,11 +33,20 @@ export const PATIENT = { idleSeconds: 600 };
 /** The way in to the database. The functions in the folders beside this file each make one transition with it. */
 export class Store {
   readonly afterCommit$ = new Subject<AfterCommit>();
+  readonly vault: Vault;
   private opening: Promise<Driver> | undefined;
   private wakeCalls: WakeCalls | undefined;
   private closed = false;
 
-  constructor(private readonly options: StoreOptions) {}
+  constructor(private readonly options: StoreOptions) {
+    this.vault = new Vault(options.keys);
+  }
+
+  /** The vault knows the queue's keys only once the store is open. */
+  async openVault(): Promise<Vault> {
+    await this.driver();
+    return this.vault;
+  }
 
   get clock(): Clock {
     return this.options.clock;
@@ -51,7 +67,7 @@ export class Store {
   }
 
   async read<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    return (await this.driver()).session(work);
+    return (await this.driver()).session((session) => work(withVault(session, this.vault)));
   }
 
   async now(): Promise<number> {
@@ -80,7 +96,7 @@ export class Store {
     work: (tx: Transaction) => Promise<T>,
     runIn: (driver: Driver, run: Work<[T, AfterCommit]>) => Promise<[T, AfterCommit]>,
   ): Promise<[T, AfterCommit]> {
-    return runIn(await this.driver(), withAfterCommit(work, this.read.bind(this)));
+    return runIn(await this.driver(), withAfterCommit(this.vault, work, this.read.bind(this)));
   }
 
   /** For a transaction that has committed. It never rejects. */
@@ -117,7 +133,7 @@ export class Store {
     work: (tx: Transaction) => Promise<T>,
     runIn: (run: (session: Session) => Promise<[T, AfterCommit]>) => Promise<[T, AfterCommit]>,
   ): Promise<T> {
-    const [result, afterCommit] = await runIn(withAfterCommit(work));
+    const [result, afterCommit] = await runIn(withAfterCommit(this.vault, work));
     await this.publish(afterCommit);
     return result;
   }
@@ -136,6 +152,7 @@ export class Store {
     const driver = await this.connect();
     try {
       await ensureSchema(driver, this.options.prefix, this.options.migrate);
+      await openKeyring(driver, this.vault, this.options.registersKey);
       this.wakeCalls =
         driver.channel && new WakeCalls(driver.channel, (heard) => this.afterCommit$.next(heard));
       return driver;
@@ -149,11 +166,12 @@ export class Store {
 }
 
 function withAfterCommit<T>(
+  vault: Vault,
   work: (tx: Transaction) => Promise<T>,
   readOutside?: Transaction['readOutside'],
 ): (session: Session) => Promise<[T, AfterCommit]> {
   return async (session) => {
-    const tx = new Transaction(session, readOutside);
+    const tx = new Transaction(withVault(session, vault), readOutside);
     const result = await work(tx);
     for (const write of tx.lastWrites) write(tx);
     return [result, tx.afterCommit];

@@ -1,6 +1,8 @@
 import type { Announcement, JobIdentity } from '../core/events.js';
+import { type Vault } from '../core/vault.js';
 import type { Session } from '../db/driver.js';
 import { NOW, sql } from '../db/sql.js';
+import { vaultOf } from './encryption/vault-of.js';
 import type { LimitRow } from './schema/entities.js';
 import type { Place } from './schema/job-state.js';
 
@@ -39,6 +41,10 @@ export class Transaction {
     /** Set when the transaction is the caller's, whose snapshot may be old: reads what has committed since. */
     readonly readOutside?: <T>(work: (session: Session) => Promise<T>) => Promise<T>,
   ) {}
+
+  get vault(): Vault {
+    return vaultOf(this.session);
+  }
 
   /** The database's clock. It is read once, when first asked for, unless a statement under way brings it `along`. */
   now(along?: Promise<number>): Promise<number> {

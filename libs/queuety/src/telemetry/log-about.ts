@@ -1,13 +1,12 @@
 import type { Log } from '../core/log.js';
 import { type MetadataOptions, runWithMetadata } from '../core/metadata.js';
-import { readMetadata } from '../store/reports/job-records.js';
 
 /** Returns a log whose lines are written inside `metadata.run`. If that fails, the line is written all the same. */
 export function logAbout(
   log: Log,
   metadata: MetadataOptions,
   enter: <T>(work: () => T) => T,
-  storedOptions: string | null,
+  readMetadata: () => unknown,
 ): Log {
   if (!metadata.run) return log;
   const at = (level: keyof Log) => (message: string) => {
@@ -17,7 +16,7 @@ export function logAbout(
       isWritten = true;
       log[level](message);
     };
-    enter(() => runWithMetadata(metadata, readMetadata(storedOptions), write)).catch(write);
+    enter(() => runWithMetadata(metadata, readMetadata(), write)).catch(write);
   };
   return { log: at('log'), warn: at('warn'), error: at('error') };
 }

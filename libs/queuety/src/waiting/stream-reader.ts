@@ -8,7 +8,7 @@ import type { JobGlance } from '../store/reports/job-glances.js';
 import { readValue } from '../store/reports/job-records.js';
 import type { ChunksRow } from '../store/schema/entities.js';
 import { hasEnded } from '../store/schema/job-state.js';
-import { readChunks } from '../store/steps/chunks.js';
+import { openChunks, readStoredChunks } from '../store/steps/chunks.js';
 import type { Store } from '../store/store.js';
 
 /** A first request has no `Last-Event-ID`, which reaches a controller as nothing or as empty text. */
@@ -80,9 +80,18 @@ export async function feedReaders(
   }));
   for (const ids of inReads(sizes)) {
     const cursors = ids.map((jobId) => ({ jobId, afterSeq: least(jobId, 'afterSeq') }));
-    const rows = groupBy(await store.read((session) => readChunks(session, cursors)), ({ jobId }) => jobId);
-    for (const id of ids)
-      for (const reader of behind.get(id)!) reader.take(rows.get(id) ?? [], glances.get(id));
+    const rows = groupBy(
+      await store.read((session) => readStoredChunks(session, cursors)),
+      ({ jobId }) => jobId,
+    );
+    for (const id of ids) {
+      try {
+        const opened = (rows.get(id) ?? []).map((row) => openChunks(store.vault, row));
+        for (const reader of behind.get(id)!) reader.take(opened, glances.get(id));
+      } catch (error) {
+        for (const reader of behind.get(id)!) reader.fail(error);
+      }
+    }
   }
   return behind.size > 0;
 }

@@ -12,7 +12,7 @@ import {
 import type { JobUpdate } from '../core/job-record.js';
 import { decodePayload } from '../core/payload.js';
 import type { StreamChunk } from '../core/stream.js';
-import { isDropped } from '../store/jobs/dropped-result.js';
+import { isDropped, openResult } from '../store/jobs/dropped-result.js';
 import { readValue } from '../store/reports/job-records.js';
 import { hasEnded, State, statusOf } from '../store/schema/job-state.js';
 import type { Drains } from './drains.js';
@@ -42,7 +42,7 @@ export class Waiters {
   private readonly lookout: Lookout;
 
   constructor(
-    parts: LookoutParts,
+    private readonly parts: LookoutParts,
     readonly drains: Drains | undefined,
   ) {
     this.lookout = new Lookout(parts);
@@ -57,6 +57,7 @@ export class Waiters {
     const id = checkId(given, 'A job id');
     const { timeout = DEFAULT_TIMEOUT_MS, signal } = checkResultOptions(options, 'result');
     signal?.throwIfAborted();
+    const { vault } = this.parts.store;
     let stopWaiting!: () => void;
     return new Promise((resolve, reject) => {
       let isAwaitingCommit = isUncommitted;
@@ -65,7 +66,11 @@ export class Waiters {
         needsDetails(glance) {
           isAwaitingCommit &&= !glance;
           if (glance?.state === State.Completed && !isDropped(glance.result)) {
-            resolve(glance.result === null ? undefined : Promise.resolve(glance.result).then(decodePayload));
+            resolve(
+              glance.result === null
+                ? undefined
+                : Promise.resolve(glance.result).then((text) => decodePayload(openResult(vault, id, text))),
+            );
             return false;
           }
           return glance ? hasEnded(glance.state) : !isAwaitingCommit;

@@ -66,7 +66,7 @@ export function bareEngine(source: Source): Promise<Engine> {
   return new Promise((resolve, reject) => {
     const stopHere = ({ configuration }: Engine, modules: ModulesContainer): Promise<never> =>
       // A new one, because the app's may come from the CommonJS copy of this package.
-      new Promise(() => resolve(new Engine(configuration, modules)));
+      new Promise(() => resolve(new Engine(configuration, modules, true)));
     watched(source, stopHere)
       .then((module) => hostApp(module, { logger: new QuietLogger(), options: source.options }))
       .catch(reject);

@@ -9,7 +9,7 @@ import { WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import { Evicted } from '../workers/roster.js';
-import { isNotLeased, leaseChanges } from './leases.js';
+import { isFree, leaseChanges } from './leases.js';
 import { completePlainly, type Completion } from './settle.js';
 
 /** This many take the server longer than a second commit, so they go on a second connection, beside the claim. */
@@ -101,7 +101,7 @@ async function runWithClaim(
     free: allOf(
       // A worker that has been given up for lost learns it only from the reply, and must have taken nothing.
       sql`EXISTS (SELECT 1 FROM ${WORKERS} AS own WHERE own.id = ${fence.workerId})`,
-      isNotLeased(fence.workerId),
+      isFree(fence.workerId, store.vault.readableIds),
     ),
     plain: plain ? plainCondition(plain, maxAttempts) : raw('1 = 0'),
     claim: sql`

@@ -3,6 +3,7 @@ import { deadlineOf } from '../../core/expiry.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach, updateRows } from '../../db/rows.js';
 import { FOR_UPDATE, idIn, join, type Sql, sql } from '../../db/sql.js';
+import { sealOptions } from '../encryption/sealed-jobs.js';
 import { setDeadlines } from '../jobs/deadlines.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
@@ -15,7 +16,7 @@ import { State, Unresolved } from '../schema/job-state.js';
 import { expiryOf, orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { isNotLeased, leaseChanges, lockPendingJobs } from './leases.js';
+import { isFree, leaseChanges, lockPendingJobs } from './leases.js';
 
 // A job whose settings its dispatcher could not know is incoming. A worker with the handler leases it, works out the
 // settings outside any transaction, and places it.
@@ -107,9 +108,9 @@ export async function leaseIncoming(
     const jobs = await lockIncoming<{ id: number; isFree: number }>(
       session,
       found,
-      sql`id, ${isNotLeased(fence.workerId)} AS is_free`,
+      sql`id, ${isFree(fence.workerId, store.vault.readableIds)} AS is_free`,
     );
-    const taken = jobs.findIndex(({ isFree }) => !isFree);
+    const taken = jobs.findIndex((job) => !job.isFree);
     return selectEach<FetchedJob, number>(
       session,
       idsOf(taken < 0 ? jobs : jobs.slice(0, taken)),
@@ -144,6 +145,7 @@ export async function placeIncoming(
     .map((job) => ({
       ...job,
       ...resolved.get(job.id)!,
+      options: sealOptions(tx.vault, job, resolved.get(job.id)!.options),
       unresolved: Unresolved.Nothing,
       formerOrder: orderOf(job),
       formerOptions: job.options,

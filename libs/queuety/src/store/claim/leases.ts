@@ -1,7 +1,8 @@
 import { ascending, groupBy, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { type Changes, selectEach, updateRows } from '../../db/rows.js';
-import { FOR_UPDATE, idIn, NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable } from '../../db/sql.js';
+import { FOR_UPDATE, idIn, NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable, allOf } from '../../db/sql.js';
+import { isReadable } from '../encryption/sealed-jobs.js';
 import { type Fence, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { BY_ID_IN_STATE, handlerIn, type JobRow, JOBS } from '../schema/entities.js';
 import { type Place, State } from '../schema/job-state.js';
@@ -16,10 +17,14 @@ export const LEASE_MS = 10_000;
 export const ORDER_MS = 200;
 
 /** A worker holds no lease when it asks for more, so any of its own is left from a reply that was lost. */
-export function isNotLeased(workerId: number): Sql {
+function isNotLeased(workerId: number): Sql {
   // A lease that ends too far ahead was given before the clock went back.
   return sql`(leased_until < ${NOW} OR leased_until > ${NOW} + ${2 * LEASE_MS} OR worker_id = ${workerId})`;
 }
+
+/** Whether a worker may take the job. `keyIds` are given by a worker that lacks one of the queue's encryption keys. */
+export const isFree = (workerId: number, keyIds: readonly string[] | undefined): Sql =>
+  allOf(isNotLeased(workerId), keyIds && isReadable(keyIds));
 
 /** Taking over a lease that ran out makes the job a suspect: working out its limits may be what killed the worker. */
 export function leaseChanges({ workerId, claim }: Fence): Sql {

@@ -10,7 +10,7 @@ import { type State, WAITS_FOR_TIME } from '../schema/job-state.js';
 import type { ReadyJob } from '../transaction.js';
 import { type HookTargets, unownedHooks } from '../workers/hooks.js';
 import { anyIncoming } from './incoming.js';
-import { isNotLeased } from './leases.js';
+import { isFree } from './leases.js';
 
 /** What comes back with every claim. */
 export interface ServerState {
@@ -36,6 +36,8 @@ export interface Poll extends ServerState {
 export interface PollSearch extends WorkerScope {
   /** Paused queues, and those that the worker is working through already. */
   excluded: readonly string[];
+  /** The worker's encryption keys, if it lacks one of the queue's. */
+  keyIds: readonly string[] | undefined;
 }
 
 export const SERVER_STATE = sql`SELECT ${NOW} AS now, ${REVISION} AS revision`;
@@ -45,11 +47,16 @@ const NEXT_DUE_AT = sql`
 
 const FIRST_ARRIVAL = sql`(SELECT id FROM ${ARRIVALS.by()} ORDER BY id LIMIT 1)`;
 
-function readyJobs({ workerId, scope, excluded }: PollSearch, wanted: Sql, limit: number, after = ''): Sql {
+function readyJobs(
+  { workerId, scope, excluded, keyIds }: PollSearch,
+  wanted: Sql,
+  limit: number,
+  after = '',
+): Sql {
   const leftOut = [...excluded, ...(scope.except ?? [])];
   const only = scope.queues?.filter((queue) => !leftOut.includes(queue)) ?? null;
   const { handlers } = scope;
-  const search = { wanted, handlers, only, excluded: leftOut, after, free: isNotLeased(workerId), limit };
+  const search = { wanted, handlers, only, excluded: leftOut, after, free: isFree(workerId, keyIds), limit };
   return new Sql((spelling) => statementsOf(spelling.dialect).findReady(search).spell(spelling));
 }
 

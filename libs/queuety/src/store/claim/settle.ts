@@ -6,9 +6,10 @@ import type { JobError } from '../../core/job-error.js';
 import type { Session } from '../../db/driver.js';
 import { updateRows, updateStatements } from '../../db/rows.js';
 import { NOW, type Sql, sql } from '../../db/sql.js';
+import { hideErrorGroup } from '../encryption/sealed-jobs.js';
 import { statementsOf } from '../engines/engines.js';
 import { type ClaimedJob, eachStillClaimed, stillClaimedBy } from '../jobs/fetched-job.js';
-import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
+import { type JobFacts, lockJobs, sealError } from '../jobs/job-facts.js';
 import { endAttempts, type EndedAttempt, type Outcome, verdictOf } from '../lifecycle/end-attempts.js';
 import { followEndings } from '../lifecycle/end-jobs.js';
 import { meterPermits, returnPermits } from '../limits/permits.js';
@@ -185,10 +186,12 @@ function announceStored(tx: Transaction, row: JobFacts, outcome: Outcome): void 
  * to owe an undo and to publish `JobBuried`. If the database refuses that too, the job is buried without the event.
  */
 export async function buryUnread(store: Store, job: ClaimedJob, error: JobError): Promise<void> {
-  const errors = JSON.stringify([{ ...error, attempt: job.attempts, at: Date.now() }]);
+  const errors = JSON.stringify([
+    { ...sealError(store.vault, job.id, error), attempt: job.attempts, at: Date.now() },
+  ]);
   const update = sql`
     UPDATE ${JOBS.by()}
-    SET state = ${State.Buried}, finished_at = ${NOW}, permits = NULL, errors = ${errors}, error_group = ${errorGroupOf(error)}
+    SET state = ${State.Buried}, finished_at = ${NOW}, permits = NULL, errors = ${errors}, error_group = ${hideErrorGroup(store.vault, errorGroupOf(error))}
     WHERE id = ${job.id} ${stillClaimedBy(job)}`;
   const bury = async (tx: Transaction): Promise<number> => {
     const ending = { state: State.Buried, jobs: [job], updates: () => [update] };

@@ -1,14 +1,16 @@
 import { distinct } from '../../core/collections.js';
 import { foldCase } from '../../core/fold-case.js';
 import { SearchText } from '../../core/search-text.js';
+import { NO_KEY } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { idIn, join, raw, type Sql, sql } from '../../db/sql.js';
-import { errorOfDropped, HAS_DROPPED_RESULT } from '../jobs/dropped-result.js';
-import { parseErrors } from '../jobs/job-facts.js';
+import { openPayload, showMetadata, showPayload } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
+import { errorOfDropped, HAS_DROPPED_RESULT, showResult } from '../jobs/dropped-result.js';
+import { showErrors } from '../jobs/job-facts.js';
 import { inReads, readSizes, SEARCHED_BYTES } from '../jobs/job-sizes.js';
 import { IN_PAYLOADS, SEPARATE_PAYLOAD } from '../jobs/payloads.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
-import { fieldsOf, parseStored } from '../schema/stored-json.js';
 
 // Engines disagree on the case of letters beyond ASCII. So SQL only rules out the jobs that lack one fragment of the
 // text, and the others are read and compared here.
@@ -16,6 +18,7 @@ import { fieldsOf, parseStored } from '../schema/stored-json.js';
 const COLUMNS = ['payload', 'options', 'errors'].map(raw);
 /** A page needs only the first matches, so the jobs are not all read at once even if they are small. */
 const JOBS_AT_ONCE = 50;
+const UNREADABLE = JSON.stringify(NO_KEY);
 
 const longest = (texts: readonly string[]): string =>
   texts.reduce((a, b) => (b.length > a.length ? b : a), '');
@@ -51,7 +54,7 @@ export function mayHaveText(text: string): Sql {
         subjects.map((subject) => sql`${subject} LIKE ${pattern}`),
       );
   }
-  return sql`(${join([...tests.values()].flat(), ' OR ')} OR payload = ${IN_PAYLOADS} OR ${HAS_DROPPED_RESULT})`;
+  return sql`(${join([...tests.values()].flat(), ' OR ')} OR seal IS NOT NULL OR payload = ${IN_PAYLOADS} OR ${HAS_DROPPED_RESULT})`;
 }
 
 /** Returns those of the jobs that have the text, in their order, and stops once it has `most`. */
@@ -63,19 +66,26 @@ export async function withText(
 ): Promise<number[]> {
   if (text === undefined) return ids;
   const search = new SearchText(text);
+  const vault = vaultOf(session);
   const found: number[] = [];
   for (const slice of inReads(await readSizes(session, ids, SEARCHED_BYTES), JOBS_AT_ONCE)) {
     const rows = await session.all<
-      Pick<JobRow, 'id' | 'payload' | 'options' | 'errors'> & Record<'separate' | 'dropped', string | null>
+      Pick<JobRow, 'id' | 'handler' | 'seal' | 'payload' | 'options' | 'errors'> &
+        Record<'separate' | 'dropped', string | null>
     >(sql`
-      SELECT id, payload, options, errors, ${SEPARATE_PAYLOAD} AS separate,
+      SELECT id, handler, seal, payload, options, errors, ${SEPARATE_PAYLOAD} AS separate,
         CASE WHEN ${HAS_DROPPED_RESULT} THEN result END AS dropped
       FROM ${JOBS.by(undefined, 'AS job')} WHERE ${idIn(slice)}`);
-    const matches = rows.filter(({ payload, separate, options, errors, dropped }) => {
-      const last = dropped === null ? parseErrors(errors).at(-1) : errorOfDropped(dropped);
+    const matches = rows.filter((row) => {
+      const { id, payload, separate, dropped } = row;
+      const last =
+        dropped === null ? showErrors(vault, row).at(-1) : errorOfDropped(showResult(vault, id, dropped)!);
+      const shown = showPayload(vault, row, separate ?? payload);
+      // To pass over the job would be a wrong answer.
+      if (shown === UNREADABLE) openPayload(vault, row, separate ?? payload);
       return (
-        search.isIn(separate ?? payload) ||
-        search.isIn(fieldsOf(parseStored(options)).metadata) ||
+        search.isIn(shown) ||
+        search.isIn(showMetadata(vault, row)) ||
         search.isIn(last && `${last.name}: ${last.message}`)
       );
     });

@@ -1,8 +1,9 @@
 import { checkCount, checkName } from '../../core/checks.js';
-import { decodePayload, encodePayload } from '../../core/payload.js';
+import { withBatchId } from '../encryption/sealed-jobs.js';
 import type { NewJob } from '../placing/insert-jobs.js';
 import { flipPriority, RANKS, Unresolved } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
+import { withOptions } from '../schema/stored-options.js';
 
 export type Callbacks = Partial<Record<'onSuccess' | 'onFailure' | 'onFinish', NewJob>>;
 
@@ -27,7 +28,8 @@ export function takeCallbacks(
 }
 
 function toJob(stored: Record<string, unknown>, batchId: number): NewJob | undefined {
-  const { priority, options } = stored;
+  const { priority, seal } = stored;
+  const options = typeof stored.options === 'string' ? stored.options : null;
   if (typeof priority !== 'number' || !RANKS.includes(flipPriority(priority))) return undefined;
   try {
     return {
@@ -38,10 +40,12 @@ function toJob(stored: Record<string, unknown>, batchId: number): NewJob | undef
         stored.unresolved === Unresolved.All || stored.queueGuessed ? Unresolved.All : Unresolved.AllButQueue,
       hasLimits: true,
       priority,
-      payload: encodePayload({ ...fieldsOf(decodePayload(String(stored.payload))), batchId }, Infinity),
       maxAttempts: checkCount(stored.maxAttempts, 'maxAttempts'),
       attemptsPinned: Boolean(stored.attemptsPinned),
-      options: typeof options === 'string' ? options : null,
+      // The process that ends the batch may lack the keys.
+      ...(typeof seal === 'string'
+        ? { seal, payload: String(stored.payload), options: withOptions({ options }, { batchId }) }
+        : { payload: withBatchId(String(stored.payload), batchId), options }),
     };
   } catch {
     return undefined;

@@ -1,5 +1,6 @@
 import { updateRows } from '../../db/rows.js';
 import { NOW } from '../../db/sql.js';
+import { sealJob, sealJobs } from '../encryption/sealed-jobs.js';
 import { insertJobs, type NewJob } from '../placing/insert-jobs.js';
 import { JOB_GROUPS, type JobGroupRow, JOBS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
@@ -18,7 +19,11 @@ async function insertJobGroup(
   const [jobGroupId] = (await tx.session.insert(JOB_GROUPS, [row])) as [number];
   const ids = await insertJobs(
     tx,
-    jobs.map((job, at) => ({ ...job, jobGroupId, follows: details.kind === 'chain' && at > 0 })),
+    sealJobs(tx.vault, jobs).map((job, at) => ({
+      ...job,
+      jobGroupId,
+      follows: details.kind === 'chain' && at > 0,
+    })),
   );
   updateRows(tx.session, JOB_GROUPS, [{ id: jobGroupId }], {
     firstJobId: ids[0] ?? 0,
@@ -63,7 +68,9 @@ export async function enqueueBatch(
     kind: 'batch',
     stopsOnBurial: allowFailures ? 0 : 1,
     catchClass: null,
-    callbacks: JSON.stringify(callbacks),
+    callbacks: JSON.stringify(
+      Object.fromEntries(Object.entries(callbacks).map(([name, job]) => [name, sealJob(tx.vault, job)])),
+    ),
   });
   if (jobs.length === 0) await saveJobGroups(tx, [...(await lockJobGroups(tx, [{ jobGroupId }])).values()]);
   return jobGroupId;

@@ -1,5 +1,7 @@
 import type { JobError } from '../../core/job-error.js';
+import { type Vault } from '../../core/vault.js';
 import { raw, sql } from '../../db/sql.js';
+import { placeOf, showValue } from '../encryption/sealed-jobs.js';
 
 /** Takes the place of a result that could not be stored, with the reason after it. It is not JSON, so it is no job's result. */
 const DROPPED = 'could not be stored';
@@ -20,3 +22,19 @@ export function errorOfDropped(result: string): JobError {
 export class DroppedResult {
   constructor(readonly stored: string) {}
 }
+
+/** That a result was dropped stays in clear, for SQL to see. The reason may name the result's properties. */
+function changeResult(result: string, change: (text: string) => string): string {
+  const start = droppedBecause('');
+  if (!isDropped(result)) return change(result);
+  return result.startsWith(start) ? start + change(result.slice(start.length)) : result;
+}
+
+export const sealResult = (vault: Vault, jobId: number, result: string): string =>
+  changeResult(result, (text) => vault.seal(text, placeOf.result(jobId)));
+
+export const openResult = (vault: Vault, jobId: number, result: string): string =>
+  changeResult(result, (text) => vault.open(text, placeOf.result(jobId)));
+
+export const showResult = (vault: Vault, jobId: number, result: string | null): string | null =>
+  result && changeResult(result, (text) => showValue(vault, text, placeOf.result(jobId))!);

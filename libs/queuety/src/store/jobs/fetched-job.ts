@@ -1,5 +1,6 @@
 import { groupBy, idsOf } from '../../core/collections.js';
 import type { FirstPayload } from '../../core/first-payload.js';
+import { type JobOptions } from '../../core/job-options.js';
 import type { Session } from '../../db/driver.js';
 import { columns, idIn, join, type Sql, sql, variable } from '../../db/sql.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
@@ -28,6 +29,7 @@ const FIELDS = [
   'expiresAt',
   'awaits',
   'permits',
+  'seal',
 ] as const;
 
 /** A job as a worker has read it. `payload` is `null` until a large one has been read too. */
@@ -35,6 +37,8 @@ export type FetchedJob = Pick<JobRow, (typeof FIELDS)[number]> & {
   dueAt: number;
   isStopped: number | null;
   payload: string | null;
+  /** Set when an encrypted job has been opened: its options, or why it cannot be read. `payload` is in clear from then on. */
+  opened?: { options: JobOptions } | { thrown: unknown };
   /** Added before planning, if the handler has a schema or pipes. */
   firstPayload?: FirstPayload;
 };

@@ -1,8 +1,11 @@
 import { ascending, idsOf } from '../../core/collections.js';
 import type { JobError } from '../../core/job-error.js';
+import { isSealed, orNote, type Vault } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { columns, FOR_UPDATE, idIn, sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { noteAsError } from '../encryption/sealed-steps.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
@@ -33,6 +36,7 @@ const FACTS = [
   'expiresAt',
   'awaits',
   'undoState',
+  'seal',
   'errors',
   'options',
 ] as const;
@@ -109,7 +113,36 @@ function isStoredError(value: unknown): value is StoredError {
   );
 }
 
-export function appendError(job: Pick<JobRow, 'errors' | 'attempts'>, error: JobError, at: number): string {
-  const errors = [...parseErrors(job.errors), { ...error, attempt: job.attempts, at }];
+/** Each error is sealed by itself, so that a process without the keys can add one. */
+export const sealError = (vault: Vault, jobId: number, { name, message, stack }: JobError): JobError =>
+  vault.keyId === undefined
+    ? { name, message, stack }
+    : {
+        name: '',
+        message: vault.seal(JSON.stringify({ name, message, stack }), placeOf.error(jobId)),
+        stack: null,
+      };
+
+export const openError = (vault: Vault, jobId: number, error: JobError): JobError =>
+  error.name === '' && isSealed(error.message)
+    ? (JSON.parse(vault.open(error.message, placeOf.error(jobId))) as JobError)
+    : error;
+
+export const showErrors = (vault: Vault, { id, errors }: Pick<JobRow, 'id' | 'errors'>): StoredError[] =>
+  parseErrors(errors).map((error) => ({
+    ...error,
+    ...orNote(() => openError(vault, id, error), noteAsError),
+  }));
+
+export function appendError(
+  vault: Vault,
+  job: Pick<JobRow, 'id' | 'errors' | 'attempts'>,
+  error: JobError,
+  at: number,
+): string {
+  const errors = [
+    ...parseErrors(job.errors),
+    { ...sealError(vault, job.id, error), attempt: job.attempts, at },
+  ];
   return JSON.stringify(errors.slice(-ERRORS_KEPT));
 }

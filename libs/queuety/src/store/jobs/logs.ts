@@ -1,8 +1,11 @@
 import { distinct, groupBy, idsOf } from '../../core/collections.js';
 import type { LogLine } from '../../core/job-record.js';
+import { orNote } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, insertRows, selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { type LogRow, LOGS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 
@@ -12,7 +15,11 @@ type NewLine = Omit<LogRow, 'id'>;
 
 /** Each job keeps its latest lines. */
 export async function appendLogs({ session }: Transaction, lines: readonly NewLine[]): Promise<void> {
-  insertRows(session, LOGS, lines);
+  insertRows(
+    session,
+    LOGS,
+    lines.map((row) => ({ ...row, line: vaultOf(session).seal(row.line, placeOf.log(row.jobId)) })),
+  );
   const stored = await selectEach<Pick<LogRow, 'id' | 'jobId'>>(
     session,
     distinct(lines.map(({ jobId }) => jobId)),
@@ -46,6 +53,6 @@ export async function readLogs(
     (byJob.get(jobId) ?? []).map(({ loggedAt, attempt, line }) => ({
       at: new Date(loggedAt),
       attempt,
-      text: line,
+      text: orNote(() => vaultOf(session).open(line, placeOf.log(jobId)), String),
     }));
 }

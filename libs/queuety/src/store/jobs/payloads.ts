@@ -23,15 +23,18 @@ export const isLarge = ({ payload }: { payload: string }): boolean => payload.le
 export const SEPARATE_PAYLOAD = sql`
   (SELECT separate.payload FROM ${PAYLOADS} AS separate WHERE job_id = job.id AND job.payload = ${IN_PAYLOADS})`;
 
-/** Returns the stored text of each job's payload, wherever it is. Jobs that do not exist are left out. */
-export async function readPayloads(session: Session, ids: readonly number[]): Promise<Map<number, string>> {
-  const rows = await selectEach<{ id: number; payload: string; separate: string | null }>(
+/** Returns the stored text of each job's payload, wherever it is, with its seal. Jobs that do not exist are left out. */
+export async function readPayloads(
+  session: Session,
+  ids: readonly number[],
+): Promise<Map<number, Pick<JobRow, 'payload' | 'seal'>>> {
+  const rows = await selectEach<Pick<JobRow, 'id' | 'payload' | 'seal'> & { separate: string | null }>(
     session,
     ids,
     (slice) =>
-      sql`SELECT id, payload, ${SEPARATE_PAYLOAD} AS separate FROM ${JOBS.by(undefined, 'AS job')} WHERE id IN (${slice})`,
+      sql`SELECT id, payload, seal, ${SEPARATE_PAYLOAD} AS separate FROM ${JOBS.by(undefined, 'AS job')} WHERE id IN (${slice})`,
   );
-  return new Map(rows.map(({ id, payload, separate }) => [id, separate ?? payload]));
+  return new Map(rows.map(({ id, payload, seal, separate }) => [id, { payload: separate ?? payload, seal }]));
 }
 
 export function writePayloads(tx: Transaction, rows: readonly PayloadRow[]): void {

@@ -43,6 +43,7 @@ export async function debounce(
   const jobs = waiting.map((job) => updated(job, update(job), now));
   updateRows(tx.session, JOBS, jobs, {
     ...payloads,
+    seal: (job) => update(job).seal ?? null,
     options: (job) => job.options,
     unresolved: (job) => job.unresolved,
     hasLimits: 1,

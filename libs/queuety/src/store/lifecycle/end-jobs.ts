@@ -3,6 +3,7 @@ import { errorGroupOf } from '../../core/error-group.js';
 import { type AttemptTiming, subjectOf } from '../../core/events.js';
 import type { JobError } from '../../core/job-error.js';
 import { deleteRows, updateRows } from '../../db/rows.js';
+import { hideErrorGroup } from '../encryption/sealed-jobs.js';
 import { countEndings } from '../groups/job-group-counts.js';
 import { lockUnstarted } from '../groups/stopped-batches.js';
 import type { Cascade } from '../jobs/cascades.js';
@@ -131,8 +132,8 @@ async function writeEndings(tx: Transaction, given: readonly Ending[], hookOwner
       workerId: ({ job }) => job.workerId,
       undoState: ({ isToUndo }) => (isToUndo ? UndoState.Pending : undefined),
       result: ({ result }) => result,
-      errors: ({ job, error }) => error && appendError(job, error, now),
-      errorGroup: ({ error }) => error && errorGroupOf(error),
+      errors: ({ job, error }) => error && appendError(tx.vault, job, error, now),
+      errorGroup: ({ error }) => error && hideErrorGroup(tx.vault, errorGroupOf(error)),
     });
   }
   await followEndings(tx, endings, hookOwner);

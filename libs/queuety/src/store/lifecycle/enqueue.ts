@@ -2,6 +2,7 @@ import { InvalidInputException } from '../../core/exceptions.js';
 import type { DispatchOutcome } from '../../core/job-item.js';
 import { printable } from '../../core/printable.js';
 import { NOW } from '../../db/sql.js';
+import { sealJobs } from '../encryption/sealed-jobs.js';
 import { lockJobs, readStates } from '../jobs/job-facts.js';
 import { isLarge } from '../jobs/payloads.js';
 import { tagDigestsOf } from '../jobs/tags.js';
@@ -29,9 +30,10 @@ export function takesOneStatement(jobs: readonly NewJob[]): boolean {
 /** Stores the jobs and gives an id for each: its own, or that of the job that holds its key. */
 export async function enqueue(
   tx: Transaction,
-  given: readonly NewJob[],
+  unsealed: readonly NewJob[],
   forKeys = { waits: true },
 ): Promise<DispatchOutcome[]> {
+  const given = sealJobs(tx.vault, unsealed);
   if (given.every(isPlain)) return (await insertJobs(tx, given)).map(asNew);
 
   const jobs = await checkPrerequisites(tx, given);

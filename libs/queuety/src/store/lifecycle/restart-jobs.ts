@@ -1,5 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { updateRows } from '../../db/rows.js';
+import { sealFor, sealPayload } from '../encryption/sealed-jobs.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { replacePayloads } from '../jobs/payloads.js';
 import { JOBS } from '../schema/entities.js';
@@ -15,9 +16,14 @@ export async function restartJobs(
 ): Promise<void> {
   if (jobs.length === 0) return;
   forgetSteps(tx.session, idsOf(jobs));
-  updateRows(tx.session, JOBS, jobs, {
-    ...(await replacePayloads(tx, jobs, ({ payload }) => payload)),
-    options: (job) => withOptions(job, { restarts: restartsOf(job) + 1 }),
+  const sealed = jobs.map((job) => {
+    const row = { ...job, seal: job.seal && sealFor(tx.vault, job.seal) };
+    return { ...row, payload: sealPayload(tx.vault, row, job.payload) };
+  });
+  updateRows(tx.session, JOBS, sealed, {
+    ...(await replacePayloads(tx, sealed, ({ payload }) => payload)),
+    seal: ({ seal }) => seal,
+    options: (job) => withOptions(job, { restarts: restartsOf(job) + 1, batchId: undefined }),
     undoState: UndoState.None,
   });
 }

@@ -31,7 +31,7 @@ export async function returnToPending(
   const isUnwanted = (job: Returning): boolean =>
     jobGroups.get(job.jobGroupId!)?.stopped === 1 && !job.manualRetry;
   const errorsOf = ({ outcome, ...job }: Returning): string | undefined =>
-    'error' in outcome ? appendError(job, outcome.error, now) : undefined;
+    'error' in outcome ? appendError(tx.vault, job, outcome.error, now) : undefined;
   const isNeverDue = ({ id, outcome }: Returning): boolean =>
     outcome.kind === 'suspended' && outcome.suspension.dueAt === null && !answered.has(id);
 

@@ -4,6 +4,8 @@ import type { StoredRate } from '../../core/job-options.js';
 import type { Session } from '../../db/driver.js';
 import { upsertRows } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
+import { registrationsIn } from '../encryption/keyring.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { CONTROL, CONTROLS, type ControlsRow, WAIT_LISTS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -37,6 +39,7 @@ export const REVISION = sql`(SELECT revision FROM ${CONTROL} WHERE id = 1)`;
 /** `revision` must have been read first, so that a change in between shows as a newer one next time. */
 export async function readControls(session: Session, revision: number): Promise<Controls> {
   const rows = await session.all<ControlsRow>(sql`SELECT * FROM ${CONTROLS}`);
+  vaultOf(session).use(registrationsIn(rows));
   const ofKind = (wanted: ControlsRow['kind']): ControlsRow[] => rows.filter(({ kind }) => kind === wanted);
   return {
     revision,

@@ -23,8 +23,10 @@ export function readRates<Published>(
 }
 
 /** How long until all of these rate demands fit. */
-export async function msUntilRoom(store: Store, demands: readonly Demand[]): Promise<number> {
+export async function msUntilRoom(store: Store, inClear: readonly Demand[]): Promise<number> {
   const now = await store.now();
+  store.vault.checkUnlocked();
+  const demands = inClear.map((demand) => store.vault.protect(demand));
   const digests = demands.map(({ limitKey }) => limitKey);
   const rows = await store.read((session) => readLimits(session, digests));
   const { overrides } = await store.read((session) => readControls(session, 0));
@@ -53,6 +55,9 @@ export async function readHoldingRates(
   );
   return rows.map((row) => {
     const roomAt = new Limit(row, row.now).roomAt(Math.max(row.units, 1), row.allowed);
-    return { label: row.label, waitMs: roomAt === null ? UNREPORTED_MS : roomAt - row.now };
+    return {
+      label: store.vault.reveal(row.label),
+      waitMs: roomAt === null ? UNREPORTED_MS : roomAt - row.now,
+    };
   });
 }

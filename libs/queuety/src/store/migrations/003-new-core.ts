@@ -29,6 +29,7 @@ const STEPS: Step[] = [
   ...APP_TERMS,
   addBulkCalls,
   ...WORKFLOWS,
+  addSeals,
   dropVersionsTable,
 ];
 
@@ -216,6 +217,10 @@ function addTotals(change: SchemaChanges): string[] {
       `SELECT state, handler, queue, COUNT(*) FROM ${table('jobs')} ` +
       `WHERE state >= 6 AND NOT EXISTS (SELECT 1 FROM ${table('total_changes')}) GROUP BY state, handler, queue`,
   ];
+}
+
+function addSeals(change: SchemaChanges): string[] {
+  return [change.addColumn('jobs', 'seal', 'key', 'NULL')];
 }
 
 /** The migrations table has every version from now on. */

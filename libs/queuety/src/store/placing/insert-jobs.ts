@@ -4,6 +4,7 @@ import type { JobKey } from '../../core/job-keys.js';
 import type { Priority } from '../../core/priority.js';
 import { ROWS_PER_STATEMENT, TEXT_PER_STATEMENT, type Values } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
+import { sealJobs } from '../encryption/sealed-jobs.js';
 import { recordDeadlines } from '../jobs/deadlines.js';
 import { IN_PAYLOADS, isLarge, writePayloads } from '../jobs/payloads.js';
 import { recordArrivals } from '../jobs/record-arrivals.js';
@@ -38,6 +39,8 @@ export interface NewJob {
   maxWaitMs?: number;
   /** A chain's link, which is tied to the one before once both have ids. */
   follows?: boolean;
+  /** Set once the job has been encrypted. */
+  seal?: string;
 }
 
 const sizeOf = (job: NewJob): number =>
@@ -80,6 +83,7 @@ type Placed = Placement & { job: NewJob; expiresAt: number | null };
 /** Columns that no job of a statement needs are left out of it, which most statements gain from. */
 function rowsOf(placed: readonly Placed[]): Values<JobRow>[] {
   const waits = placed.some(({ state }) => state !== State.Ready);
+  const isEncrypted = placed.some(({ job }) => job.seal !== undefined);
   const isSpecial = placed.some(
     ({ job }) => job.attemptsPinned || job.unresolved || (job.options ?? job.uniqueKey ?? job.jobGroupId),
   );
@@ -96,6 +100,7 @@ function rowsOf(placed: readonly Placed[]): Values<JobRow>[] {
       payloadLength: job.payload.length,
       payload: isLarge(job) ? IN_PAYLOADS : job.payload,
     };
+    if (isEncrypted) row.seal = job.seal ?? null;
     if (waits) {
       row.afterId = job.afterId ?? null;
       row.waitList = waitList;
@@ -119,7 +124,9 @@ export const bareRowsOf = (jobs: readonly NewJob[]): Values<JobRow>[] =>
   rowsOf(jobs.map((job) => ({ job, ...placementOfNew(job), expiresAt: null })));
 
 /** Adds the rows as they are, with no look at keys or prerequisites. Returns the ids in order. */
-export async function insertJobs(tx: Transaction, jobs: readonly NewJob[]): Promise<number[]> {
+export async function insertJobs(tx: Transaction, given: readonly NewJob[]): Promise<number[]> {
+  // A process without the keys comes here only with what Queuety has made: an alert, or a callback that is sealed already.
+  const jobs = tx.vault.isLocked ? given : sealJobs(tx.vault, given);
   const now = jobs.some(expiryOf) ? await tx.now() : 0;
   const stored: Stored[] = [];
   const withOptions: Retagged[] = [];

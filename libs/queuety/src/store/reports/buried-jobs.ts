@@ -1,6 +1,7 @@
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import type { JobSearch } from '../filters/job-filter.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { listJobIds } from './list-jobs.js';
@@ -30,7 +31,9 @@ export async function readBuriedStretch(
       WHERE id IN (${slice}) AND error_group IS NOT NULL`,
   );
   return {
-    jobs: jobs.toSorted((a, b) => b.id - a.id),
+    jobs: jobs
+      .map((job) => ({ ...job, errorGroup: vaultOf(session).reveal(job.errorGroup) }))
+      .toSorted((a, b) => b.id - a.id),
     next: ids.length > BURIED_PER_STRETCH ? ids[BURIED_PER_STRETCH - 1]! : null,
   };
 }

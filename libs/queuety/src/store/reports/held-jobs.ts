@@ -2,6 +2,7 @@ import { idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { type JobRow, JOBS, ORDERS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
@@ -62,7 +63,15 @@ export async function readWaitingKeys(session: Session): Promise<{ keys: Waiting
     const keys = jobs.map(({ id, queue, handler, options }): WaitingKey => {
       const { waitList, count, holderId } = lists.find((list) => list.id === id)!;
       const { [`${kind}Key`]: key = '' } = fieldsOf(parseStored(options));
-      return { kind, key: String(key ?? ''), waitList, count, holderId, queue, handler };
+      return {
+        kind,
+        key: vaultOf(session).reveal(String(key ?? '')),
+        waitList,
+        count,
+        holderId,
+        queue,
+        handler,
+      };
     });
     return { keys, isPartial: lists.length > MOST_KEYS || (await isPartial(session, state)) };
   };

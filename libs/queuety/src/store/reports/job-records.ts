@@ -1,15 +1,17 @@
 import type { JobRecord, LogLine, WaitingFor } from '../../core/job-record.js';
 import { decodePayload } from '../../core/payload.js';
+import { type Vault } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
-import { errorOfDropped, isDropped } from '../jobs/dropped-result.js';
-import { parseErrors } from '../jobs/job-facts.js';
+import { placeOf, showMetadata, showPayload, showValue } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
+import { errorOfDropped, isDropped, showResult } from '../jobs/dropped-result.js';
+import { showErrors } from '../jobs/job-facts.js';
 import { readLogs } from '../jobs/logs.js';
 import { SEPARATE_PAYLOAD } from '../jobs/payloads.js';
 import { JOB_GROUPS, type JobRow, JOBS } from '../schema/entities.js';
 import { flipPriority, statusOf, undoStatusOf } from '../schema/job-state.js';
-import { fieldsOf, parseStored } from '../schema/stored-json.js';
 import { eventOf, scheduleOf, tagsOf } from '../schema/stored-options.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 
@@ -35,7 +37,9 @@ export async function readJobRecords(
   );
   const [rows, logsOf] = await Promise.all([reading, readLogs(session, ids)]);
   const waitOf = await explainWaits(session, rows, localHandlers);
-  const records = new Map(rows.map((row) => [row.id, toRecord(row, waitOf(row), logsOf(row.id))]));
+  const records = new Map(
+    rows.map((row) => [row.id, toRecord(vaultOf(session), row, waitOf(row), logsOf(row.id))]),
+  );
   return ids.flatMap((id) => records.get(id) ?? []);
 }
 
@@ -48,9 +52,9 @@ export function readValue(text: string | null): unknown {
   }
 }
 
-export function readMetadata(options: string | null): unknown {
-  const { metadata } = fieldsOf(options && parseStored(options));
-  return typeof metadata === 'string' ? readValue(metadata) : undefined;
+export function readMetadata(vault: Vault, job: Parameters<typeof showMetadata>[1]): unknown {
+  const metadata = showMetadata(vault, job);
+  return metadata === undefined ? undefined : readValue(metadata);
 }
 
 const dateOf = (time: number): Date | null => (time === 0 ? null : new Date(time));
@@ -74,27 +78,27 @@ export function toFigures(
   };
 }
 
-function toRecord(row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): JobRecord {
-  const errors = parseErrors(row.errors);
-  const hasLostResult = isDropped(row.result);
-  if (hasLostResult)
-    errors.push({ ...errorOfDropped(row.result!), attempt: row.attempts, at: row.finishedAt });
+function toRecord(vault: Vault, row: Row, waitingFor: WaitingFor | null, logs: LogLine[]): JobRecord {
+  const errors = showErrors(vault, row);
+  const result = showResult(vault, row.id, row.result);
+  const hasLostResult = isDropped(result);
+  if (hasLostResult) errors.push({ ...errorOfDropped(result!), attempt: row.attempts, at: row.finishedAt });
   const last = errors.at(-1);
   return {
     ...toFigures(row),
     parentId: row.parentId,
     after: row.afterId,
     batchId: row.batchId,
-    payload: readValue(row.separatePayload ?? row.payload),
-    metadata: readMetadata(row.options),
-    tags: tagsOf(row),
+    payload: readValue(showPayload(vault, row, row.separatePayload ?? row.payload)),
+    metadata: readMetadata(vault, row),
+    tags: tagsOf(row).map((tag) => vault.reveal(tag)),
     schedule: scheduleOf(row) ?? null,
     event: eventOf(row) ?? null,
     lastError: last ? { name: last.name, message: last.message, stack: last.stack } : null,
     errors: errors.map((error) => ({ ...error, at: new Date(error.at) })),
     logs,
-    progress: readValue(row.progress),
-    result: hasLostResult ? null : readValue(row.result),
+    progress: readValue(showValue(vault, row.progress, placeOf.progress(row.id))),
+    result: hasLostResult ? null : readValue(result),
     waitingFor,
   };
 }

@@ -2,6 +2,8 @@ import type { JobRecord, WaitingFor } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { columns, sql } from '../../db/sql.js';
+import { showPayload } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { isSuspended } from '../jobs/suspensions.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { readValue, toFigures } from './job-records.js';
@@ -43,6 +45,7 @@ const SMALL_COLUMNS = [
   'state',
   'rank',
   'undoState',
+  'seal',
   'attempts',
   'maxAttempts',
   'afterId',
@@ -78,12 +81,13 @@ export async function readJobSummaries(
       const figures = toFigures(row);
       return {
         ...figures,
-        payload: readValue(row.payload),
+        payload: readValue(row.payload && showPayload(vaultOf(session), row, row.payload)),
         isPayloadRead: row.payload !== null,
         payloadLength: row.payloadLength,
         workerId: row.workerId,
         isSuspended: isSuspended(row.awaited),
-        errorGroup: figures.status === 'buried' ? row.errorGroup : null,
+        errorGroup:
+          figures.status === 'buried' ? row.errorGroup && vaultOf(session).reveal(row.errorGroup) : null,
         waitingFor: waitOf(row),
       };
     });

@@ -2,11 +2,13 @@ import type { JobUpdate } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { columns, sql } from '../../db/sql.js';
+import { placeOf, showValue } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { type JobRow, JOBS } from '../schema/entities.js';
 import { statusOf } from '../schema/job-state.js';
 import { explainWaits, WAIT_COLUMNS, type WaitColumns } from './waiting-for.js';
 
-/** With the progress as it is stored. */
+/** With the progress as text. */
 export type StoredUpdate = JobUpdate & Pick<JobRow, 'progress'>;
 
 const COLUMNS = [
@@ -36,7 +38,7 @@ export async function readJobUpdates(
     id: row.id,
     status: statusOf(row.state),
     attempts: row.attempts,
-    progress: row.progress,
+    progress: showValue(vaultOf(session), row.progress, placeOf.progress(row.id)),
     waitingFor: waitOf(row),
   }));
 }

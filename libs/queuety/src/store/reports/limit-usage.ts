@@ -3,6 +3,7 @@ import type { LimitKind } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { Limit } from '../limits/limit.js';
 import { JOBS, type LimitRow, LIMITS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
@@ -31,7 +32,7 @@ export async function readLimitUsage(session: Session, limitKey?: string): Promi
     return {
       limitKey: row.digest,
       kind: row.kind === 'spending' ? 'budget' : row.kind,
-      label: row.label,
+      label: vaultOf(session).reveal(row.label),
       used: limit.usage,
       max: row.ceiling < UNLIMITED ? row.ceiling : null,
       roomAt: roomAt === null ? null : new Date(roomAt),

@@ -1,5 +1,7 @@
+import { SEALED } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
-import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { NOTHING, NOW, SKIP_LOCKED, type Sql, sql, allOf } from '../../db/sql.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { isUnderWay } from '../jobs/under-way.js';
 import { insertJobs, type NewJob } from '../placing/insert-jobs.js';
@@ -11,8 +13,12 @@ import type { NextTick } from './save-schedules.js';
 
 const CHUNK = 100;
 
-const firedBy = (fingerprints: readonly string[]): Sql =>
-  sql`paused = 0 AND (fingerprint IS NULL OR fingerprint IN (${fingerprints}))`;
+/** A schedule whose encryption key this process lacks is left to another. */
+const firedBy = (session: Session, fingerprints: readonly string[]): Sql =>
+  allOf(
+    sql`paused = 0 AND (fingerprint IS NULL OR fingerprint IN (${fingerprints}))`,
+    ...vaultOf(session).missingIds.map((id) => sql`payload NOT LIKE ${`${SEALED}${id}:%`}`),
+  );
 
 /** Returns the database's time, and how long it is until the next tick. */
 export async function pollSchedules(
@@ -21,7 +27,7 @@ export async function pollSchedules(
 ): Promise<{ now: number; waitMs: number }> {
   const [row] = await session.all<{ now: number; nextAt: number | null }>(sql`
     SELECT ${NOW} AS now,
-      (SELECT next_at FROM ${SCHEDULES.by('next')} WHERE ${firedBy(fingerprints)} ORDER BY next_at LIMIT 1) AS next_at`);
+      (SELECT next_at FROM ${SCHEDULES.by('next')} WHERE ${firedBy(session, fingerprints)} ORDER BY next_at LIMIT 1) AS next_at`);
   return { now: row!.now, waitMs: (row!.nextAt ?? Infinity) - row!.now };
 }
 
@@ -35,7 +41,7 @@ export function fireSchedules(
   return store.transact(async (tx) => {
     const now = await tx.now();
     const due = await tx.session.all<ScheduleRow>(sql`
-      SELECT * FROM ${SCHEDULES.by('next')} WHERE next_at <= ${Math.min(until, now)} AND ${firedBy(fingerprints)}
+      SELECT * FROM ${SCHEDULES.by('next')} WHERE next_at <= ${Math.min(until, now)} AND ${firedBy(tx.session, fingerprints)}
       ORDER BY next_at LIMIT ${CHUNK} ${SKIP_LOCKED}`);
     for (const schedule of due) {
       const [id] = (await overlaps(tx, schedule)) ? [] : await insertJobs(tx, [jobOf(schedule)]);

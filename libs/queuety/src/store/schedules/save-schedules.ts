@@ -2,6 +2,7 @@ import { groupBy } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, upsertRows } from '../../db/rows.js';
 import { FOR_UPDATE, sql } from '../../db/sql.js';
+import { sealSchedule } from '../encryption/sealed-schedules.js';
 import { type ScheduleRow, SCHEDULES } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -34,10 +35,12 @@ function readDeclared(session: Session): Promise<Declared[]> {
 
 async function write(
   tx: Transaction,
-  spec: ScheduleSpec,
+  inClear: ScheduleSpec,
   nextTick: NextTick,
   mayReplace: (row: ScheduleRow) => boolean = () => true,
 ): Promise<boolean> {
+  tx.vault.checkUnlocked();
+  const spec = sealSchedule(tx.vault, inClear);
   const now = await tx.now();
   const nextAt = nextTick(spec.timing, now);
   upsertRows(tx.session, SCHEDULES, [{ ...spec, superseded: '[]', nextAt }], []);
@@ -98,6 +101,7 @@ export async function declareSchedules(
   nextTick: NextTick,
 ): Promise<boolean> {
   const rows = await store.read(readDeclared);
+  if (store.vault.isLocked) return false;
   const isStored = ({ name, fingerprint }: ScheduleSpec): boolean =>
     rows.some((row) => row.name === name && row.fingerprint === fingerprint);
   const differing = [...groupBy(declared, ({ handler }) => handler).values()]

@@ -54,6 +54,8 @@ export interface JobRow {
   /** Set once a job with steps has gone back to pending: the events and children that end its wait, if any. */
   awaits: string | null;
   undoState: UndoState;
+  /** Set if the job is encrypted. See `store/encryption/sealed-jobs.ts`. */
+  seal: string | null;
   errorGroup: string | null;
   payloadLength: number;
   payload: string;
@@ -104,6 +106,7 @@ export const JOBS = new Table<JobRow>('jobs', {
     awaits: 'text?',
     hasLimits: 'flag=0',
     undoState: 'tiny=0',
+    seal: 'key?',
   },
   indexes: {
     // `handler` comes along so that claims, counts and lists can filter without reading rows. On PostgreSQL this index
@@ -717,8 +720,8 @@ export const RETENTIONS = new Table<RetentionRow>('retentions', {
 
 /** One thing that an operator or a throttle has set for all workers. A column that its kind does not use is zero. */
 export interface ControlsRow {
-  /** A `throttle` holds a handler that has no rate. `closed` is a limit that a throttle has just closed. */
-  kind: 'pause' | 'rate' | 'override' | 'throttle' | 'closed';
+  /** A `throttle` holds a handler that has no rate. `closed` is a limit that a throttle has just closed. For `key`, see `store/encryption/keyring.ts`. */
+  kind: 'pause' | 'rate' | 'override' | 'throttle' | 'closed' | 'key';
   /** The paused queue, the handler of a rate or a throttle, the digest of an override's target, or the closed limit's key. */
   name: string;
   /** The limits that an override is for. */

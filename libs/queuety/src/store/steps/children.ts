@@ -2,17 +2,19 @@ import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
 import type { Session } from '../../db/driver.js';
-import { insertRows, TEXT_PER_STATEMENT, upsertRows } from '../../db/rows.js';
+import { insertRows, TEXT_PER_STATEMENT } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { IN_PARTS, saveSteps } from '../encryption/sealed-steps.js';
 import { enqueueChildren } from '../groups/enqueue-job-group.js';
-import { HAS_DROPPED_RESULT, isDropped } from '../jobs/dropped-result.js';
+import { HAS_DROPPED_RESULT, isDropped, openResult } from '../jobs/dropped-result.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
 import { isDecided } from '../jobs/suspensions.js';
 import { readJobRecords } from '../reports/job-records.js';
-import { type JobGroupRow, type JobRow, JOBS, RESULTS, type StepRow, STEPS } from '../schema/entities.js';
+import { type JobGroupRow, type JobRow, JOBS, RESULTS, type StepRow } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
-import { IN_PARTS, joinResults } from './read-steps.js';
+import { joinResults } from './read-steps.js';
 import { finished, newStep, type Spawn } from './step-writes.js';
 
 const NO_RESULT = encodePayload(undefined, Infinity);
@@ -25,7 +27,7 @@ export async function spawn(
   now: number,
 ): Promise<StepRow> {
   const save = (row: StepRow, outcome = row.outcome): StepRow => (
-    upsertRows(tx.session, STEPS, [{ ...row, outcome }]),
+    saveSteps(tx.session, [{ ...row, outcome }]),
     row
   );
   if (!stored) {
@@ -56,7 +58,12 @@ export async function spawn(
   insertRows(
     tx.session,
     RESULTS,
-    parts.map((items, part) => ({ jobId: row.jobId, jobGroupId, part, items: items.join(',') })),
+    parts.map((items, part) => ({
+      jobId: row.jobId,
+      jobGroupId,
+      part,
+      items: tx.vault.seal(items.join(','), placeOf.results(jobGroupId, part)),
+    })),
   );
   return save(row, IN_PARTS);
 }
@@ -73,16 +80,16 @@ export async function measureResults(session: Session, jobGroup: JobGroupRow): P
 
 /** Returns nothing unless every child has its result. */
 async function readResults(
-  { session }: Transaction,
+  { session, vault }: Transaction,
   jobGroup: JobGroupRow,
   write: Spawn,
 ): Promise<string[] | undefined> {
   if (jobGroup.completed < jobGroup.total) return undefined;
   if ((await measureResults(session, jobGroup)) > write.roomBytes) throw outcomesTooLarge(write.name);
-  const rows = await session.all<Pick<JobRow, 'result'>>(
-    sql`SELECT result FROM ${membersOf(jobGroup)} ORDER BY id`,
+  const rows = await session.all<Pick<JobRow, 'id' | 'result'>>(
+    sql`SELECT id, result FROM ${membersOf(jobGroup)} ORDER BY id`,
   );
-  const results = rows.map(({ result }) => result ?? NO_RESULT);
+  const results = rows.map(({ id, result }) => (result === null ? NO_RESULT : openResult(vault, id, result)));
   return results.length === jobGroup.total && !results.some(isDropped) ? results : undefined;
 }
 

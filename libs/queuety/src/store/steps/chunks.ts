@@ -1,7 +1,10 @@
 import { chunks } from '../../core/collections.js';
+import { type Vault } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach, upsertRows } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { statementsOf } from '../engines/engines.js';
 import type { StreamCursor } from '../engines/statements.js';
 import type { RunFence } from '../jobs/fetched-job.js';
@@ -26,7 +29,12 @@ const CURSORS_PER_STATEMENT = 250;
 export async function appendChunks(tx: Transaction, writes: readonly ChunkWrite[]): Promise<boolean[]> {
   const { isHeld } = await lockFences(tx.session, writes);
   const rows = writes.filter(isHeld).flatMap((write) => write.rows);
-  upsertRows(tx.session, CHUNKS, rows, []);
+  upsertRows(
+    tx.session,
+    CHUNKS,
+    rows.map((row) => ({ ...row, items: tx.vault.seal(row.items, placeOf.chunks(row.jobId, row.lastSeq)) })),
+    [],
+  );
   tx.afterCommit.emitted = writes.map(({ job }) => job.id);
   return writes.map(isHeld);
 }
@@ -42,7 +50,7 @@ export async function readStreamEnds(
     (slice) => sql`
       SELECT id AS job_id, ${lastOfStream('last_seq')} AS last_seq FROM ${JOBS.by(undefined, 'AS job')} WHERE id IN (${slice})`,
   );
-  const rows = await readChunks(
+  const rows = await readStoredChunks(
     session,
     lasts.flatMap(({ jobId, lastSeq }) => (lastSeq === null ? [] : { jobId, afterSeq: lastSeq - 1 })),
   );
@@ -50,8 +58,19 @@ export async function readStreamEnds(
   return jobIds.map((id) => ends.get(id));
 }
 
-/** Returns the rows that have chunks after the cursors. Those of one job are in order. */
-export async function readChunks(session: Session, cursors: readonly StreamCursor[]): Promise<ChunksRow[]> {
+export const openChunks = (vault: Vault, row: ChunksRow): ChunksRow => ({
+  ...row,
+  items: vault.open(row.items, placeOf.chunks(row.jobId, row.lastSeq)),
+});
+
+export const readChunks: typeof readStoredChunks = async (session, cursors) =>
+  (await readStoredChunks(session, cursors)).map((row) => openChunks(vaultOf(session), row));
+
+/** Returns the rows that have chunks after the cursors, as they are stored. Those of one job are in order. */
+export async function readStoredChunks(
+  session: Session,
+  cursors: readonly StreamCursor[],
+): Promise<ChunksRow[]> {
   const { selectChunks } = statementsOf(session.dialect);
   const parts = chunks(cursors, CURSORS_PER_STATEMENT).map((slice) =>
     session.all<ChunksRow>(selectChunks(slice)),

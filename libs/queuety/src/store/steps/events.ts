@@ -1,11 +1,13 @@
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import type { JobLocator } from '../../core/job-keys.js';
 import type { Session } from '../../db/driver.js';
-import { deleteRows, insertRows, updateRows, upsertRows } from '../../db/rows.js';
+import { deleteRows, insertRows, updateRows } from '../../db/rows.js';
 import { NOTHING, NOW, sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { saveSteps } from '../encryption/sealed-steps.js';
 import { readStates } from '../jobs/job-facts.js';
 import { askToResume } from '../jobs/suspensions.js';
-import { type EventRow, EVENTS, type StepRow, STEPS } from '../schema/entities.js';
+import { type EventRow, EVENTS, type StepRow } from '../schema/entities.js';
 import { hasEnded, statusOf } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
 import { locateJob } from '../unique/locate-job.js';
@@ -30,11 +32,12 @@ async function isKnown(
 
 /** It locks nothing, so it can be part of the app's transaction. */
 export async function sendEvent(tx: Transaction, { job, ...event }: NewEvent): Promise<void> {
+  tx.vault.checkUnlocked();
   const jobId = await locateJob(tx, job);
   if (jobId === undefined) throw new JobNotFoundException(job);
   const state = (await readStates(tx, [jobId])).get(jobId);
   if (state === undefined) throw new JobNotFoundException(jobId);
-  const { sendKey } = event;
+  const sendKey = event.sendKey && tx.vault.hash(event.sendKey);
   if (sendKey !== null) {
     const look = (session: Session): Promise<boolean> => isKnown(session, jobId, sendKey);
     if (await (tx.readOutside?.(look) ?? look(tx.session))) return;
@@ -43,7 +46,8 @@ export async function sendEvent(tx: Transaction, { job, ...event }: NewEvent): P
     throw new JobStatusException(
       `Job ${jobId} is ${statusOf(state)}. Only a pending or processing job can be sent an event.`,
     );
-  insertRows(tx.session, EVENTS, [{ ...event, jobId, sentAt: NOW }]);
+  const payload = tx.vault.seal(event.payload, placeOf.event(jobId, event.name));
+  insertRows(tx.session, EVENTS, [{ ...event, jobId, sendKey, payload, sentAt: NOW }]);
   askToResume(tx, [jobId]);
 }
 
@@ -62,12 +66,13 @@ export async function wait(
   if (event && (!isDue || event.sentAt <= Math.max(row.dueAt!, row.startedAt))) {
     if (event.sendKey === null) deleteRows(tx.session, EVENTS, [event.id]);
     else updateRows(tx.session, EVENTS, [event], { name: TAKEN, payload: '' });
-    const outcome = `{"event":${JSON.stringify(event.name)},"data":${event.payload}}`;
+    const data = tx.vault.open(event.payload, placeOf.event(event.jobId, event.name));
+    const outcome = `{"event":${JSON.stringify(event.name)},"data":${data}}`;
     row = finished(row, write, { status: 'completed', outcome }, now);
   } else if (isDue) {
     row = finished(row, write, { status: 'completed', outcome: 'null' }, now);
   }
-  if (row !== stored) upsertRows(tx.session, STEPS, [row]);
+  if (row !== stored) saveSteps(tx.session, [row]);
   return row;
 }
 

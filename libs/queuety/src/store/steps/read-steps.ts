@@ -2,19 +2,19 @@ import { groupBy, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { placeOf } from '../encryption/sealed-jobs.js';
+import { IN_PARTS, showStepError } from '../encryption/sealed-steps.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { ownedBy } from '../jobs/fetched-job.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
 import { PAYLOAD_ROW } from './step-writes.js';
 
-/** Not JSON, so it is no step's outcome. */
-export const IN_PARTS = 'in the results table';
-
 export const joinResults = (items: readonly string[]): string => `[${items.join(',')}]`;
 
 export const IS_CALL = sql`name <> ${PAYLOAD_ROW}`;
 
-/** Returns what those of the jobs that have one keep in their `PAYLOAD_ROW`. */
+/** Returns what those of the jobs that have one keep in their `PAYLOAD_ROW`, as it is stored. */
 export async function readFirstPayloads(
   session: Session,
   jobIds: readonly number[],
@@ -46,11 +46,24 @@ export async function readSteps(session: Session, jobIds: readonly number[]): Pr
   return jobIds.map((id) => byJob.get(id) ?? []);
 }
 
-export async function withWholeOutcomes(session: Session, rows: StepRow[]): Promise<StepRow[]> {
-  for (const row of rows.filter(({ outcome }) => outcome === IN_PARTS)) {
-    const parts = await session.all<Pick<ResultsRow, 'items'>>(sql`
-      SELECT items FROM ${RESULTS.by()} WHERE job_id = ${row.jobId} AND job_group_id = ${row.jobGroupId} ORDER BY part`);
-    row.outcome = joinResults(parts.map(({ items }) => items));
+/** Decrypts the rows too. With `open`, the caller decides what becomes of a value that cannot be read. */
+export async function withWholeOutcomes(
+  session: Session,
+  rows: StepRow[],
+  open = (text: string, place: string): string => vaultOf(session).open(text, place),
+): Promise<StepRow[]> {
+  for (const row of rows) {
+    const { jobId, name, jobGroupId, outcome, error } = row;
+    row.error = error && JSON.stringify(showStepError(vaultOf(session), row, error));
+    if (outcome !== IN_PARTS) {
+      row.outcome = outcome && open(outcome, placeOf.step(jobId, name));
+      continue;
+    }
+    const parts = await session.all<Pick<ResultsRow, 'part' | 'items'>>(sql`
+      SELECT part, items FROM ${RESULTS.by()} WHERE job_id = ${jobId} AND job_group_id = ${jobGroupId} ORDER BY part`);
+    row.outcome = joinResults(
+      parts.map(({ part, items }) => open(items, placeOf.results(jobGroupId!, part))),
+    );
   }
   return rows;
 }

@@ -4,6 +4,9 @@ import { errorOfFailure } from '../../core/step-outcomes.js';
 import type { StepRecord } from '../../core/steps.js';
 import type { Session } from '../../db/driver.js';
 import { columns, sql } from '../../db/sql.js';
+import { showValue } from '../encryption/sealed-jobs.js';
+import { noteAsError } from '../encryption/sealed-steps.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { readValue } from '../reports/job-records.js';
 import { type JobRow, JOBS, type StepRow, STEPS } from '../schema/entities.js';
 import { hasEnded, isOver, State, UndoState, undoStatusOf } from '../schema/job-state.js';
@@ -28,7 +31,7 @@ export async function readStepRecords(
     session.all<Job>(sql`SELECT state, worker_id, claim, undo_state FROM ${JOBS} WHERE id = ${jobId}`),
   ]);
   if (!job) return [];
-  return (await withWholeOutcomes(session, rows))
+  return (await withWholeOutcomes(session, rows, (text, place) => showValue(vaultOf(session), text, place)!))
     .toSorted((a, b) => a.callOrder - b.callOrder || a.startedAt - b.startedAt)
     .map((row) => ({
       name: row.name,
@@ -54,7 +57,9 @@ function statusOf(row: StepRow, job: Job): StepRecord['status'] {
 
 function errorOf({ status, outcome, error }: StepRow): JobError | null {
   if (error !== null) return parseStored(error) as JobError;
-  return status !== 'completed' && outcome !== null ? errorOfFailure(outcome) : null;
+  if (status === 'completed' || outcome === null) return null;
+  const value = readValue(outcome);
+  return typeof value === 'string' ? noteAsError(value) : errorOfFailure(outcome);
 }
 
 function undoOf({ undoState }: StepRow, job: Job): UndoStatus | null {

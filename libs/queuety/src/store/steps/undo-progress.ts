@@ -4,12 +4,12 @@ import type { JobError } from '../../core/job-error.js';
 import { stepLabel } from '../../core/step-outcomes.js';
 import { deleteRows, updateRows } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { sealStepError, showStepError } from '../encryption/sealed-steps.js';
 import type { RunFence } from '../jobs/fetched-job.js';
 import { type JobFacts, lockJobs } from '../jobs/job-facts.js';
 import { passOrders } from '../placing/orders.js';
 import { type HookRow, HOOKS, JOBS, type StepRow, STEPS } from '../schema/entities.js';
 import { TO_UNDO, UndoState } from '../schema/job-state.js';
-import { parseStored } from '../schema/stored-json.js';
 import { orderOf } from '../schema/stored-options.js';
 import type { Transaction } from '../transaction.js';
 import { readUndoHooks } from '../undo/owed-undos.js';
@@ -45,7 +45,7 @@ export async function recordUndone(tx: Transaction, writes: readonly Undone[]): 
   const held = writes.filter(isHeld);
   for (const { job, name, undoState, error } of held)
     tx.session.defer(sql`
-      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = ${error ? JSON.stringify(error) : null}
+      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = ${sealStepError(tx.vault, { jobId: job.id, name }, error ? JSON.stringify(error) : null)}
       WHERE job_id = ${job.id} AND name = ${name}`);
   updateRows(
     tx.session,
@@ -70,7 +70,8 @@ export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEndi
   ]);
   const [next] = inUndoOrder(steps);
   const failed = steps.find(({ undoState }) => undoState === UndoState.Failed);
-  if (!next && failed) return giveUp(tx, job!, hook!, parseStored(failed.error) as JobError);
+  if (!next && failed)
+    return giveUp(tx, job!, hook!, showStepError(tx.vault, { ...failed, jobId: fence.id }, failed.error!));
   if (!next) return finish(tx, job!, hook!, steps.length > 0);
   tx.afterCommit.shouldPoll = true;
   if (ending.kind === 'released')
@@ -81,7 +82,8 @@ export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEndi
   const retryInMs = ending.retryInMs(attempts);
   const isLast = retryInMs === undefined;
   session.defer(sql`
-    UPDATE ${STEPS.by()} SET error = ${JSON.stringify(error)}, undo_state = ${isLast ? UndoState.Failed : UndoState.Armed}
+    UPDATE ${STEPS.by()} SET error = ${sealStepError(tx.vault, { jobId: fence.id, name: next.name }, JSON.stringify(error))},
+      undo_state = ${isLast ? UndoState.Failed : UndoState.Armed}
     WHERE job_id = ${fence.id} AND name = ${next.name}`);
   if (isLast) return giveUp(tx, job!, hook!, error);
   updateRows(session, HOOKS, [hook!], { attempts, workerId: UNOWNED, dueAt: now + retryInMs });

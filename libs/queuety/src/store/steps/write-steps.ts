@@ -1,7 +1,9 @@
 import { groupBy, indexBy } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
-import { selectEach, upsertRows } from '../../db/rows.js';
+import { selectEach } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
+import { saveSteps, sealOutcome, sealStep } from '../encryption/sealed-steps.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { type StepRow, STEPS } from '../schema/entities.js';
 import { UndoState } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
@@ -36,15 +38,13 @@ export async function writeSteps(
   const noted = (write: StepWrite, row: StepRow): StepRow => (rows.set(write, row), row);
 
   // Most writes are these, and they need no look at what is stored.
-  upsertRows(
+  saveSteps(
     session,
-    STEPS,
     held.filter(isFirstStart).map((write) => noted(write, runningRow(write, now))),
     [],
   );
-  upsertRows(
+  saveSteps(
     session,
-    STEPS,
     held.filter(isResult).map((write) => noted(write, finishedRow(write, now))),
   );
   armJobs(
@@ -82,8 +82,9 @@ async function apply(
   now: number,
 ): Promise<StepRow> {
   if (write.action === 'revise') {
+    const outcome = sealOutcome(tx.vault, { jobId: write.job.id, name: write.name }, write.outcome);
     tx.session.defer(sql`
-      UPDATE ${STEPS.by()} SET status = ${write.status}, outcome = ${write.outcome}
+      UPDATE ${STEPS.by()} SET status = ${write.status}, outcome = ${outcome}
       WHERE ${keyOf(write)} AND status <> 'completed'`);
     return stored!;
   }
@@ -107,8 +108,9 @@ async function apply(
  * For a step that may be recorded in an app's transaction, which does not lock the job. Of two runs that finish it, the
  * step's key lets the first win and makes the second wait. Returns whether this row was saved.
  */
-export async function saveOnce(session: Session, row: StepRow): Promise<boolean> {
-  upsertRows(session, STEPS, [{ ...row, outcome: null }], []);
+export async function saveOnce(session: Session, inClear: StepRow): Promise<boolean> {
+  saveSteps(session, [{ ...inClear, outcome: null }], []);
+  const row = sealStep(vaultOf(session), inClear);
   const { changed } = await session.run(sql`
     UPDATE ${STEPS.by()}
     SET status = ${row.status}, outcome = ${row.outcome}, finish_order = ${row.finishOrder}, worker_id = ${row.workerId},

@@ -9,7 +9,8 @@ const KEPT_MS = 7 * 86_400_000;
 
 /** Keeps a published event's id as a key without a job. Returns false for a repeat. */
 export async function takeEventId(tx: Transaction, event: string, id: string): Promise<boolean> {
-  const key = digest('event', event, id);
+  tx.vault.checkUnlocked();
+  const key = tx.vault.hash(digest('event', event, id));
   if ((await readCommittedHolders(tx, [key])).size > 0) return false;
   // Queuety's own connections must not all end up waiting for one caller's transaction.
   if ((await lockKeys(tx, [key], { waits: tx.readOutside !== undefined })).held.size > 0) return false;

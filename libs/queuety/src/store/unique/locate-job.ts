@@ -2,14 +2,17 @@ import { debounceDigest, type JobKey, type JobLocator, uniqueDigest } from '../.
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
+import { vaultOf } from '../encryption/vault-of.js';
 import { JOBS, KEYS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 
 /** Returns, newest first, the stored jobs that have one of these keys as their unique or debounce key. */
 export async function readKeyedIds(session: Session, keys: readonly JobKey[]): Promise<number[]> {
+  const vault = vaultOf(session);
+  vault.checkUnlocked();
   const rows = await selectEach<{ jobId: number }>(
     session,
-    keys.flatMap((key) => [uniqueDigest(key), debounceDigest(key)]),
+    keys.flatMap((key) => [uniqueDigest(key), debounceDigest(key)]).map((digest) => vault.hash(digest)),
     (slice) => sql`
       SELECT job_id FROM ${KEYS.by()}
       WHERE digest IN (${slice}) AND (SELECT id FROM ${JOBS} WHERE id = job_id) IS NOT NULL`,

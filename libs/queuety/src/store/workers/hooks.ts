@@ -1,6 +1,7 @@
 import type { Session } from '../../db/driver.js';
 import { insertRows, updateRows } from '../../db/rows.js';
 import { allOf, NOTHING, NOW, raw, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
+import { isReadable } from '../encryption/sealed-jobs.js';
 import { type HookRow, HOOKS, type JobGroupRow, type JobRow, JOBS } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
@@ -10,6 +11,8 @@ export interface HookTargets {
   /** Every handler, with or without `failed`: only a worker that has it can tell. These are the targets of undos too. */
   failed: readonly string[];
   catch: readonly string[];
+  /** The worker's encryption keys, if it lacks one of the queue's. */
+  keyIds?: readonly string[];
 }
 
 /** The worker that buries a job keeps the hooks that it can run, because it has the error that was thrown. */
@@ -71,10 +74,13 @@ export function oweHooks(
  * so no planner reads the hooks that are left for other services.
  */
 export function unownedHooks(targets: HookTargets, limit: number): Sql {
+  const mayRead = targets.keyIds
+    ? sql`AND (SELECT 1 FROM ${JOBS} AS job WHERE job.id = job_id AND ${isReadable(targets.keyIds)}) = 1`
+    : NOTHING;
   return sql`
     SELECT id FROM ${HOOKS.by('due')}
     WHERE worker_id = ${UNOWNED} AND target IN (${[...targets.failed, ...targets.catch]}) AND due_at <= ${NOW}
-      AND (kind <> 'catch' AND target IN (${targets.failed}) OR kind = 'catch' AND target IN (${targets.catch}))
+      AND (kind <> 'catch' AND target IN (${targets.failed}) OR kind = 'catch' AND target IN (${targets.catch})) ${mayRead}
     ORDER BY target, worker_id, due_at LIMIT ${limit}`;
 }
 

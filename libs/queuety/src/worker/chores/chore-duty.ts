@@ -12,13 +12,20 @@ export interface Service {
   schedules: { readonly fingerprints: readonly string[] };
   subscriptions: { readonly fingerprints: readonly string[] };
   settings: { retentionMs: number };
+  store: { vault: { keyIds: readonly string[] } };
 }
 
 export function serviceName(
-  { registry, schedules, subscriptions, settings }: Service,
+  { registry, schedules, subscriptions, settings, store }: Service,
   queues: readonly string[] | null,
 ): string {
-  const lists = [registry.names, queues, schedules.fingerprints, subscriptions.fingerprints];
+  const lists = [
+    registry.names,
+    queues,
+    schedules.fingerprints,
+    subscriptions.fingerprints,
+    store.vault.keyIds,
+  ];
   return digest(settings.retentionMs, ...lists.map((names) => names?.toSorted()));
 }
 

@@ -1,16 +1,39 @@
 import { idsOf } from '../../core/collections.js';
+import { type JobOptions } from '../../core/job-options.js';
+import { isSealed, type Vault } from '../../core/vault.js';
 import { firstPayloadOf } from '../../handlers/first-payload.js';
+import { openOptions, openPayload, placeOf } from '../../store/encryption/sealed-jobs.js';
 import type { FetchedJob } from '../../store/jobs/fetched-job.js';
 import { readPayloads } from '../../store/jobs/payloads.js';
+import { decodeOptions } from '../../store/schema/stored-options.js';
 import { readFirstPayloads } from '../../store/steps/read-steps.js';
+import { PAYLOAD_ROW } from '../../store/steps/step-writes.js';
 import type { Runtime } from '../common/runtime.js';
 
-/** Reads the large payloads of as many of the jobs as fit in `bytes`, and returns those jobs. The first always fits. */
+/** What a job's code and settings go by. It throws if the job cannot be read, which is that job's failure alone. */
+export function optionsOf({ opened, options }: FetchedJob): JobOptions {
+  if (opened && 'thrown' in opened) throw opened.thrown;
+  return opened?.options ?? decodeOptions(options);
+}
+
+/** A large payload is read later than its row, and `seal` is the one that it had then. */
+function open(vault: Vault, job: FetchedJob, seal = job.seal): void {
+  if (job.opened || (seal === null && !isSealed(job.payload!))) return;
+  try {
+    job.payload = openPayload(vault, { handler: job.handler, options: job.options, seal }, job.payload!);
+    job.opened = { options: openOptions(vault, job) };
+  } catch (thrown) {
+    job.opened = { thrown };
+  }
+}
+
+/** Reads and decrypts the payloads of as many of the jobs as fit in `bytes`, and returns those jobs. The first always fits. */
 export async function withPayloads(
   { store }: Runtime,
   jobs: FetchedJob[],
   bytes: number,
 ): Promise<FetchedJob[]> {
+  for (const job of jobs) if (job.payload !== null) open(store.vault, job);
   if (jobs.every(({ payload }) => payload !== null)) return jobs;
   let left = bytes;
   const end = jobs.findIndex((job, at) => job.payload === null && (left -= job.payloadLength) < 0 && at > 0);
@@ -18,7 +41,11 @@ export async function withPayloads(
   const large = fitting.filter(({ payload }) => payload === null);
   const payloads = await store.read((session) => readPayloads(session, idsOf(large)));
   // A payload that is gone fails its job, unless the job is gone too.
-  for (const job of large) job.payload = payloads.get(job.id) ?? '';
+  for (const job of large) {
+    const { payload = '', seal = null } = payloads.get(job.id) ?? {};
+    job.payload = payload;
+    open(store.vault, job, seal);
+  }
   return fitting;
 }
 
@@ -33,5 +60,15 @@ export async function addFirstPayloads(
   });
   if (validated.length === 0) return;
   const stored = await store.read((session) => readFirstPayloads(session, idsOf(validated)));
-  for (const job of validated) job.firstPayload = firstPayloadOf(job.payload!, stored.get(job.id));
+  for (const job of validated) {
+    try {
+      const text = stored.get(job.id);
+      job.firstPayload = firstPayloadOf(
+        job.payload!,
+        text && store.vault.open(text, placeOf.step(job.id, PAYLOAD_ROW)),
+      );
+    } catch (thrown) {
+      job.opened = { thrown };
+    }
+  }
 }

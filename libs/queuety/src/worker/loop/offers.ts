@@ -2,6 +2,7 @@ import type { Offer } from '../../store/claim/admit.js';
 import { isUnderWay } from '../../store/jobs/under-way.js';
 import { turnDemand } from '../../store/limits/turns.js';
 import { ManualRetry, State } from '../../store/schema/job-state.js';
+import { fairKeyOf as storedFairKeyOf } from '../../store/schema/stored-options.js';
 import type { PlannedJob } from '../call/job-plan.js';
 import { mustRunAlone } from '../run/suspects.js';
 import { callRequestOf } from './plan-calls.js';
@@ -32,8 +33,9 @@ export function mayWait(each: PlannedJob): boolean {
 
 /** Describes leased and held jobs for `decide`. */
 export function offersOf(planned: readonly PlannedJob[], planner: Planner): Offer[] {
-  const fairKeyOf = ({ plan }: PlannedJob): string | undefined =>
-    plan.action.kind === 'run' ? plan.options.fairKey : undefined;
+  // The key as it is stored names the wait list, also if that is a token.
+  const fairKeyOf = ({ job, plan }: PlannedJob): string | undefined =>
+    plan.action.kind === 'run' ? plan.options.fairKey && storedFairKeyOf(job) : undefined;
   const fairQueues = new Set(
     planned.flatMap((each) => (fairKeyOf(each) === undefined ? [] : each.job.queue)),
   );

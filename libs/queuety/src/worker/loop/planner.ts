@@ -4,6 +4,7 @@ import type { MiddlewareEntry } from '../../core/job-middleware.js';
 import type { JobOptions } from '../../core/job-options.js';
 import { decodePayload } from '../../core/payload.js';
 import { printable } from '../../core/printable.js';
+import { type Vault } from '../../core/vault.js';
 import { applySchema } from '../../handlers/apply-schema.js';
 import { refuseBesideBulk } from '../../handlers/bulk.js';
 import type { Definition } from '../../handlers/definition.js';
@@ -19,9 +20,10 @@ import type { Outcome } from '../../store/lifecycle/end-attempts.js';
 import type { Controls } from '../../store/limits/controls.js';
 import { permitsOf } from '../../store/limits/permits.js';
 import { ManualRetry, State } from '../../store/schema/job-state.js';
-import { decodeOptions, NO_OPTIONS } from '../../store/schema/stored-options.js';
+import { NO_OPTIONS } from '../../store/schema/stored-options.js';
 import { type Action, type JobPlan, RUN } from '../call/job-plan.js';
 import type { Runtime } from '../common/runtime.js';
+import { optionsOf } from './load-payloads.js';
 import { resolveStored, sourcesOf } from './resolve-stored.js';
 
 const NO_DEMANDS: readonly Demand[] = [];
@@ -32,7 +34,7 @@ const divert = (outcome: Outcome): Action => ({ kind: 'divert', outcome });
 export class Planner {
   private readonly warned = new Set<string>();
 
-  constructor(private readonly runtime: Pick<Runtime, 'registry' | 'settings' | 'log'>) {}
+  constructor(private readonly runtime: Pick<Runtime, 'registry' | 'settings' | 'log' | 'store'>) {}
 
   plan(job: FetchedJob, controls: Controls): JobPlan {
     return this.planWith(
@@ -48,7 +50,7 @@ export class Planner {
   private planWith(job: FetchedJob, actionOf: (plan: JobPlan) => Action): JobPlan {
     let plan: JobPlan | undefined;
     try {
-      plan = this.planWithoutLimits(job, decodeOptions(job.options));
+      plan = this.planWithoutLimits(job, optionsOf(job));
       plan.action = actionOf(plan);
     } catch (thrown) {
       plan ??= this.planWithoutLimits(job, NO_OPTIONS);
@@ -134,9 +136,11 @@ export class Planner {
     const { definition, options } = plan;
     if (definition.config.bulk) refuseBesideBulk(job.handler, { isolate: options.isolate });
     addPayload(job, plan);
-    const needed = this.demandsOf(job, plan, controls);
+    const { vault } = this.runtime.store;
+    const inClear = this.demandsOf(job, plan, controls);
+    const needed = vault.keyId === undefined ? inClear : inClear.map((demand) => vault.protect(demand));
     if (needed.length === 0 && job.permits === null) return RUN;
-    refuseAncestorsKeys(needed, options);
+    refuseAncestorsKeys(needed, options, vault);
     const kept = permitsOf([job]);
     const demands = needed.filter(({ limitKey }) => !kept.some((permit) => permit.limitKey === limitKey));
     plan.heldKeys = [...kept, ...demands].flatMap(({ charge, limitKey }) =>
@@ -149,7 +153,7 @@ export class Planner {
     const oversize = demands.find(
       ({ units, max, target }) => units > Math.max(max, controls.overrides.get(target!) ?? 0),
     );
-    if (oversize) return { kind: 'refuse', demand: oversize };
+    if (oversize) return { kind: 'refuse', demand: { ...oversize, label: vault.reveal(oversize.label) } };
     plan.demands = demands.map((demand) => ({
       ...demand,
       max: controls.overrides.get(demand.target!) ?? demand.max,
@@ -240,11 +244,11 @@ function withKeysFor(job: FetchedJob, demands: Demand[]): Demand[] {
   return demands.map((demand) => (demand.charge === 'until-end' ? { ...demand, charge: 'running' } : demand));
 }
 
-function refuseAncestorsKeys(demands: readonly Demand[], { heldKeys }: JobOptions): void {
+function refuseAncestorsKeys(demands: readonly Demand[], { heldKeys }: JobOptions, vault: Vault): void {
   const taken = heldKeys && demands.find(({ limitKey }) => heldKeys.includes(limitKey));
   if (!taken) return;
   throw new UnrecoverableException(
-    `This child needs the key "${printable(taken.label)}", which an ancestor keeps until it ends, so each would wait ` +
+    `This child needs the key "${printable(vault.reveal(taken.label))}", which an ancestor keeps until it ends, so each would wait ` +
       'for the other. Give the child another WithoutOverlapping key, or none.',
   );
 }

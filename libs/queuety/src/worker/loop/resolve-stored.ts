@@ -8,7 +8,7 @@ import { hasOwnLimits } from '../../limits/job-limits.js';
 import type { Resolution } from '../../store/claim/incoming.js';
 import type { FetchedJob } from '../../store/jobs/fetched-job.js';
 import { Unresolved } from '../../store/schema/job-state.js';
-import { decodeOptions } from '../../store/schema/stored-options.js';
+import { optionsOf } from './load-payloads.js';
 
 /** What a stored job's settings come from, in a worker that has its handler. */
 export function sourcesOf(
@@ -24,7 +24,7 @@ export function sourcesOf(
 
 /** Resolves a stored job as its dispatcher would have, had it known the handler. It throws what the user's code throws. */
 export function resolveStored(job: FetchedJob, definition: Definition, module: Settings): Resolution {
-  const stored = decodeOptions(job.options);
+  const stored = optionsOf(job);
   const jobClass = stored.byName && definition.settingsByName?.(decodePayload(job.payload!));
   const sources = { ...sourcesOf(job, stored, definition, module), jobClass };
   const {

@@ -30,6 +30,7 @@ export class InboxReader {
   /** Deals with some of the first rows, and returns whether to call again at once. */
   async take(): Promise<boolean> {
     const { store, busyKeys } = this;
+    if (store.vault.isLocked) return false;
     const isRetry = this.retriesAt <= performance.now() && busyKeys.shift() !== undefined;
     const rows = await store.read((session) => findInboxRows(session, this.rowsAtOnce, busyKeys));
     if (rows.length === 0) return isRetry;

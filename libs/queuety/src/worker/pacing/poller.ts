@@ -1,6 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { isDeepStrictEqual } from 'node:util';
 import { digest } from '../../core/digest.js';
+import { type Log } from '../../core/log.js';
+import { printable } from '../../core/printable.js';
 import type { Settings } from '../../core/settings.js';
 import type { Session } from '../../db/driver.js';
 import {
@@ -58,6 +60,7 @@ export class Poller {
   private offered: { terms: unknown; watch: Watch } | undefined;
   /** The newest job that a poll or a glance has seen. */
   private lastId = 0;
+  private missingKeys = '';
   /** The database's time, less the injected clock's. */
   private lead: number | undefined;
   /** By the database's clock. */
@@ -65,7 +68,7 @@ export class Poller {
   private jobFallsDueAt = Infinity;
 
   constructor(
-    private readonly runtime: Service & { store: Store; settings: Settings },
+    private readonly runtime: Service & { store: Store; settings: Settings; log: Log },
     private readonly hooks: { readonly targets: HookTargets; expect(): void },
     private readonly strictOrder: readonly string[] | null,
     /** Jobs that were claimed ahead under the old controls must not start. */
@@ -168,7 +171,11 @@ export class Poller {
       return false;
     for (;;) {
       const { paused } = this.controls;
-      const search = { ...worker, excluded: [...paused, ...this.queues.deepNames] };
+      const search = {
+        ...worker,
+        excluded: [...paused, ...this.queues.deepNames],
+        keyIds: this.store.vault.readableIds,
+      };
       const statement = pollStatement(search, paused, this.hooks.targets);
       const began = performance.now();
       this.timing.notePoll();
@@ -199,8 +206,19 @@ export class Poller {
     const controls = await store.read((session) => readControls(session, revision));
     await wakeForControls(store, before, controls);
     this.controls = controls;
+    this.warnOfMissingKeys();
     this.onNewControls(before);
     return false;
+  }
+
+  private warnOfMissingKeys(): void {
+    const ids = this.store.vault.missingIds.join(', ');
+    if (ids !== '' && ids !== this.missingKeys)
+      this.runtime.log.warn(
+        `This worker lacks an encryption key that the queue uses (id ${printable(ids)}), and leaves the jobs that need it. ` +
+          'Add the key to encryption.keys. If the key was retired, run "queuety rekey".',
+      );
+    this.missingKeys = ids;
   }
 
   private activity(room: Scope | undefined): Activity {
@@ -225,7 +243,12 @@ export class Poller {
     const lists = [handlers, queues, except ?? [], targets.failed, targets.catch];
     const watch = {
       name: digest(serviceName(this.runtime, this.strictOrder), ...lists.map((names) => names?.toSorted())),
-      hasWork: () => hasWaitingWork({ ...worker, excluded: [...this.controls.paused] }),
+      hasWork: () =>
+        hasWaitingWork({
+          ...worker,
+          excluded: [...this.controls.paused],
+          keyIds: this.store.vault.readableIds,
+        }),
     };
     this.offered = { terms, watch };
     return watch;

@@ -56,6 +56,7 @@ export const ABORT_GRACE_MS = 500;
 /** An isolated job that has not stopped this long after its abort is killed. */
 const KILL_AFTER_MS = 1000;
 const LAST_LINES_MS = 2000;
+const MISSING_KEY_MS = 1000;
 const NO_RUNNING_STEPS: RunningSteps = { mayTakeMs: 0, mustFinish: false };
 
 /** One run of one job. It reports exactly one outcome, whatever its handler does. */
@@ -341,14 +342,15 @@ export class Attempt implements Run {
 
   private fail(thrown: unknown): void {
     const { job, plan } = this;
+    const error = describeThrown(thrown);
+    // By name, because the error of an isolated job has been rebuilt. Another worker may have the key.
+    if (error.name === 'MissingKeyException')
+      return this.finish({ kind: 'released', delayMs: MISSING_KEY_MS });
     const mayRetry = !isUnrecoverable(thrown) && !this.hasGivenUp;
     const retryInMs = mayRetry && !isLastAttempt(job) ? backoffMs(plan.backoff, job.attempts) : undefined;
     const firstRetryInMs =
       mayRetry && this.hasSteps && job.maxAttempts > 1 ? backoffMs(plan.backoff, 1) : undefined;
-    this.finish(
-      { kind: 'failed', error: describeThrown(thrown), retryInMs, firstRetryInMs, timing: this.timing() },
-      thrown,
-    );
+    this.finish({ kind: 'failed', error, retryInMs, firstRetryInMs, timing: this.timing() }, thrown);
   }
 
   private finish(outcome: Outcome, thrown?: unknown): void {

@@ -4,6 +4,8 @@ import type { QueuetyEvent } from '../../core/events.js';
 import { WorkerLostException } from '../../core/exceptions.js';
 import type { Origin } from '../../core/origin.js';
 import { printable } from '../../core/printable.js';
+import { placeOf } from '../../store/encryption/sealed-jobs.js';
+import { sealResult } from '../../store/jobs/dropped-result.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
 import type { Scope } from '../../store/jobs/scope.js';
 import { isLastAttempt, mayBury, type Outcome } from '../../store/lifecycle/end-attempts.js';
@@ -24,6 +26,9 @@ import type { Resources } from './resources.js';
 import type { Occupant, Slots, SlotUser } from './slots.js';
 import type { Suspects } from './suspects.js';
 import { Throttles } from './throttles.js';
+
+/** Base64 makes an encrypted value a third longer. */
+const SHARE_OF_SEALED = 0.74;
 
 export interface ExecutorParts {
   runtime: Runtime;
@@ -191,8 +196,15 @@ export class Executor implements CallHost, SlotUser {
   }
 
   encode(value: unknown, what: 'result' | 'progress', job: ClaimedJob): string | null {
-    const maxBytes = Math.min(this.settings.maxPayloadBytes, this.maxTextBytes);
-    return encodeReport(this.parts.runtime, job, what, value, maxBytes);
+    const { runtime } = this.parts;
+    const { vault } = runtime.store;
+    const mostText =
+      vault.keyId === undefined ? this.maxTextBytes : Math.floor(this.maxTextBytes * SHARE_OF_SEALED);
+    const text = encodeReport(runtime, job, what, value, Math.min(this.settings.maxPayloadBytes, mostText));
+    return (
+      text &&
+      (what === 'result' ? sealResult(vault, job.id, text) : vault.seal(text, placeOf.progress(job.id)))
+    );
   }
 
   async reportProgress(job: ClaimedJob, progress: string): Promise<void> {

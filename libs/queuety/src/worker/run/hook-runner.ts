@@ -6,10 +6,11 @@ import { originOf } from '../../core/origin.js';
 import { printable } from '../../core/printable.js';
 import type { ChainCatch } from '../../handlers/handler.js';
 import { JobScope, type Source, take } from '../../handlers/injector.js';
+import { openOptions } from '../../store/encryption/sealed-jobs.js';
 import { readSizes, RECORD_BYTES } from '../../store/jobs/job-sizes.js';
 import { readJobOptions, readJobRecords } from '../../store/reports/job-records.js';
 import type { HookRow } from '../../store/schema/entities.js';
-import { decodeOptions, isAlert } from '../../store/schema/stored-options.js';
+import { isAlert } from '../../store/schema/stored-options.js';
 import { type EndedHook, type HookOwner, type HookTargets, swapHooks } from '../../store/workers/hooks.js';
 import type { Runtime } from '../common/runtime.js';
 import { HookSlots } from './hook-slots.js';
@@ -39,8 +40,9 @@ export class HookRunner {
 
   /** Those for which this worker could start a call now. */
   get targets(): HookTargets {
-    const { registry } = this.runtime;
-    return this.slots.withRoom({ failed: registry.names, catch: registry.catchClasses.names });
+    const { registry, store } = this.runtime;
+    const keyIds = store.vault.readableIds;
+    return this.slots.withRoom({ failed: registry.names, catch: registry.catchClasses.names, keyIds });
   }
 
   get isIdle(): boolean {
@@ -183,7 +185,10 @@ export class HookRunner {
     }
     const definition = registry.get(target);
     if (!definition?.hasFailed) return true;
-    const handler = await definition.instantiate({ ...job, options: decodeOptions(options) }, scope);
+    const handler = await definition.instantiate(
+      { ...job, options: openOptions(this.runtime.store.vault, { options }) },
+      scope,
+    );
     await handler.failed!(error, job.payload);
     return true;
   }

@@ -31,9 +31,9 @@ export class HookSlots {
 
   withRoom(targets: HookTargets): HookTargets {
     if (this.isEmpty) return targets;
-    const open = (kind: keyof HookTargets): string[] =>
+    const open = (kind: 'failed' | 'catch'): string[] =>
       targets[kind].filter((target) => !this.isFull(this.running.get(keyOf({ kind, target })) ?? []));
-    return { failed: open('failed'), catch: open('catch') };
+    return { ...targets, failed: open('failed'), catch: open('catch') };
   }
 
   /** Returns those of the calls that can start together. It takes no slot. */
