@@ -1,3 +1,4 @@
+import { distinct } from '../../core/collections.js';
 import { UNLIMITED } from '../../core/demand.js';
 import type { LimitKind } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
@@ -45,12 +46,13 @@ export async function readLimitTargets(
   session: Session,
   targets: readonly string[],
 ): Promise<Map<string, string>> {
+  const vault = vaultOf(session);
   const rows = await selectEach<Pick<LimitRow, 'digest' | 'target'>>(
     session,
-    targets,
+    targets.flatMap((target) => distinct([target, vault.hide(target)])),
     (slice) => sql`SELECT digest, target FROM ${LIMITS} WHERE target IN (${slice})`,
   );
-  return new Map(rows.map(({ digest, target }) => [digest, target!]));
+  return new Map(rows.map(({ digest, target }) => [digest, vault.reveal(target!)]));
 }
 
 /** Returns those of the limits whose handlers have ready jobs. Only a worker with room finds out which limits hold those. */
