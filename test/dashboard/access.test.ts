@@ -10,7 +10,7 @@ import { fail } from './support.js';
 const WITHOUT_PAYLOADS = EVERYTHING.filter((permission) => permission !== 'payloads');
 
 const VIEWS_NEEDING = {
-  view: 'shards overview activity workers jobs count job limits numbers schedules batches',
+  view: 'shards overview activity workers jobs count job limits numbers schedules batches audit',
   'view payloads': 'buried keys',
 };
 

@@ -52,6 +52,7 @@ export type {
   StepRecord,
   WaitOptions,
 } from './core/steps.js';
+export type { AuditDetails, AuditEntry, AuditOptions, AuditPage } from './core/audit-entry.js';
 export type { Stored } from './core/stored.js';
 export type { StreamChunk, StreamOptions } from './core/stream.js';
 export type { CopyOptions } from './dispatch/copy-job.js';

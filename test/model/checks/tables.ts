@@ -13,6 +13,7 @@ const OWED = ['arrivals', 'cascades', 'inbox', 'leaders', 'orders', 'revocations
 /** These are empty once the jobs are past retention. */
 const PURGED = [
   'jobs',
+  'audit',
   'chunks',
   'events',
   'expiries',

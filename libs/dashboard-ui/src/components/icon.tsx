@@ -8,6 +8,7 @@ const PATHS = {
   keys: 'M4 7h9M4 12h13M4 17h6M17 4l3 3-3 3',
   schedules: 'M12 3a9 9 0 1 0 .01 0M12 7v5l3 2',
   batches: 'M12 3l9 5-9 5-9-5zM3 12l9 5 9-5M3 16l9 5 9-5',
+  audit: 'M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h2',
   warning: 'M12 4l9.5 16h-19zM12 10v4M12 17h.01',
   theme: 'M20 14.5A8.5 8.5 0 1 1 9.5 4 7 7 0 0 0 20 14.5z',
 };

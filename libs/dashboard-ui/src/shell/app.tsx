@@ -5,6 +5,7 @@ import { enterPage } from '../data/history.js';
 import { lacks } from '../data/permissions.js';
 import { linkTo, type PageProps, useRoute } from '../data/route.js';
 import { useView } from '../data/use-view.js';
+import { AuditPage } from '../pages/audit.js';
 import { BatchesPage } from '../pages/batches.js';
 import { BuriedPage } from '../pages/buried.js';
 import { JobPage } from '../pages/job.js';
@@ -27,6 +28,7 @@ const PAGES = new Map<string, FunctionComponent<PageProps>>([
   ['keys', KeysPage],
   ['schedules', SchedulesPage],
   ['batches', BatchesPage],
+  ['audit', AuditPage],
 ]);
 
 function MissingPage() {

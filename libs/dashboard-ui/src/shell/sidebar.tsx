@@ -17,6 +17,7 @@ const SECTIONS = [
   ['keys', 'k'],
   ['schedules', 's'],
   ['batches', 'b'],
+  ['audit', 'a'],
 ] as const;
 
 const THEMES = ['auto', 'light', 'dark'];

@@ -10,14 +10,20 @@ import { type Params, searchOf } from './parameters.js';
 /** Proxies give up on a request long before a million jobs are changed. */
 const LONGEST_WAIT_MS = 5000;
 
+/** For each answer that was given before its change had ended, the final count. */
+export const unfinished = new WeakMap<object, Promise<{ count: number }>>();
+
 async function changeMany({ log }: Shard, change: (onProgress: (count: number) => void) => Promise<number>) {
   let count = 0;
   const changing = change((soFar) => (count = soFar));
   if (await endsWithin(LONGEST_WAIT_MS, changing)) return { count: await changing, isDone: true };
-  changing.catch((error: unknown) =>
+  const ending = changing.then((total) => ({ count: total }));
+  ending.catch((error: unknown) =>
     log.error(`A change of many jobs stopped after ${count}. ${summarize(error)}`),
   );
-  return { count, isDone: false };
+  const answer = { count, isDone: false };
+  unfinished.set(answer, ending);
+  return answer;
 }
 
 /** The cursor comes with a count, so nothing is stopped that nobody has counted. */

@@ -6,11 +6,11 @@ import { DEFAULT_SHARD } from '../core/shards.js';
 import type { Engine } from '../nest/engine.js';
 import type { Shard } from '../nest/shard.js';
 import { demand, Denial, grantAction, grantView, seesUserData } from './access.js';
-import { ACTIONS } from './actions.js';
+import { ACTIONS, unfinished } from './actions.js';
 import { DATA_HEADER, type Params, readParams } from './parameters.js';
 import { json, NOT_FOUND, refusal, type Reply } from './replies.js';
 import { SharedReadings } from './shared-readings.js';
-import type { Identify } from './viewer.js';
+import type { Identify, Viewer } from './viewer.js';
 import { VIEWS } from './views.js';
 
 /** What the requests of Node, Express and Fastify have in common. */
@@ -104,7 +104,7 @@ export class DashboardApi {
       const shard = this.shardIn(query);
       const answer = view
         ? this.read(shard, name, view, params)
-        : this.act(shard, action as Endpoint, { ...params, data: dataOf(request) });
+        : this.act(shard, viewer, name, { ...params, data: dataOf(request) });
       const { data, ...rest } = await answer.catch((error: Error) => {
         throw seesUserData(viewer) ? error : withoutQuotes(error, name);
       });
@@ -137,9 +137,20 @@ export class DashboardApi {
     return { ...reading, now: await shard.store.now() };
   }
 
-  private async act(shard: Shard, action: Endpoint, params: Params): Promise<{ data: unknown }> {
+  private async act(
+    shard: Shard,
+    { name: who }: Viewer,
+    action: string,
+    params: Params,
+  ): Promise<{ data: unknown }> {
     try {
-      return { data: (await action(shard, params)) ?? null };
+      const { cursor: _cursor, asOf: _asOf, withoutUserData: _withoutUserData, ...inputs } = params;
+      const data = await shard.audit.record(
+        { who, source: 'dashboard', action, inputs },
+        () => this.actions.get(action)!(shard, params),
+        (answer) => unfinished.get(answer as object) ?? answer,
+      );
+      return { data: data ?? null };
     } finally {
       // A refusal, too, means that what the viewer saw was out of date.
       this.readings.forget();

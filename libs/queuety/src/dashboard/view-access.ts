@@ -136,5 +136,29 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
     },
     isSearchable: true,
   },
+  audit: {
+    discloses: {
+      nextCursor: true,
+      items: {
+        ...shown('id', 'at', 'who', 'source', 'action', 'outcome'),
+        details: {
+          ...shown(
+            'id',
+            'newId',
+            'count',
+            'queue',
+            'handler',
+            'schedule',
+            'event',
+            'status',
+            'undo',
+            'batchId',
+          ),
+          ...shown('jobGroup', 'parentId', 'workerId', 'delay', 'olderThan', 'priority', 'limit', 'max'),
+          ...shown('force', 'withheld'),
+        },
+      },
+    },
+  },
   batches: { discloses: { ...PAGE, rows: { ...BATCH, handlers: true } }, isSearchable: true },
 };

@@ -73,4 +73,5 @@ export const VIEWS = {
   keys: viewKeys,
   schedules: viewSchedules,
   batches: viewBatches,
+  audit: ({ audit }, { cursor }) => audit.list({ cursor: cursor?.toString() }),
 } satisfies Record<string, (shard: Shard, params: Params) => Promise<unknown>>;

@@ -3,6 +3,7 @@ import { defer, Observable, switchMap } from 'rxjs';
 import type { DeleteOptions, ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
+import type { AuditOptions, AuditPage } from '../core/audit-entry.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import { type RekeyResult } from '../core/encryption.js';
@@ -296,6 +297,11 @@ export class Queuety {
   /** Beats the code's own number on all workers, until it is set to `null`. 0 holds every job. */
   async setLimit(target: LimitTarget<string | JobContract>, max: number | null): Promise<void> {
     await this.own.limits.set(target, max);
+  }
+
+  /** The actions from the dashboard and the command line, newest first. They are kept for 365 days. */
+  audit(options?: AuditOptions): Promise<AuditPage> {
+    return this.own.audit.list(options);
   }
 
   rateLimiter(): RateLimiter {

@@ -1,4 +1,5 @@
 import { Subject } from 'rxjs';
+import { Audit } from '../admin/audit.js';
 import { JobAdmin } from '../admin/job-admin.js';
 import { LimitAdmin } from '../admin/limit-admin.js';
 import type { Clock } from '../core/clock.js';
@@ -56,6 +57,7 @@ export class Shard implements Runtime {
   readonly waiters: Waiters;
   readonly admin: JobAdmin;
   readonly limits: LimitAdmin;
+  readonly audit: Audit;
   readonly schedules: Schedules;
   readonly subscriptions: Subscriptions;
   readonly metrics: Metrics;
@@ -80,6 +82,7 @@ export class Shard implements Runtime {
     );
     this.admin = new JobAdmin(store, registry, settings, this.dispatcher.drafts);
     this.limits = new LimitAdmin(store, registry, settings);
+    this.audit = new Audit(store, this.limits, this.log);
     this.schedules = new Schedules(store, registry, this.dispatcher, settings, name === DEFAULT_SHARD);
     this.subscriptions = new Subscriptions(store, registry);
     this.metrics = new Metrics(store);

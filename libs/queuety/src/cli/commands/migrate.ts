@@ -6,6 +6,7 @@ import type { Shard } from '../../nest/shard.js';
 import { UsageError } from '../common/failures.js';
 import { addCommand } from '../common/flags.js';
 import { type Answer, databaseOf, shardsOf, withEngine } from '../common/invocation.js';
+import { recorded } from '../common/recording.js';
 import { note } from '../common/terminal.js';
 
 interface Outcome {
@@ -18,9 +19,14 @@ export function addMigrateCommand(program: Command): void {
   addCommand(program, 'migrate', "Create or upgrade Queuety's tables", ['', '--sql > queuety.sql'])
     .option('--sql', 'print the statements, and change nothing')
     .action(({ sql }: { sql?: true }, command: Command) =>
-      withEngine(command, (engine) => (sql ? showStatements : migrateAll)(shardsOf(command, engine)), {
-        migrate: !sql,
-      }),
+      withEngine(
+        command,
+        (engine) =>
+          sql ? showStatements(shardsOf(command, engine)) : migrateAll(command, shardsOf(command, engine)),
+        {
+          migrate: !sql,
+        },
+      ),
     );
 }
 
@@ -35,21 +41,23 @@ async function showStatements([shard, ...others]: readonly Shard[]): Promise<Ans
   };
 }
 
-async function migrate(shard: Shard): Promise<Outcome> {
+async function migrate(command: Command, shard: Shard): Promise<Outcome> {
   const changed = (await shard.store.pendingMigrations()).length > 0;
   // The first use of the store migrates.
-  return { shard: shard.name, database: await databaseOf(shard), changed };
+  const database = await databaseOf(shard);
+  if (changed) await recorded(command, [shard], async () => {});
+  return { shard: shard.name, database, changed };
 }
 
 const describe = ({ database, changed }: Outcome): string =>
   `The tables in ${printable(database)} ${changed ? 'are now' : 'were already'} up to date.`;
 
 /** A shard that fails stops no other. The JSON has the first shard's outcome, and under `shards` all of them if there are several. */
-async function migrateAll(shards: readonly Shard[]): Promise<Answer> {
+async function migrateAll(command: Command, shards: readonly Shard[]): Promise<Answer> {
   const [outcomes, failures]: [Outcome[], string[]] = [[], []];
   for (const shard of shards) {
     try {
-      outcomes.push(await migrate(shard));
+      outcomes.push(await migrate(command, shard));
     } catch (error) {
       if (shards.length === 1) throw error;
       failures.push(

@@ -9,6 +9,7 @@ import { checkDatabase, FALLBACK_FILE, FALLBACK_URL } from '../../store/database
 import { bareEngine, bootApp, type Source } from './boot.js';
 import { asUsage, parser, UsageError } from './failures.js';
 import { toJson } from './format.js';
+import { isRecorded, recorded } from './recording.js';
 import { note, print, reserveStdout } from './terminal.js';
 
 export interface GlobalFlags {
@@ -73,10 +74,31 @@ export function shardOf(command: Command, engine: Engine): Shard {
 
 /** Runs a command that needs only one shard's database. It creates no file and no table. */
 export const withShard = (command: Command, work: (shard: Shard) => Promise<Answer | void>): Promise<void> =>
-  withEngine(command, (engine) => work(shardOf(command, engine)));
+  withBareEngine(command, (engine) => onShard(command, engine, work));
 
 /** Runs a command that needs only the databases. Unless `migrate` is set, it creates no file and no table. */
-export async function withEngine(
+export const withEngine = (
+  command: Command,
+  work: (engine: Engine) => Promise<Answer | void>,
+  options?: { migrate?: boolean },
+): Promise<void> =>
+  withBareEngine(
+    command,
+    (engine) =>
+      isRecorded(command) ? recorded(command, shardsOf(command, engine), () => work(engine)) : work(engine),
+    options,
+  );
+
+function onShard<T extends Answer | void>(
+  command: Command,
+  engine: Engine,
+  work: (shard: Shard) => Promise<T>,
+): Promise<T> {
+  const shard = shardOf(command, engine);
+  return isRecorded(command) ? recorded(command, [shard], () => work(shard)) : work(shard);
+}
+
+async function withBareEngine(
   command: Command,
   work: (engine: Engine) => Promise<Answer | void>,
   { migrate = false } = {},
@@ -98,7 +120,7 @@ export async function withApp(command: Command, work: (shard: Shard) => Promise<
   reserveStdout();
   const { app, engine } = await bootApp(source);
   try {
-    await say(command, await work(shardOf(command, engine)));
+    await say(command, await onShard(command, engine, work));
   } finally {
     // The work is done by now. Reporting a failure would have a script do it again.
     await endsWithin(

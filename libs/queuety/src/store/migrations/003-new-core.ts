@@ -1,5 +1,6 @@
 import type { Dialect } from '../../db/driver.js';
 import { APP_TERMS } from './003-app-terms.js';
+import { addAudit } from './003-audit.js';
 import { addBulkCalls } from './003-bulk.js';
 import { WORKFLOWS } from './003-workflows.js';
 import { SchemaChanges } from './schema-changes.js';
@@ -28,6 +29,7 @@ const STEPS: Step[] = [
   addTotals,
   ...APP_TERMS,
   addBulkCalls,
+  addAudit,
   ...WORKFLOWS,
   addSeals,
   dropVersionsTable,

@@ -5,6 +5,7 @@ import { type Sql, sql } from '../../db/sql.js';
 import { dropLimits } from '../limits/limit-rows.js';
 import { sweepFamilyBudgets } from '../limits/sweep-family-budgets.js';
 import { sweepEmptyWaitLists, sweepReservations } from '../limits/sweep-wait-lists.js';
+import { sweepAudit } from '../operator/audit-rows.js';
 import { HOOKS, JOB_GROUPS, type JobGroupRow, JOBS, REPLACEMENTS } from '../schema/entities.js';
 import { isOver, type State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
@@ -23,7 +24,7 @@ const FIRST_JOB_GROUP: JobGroupPlace = { finishedAt: 0, id: 0 };
 
 /**
  * Removes what outlives jobs: chains and batches past retention, stray keys and replacements, empty wait lists,
- * and the hooks and budgets of deleted jobs.
+ * the hooks and budgets of deleted jobs, and old entries of the audit.
  *
  * A sweep goes on from where the last one stopped, so it reads only the job groups that have passed retention and the replacements
  * that were made since. What had to stay then does no harm, and neither does a stray hook. Those are read in
@@ -47,6 +48,7 @@ export class Leftovers {
     yield* sweepEmptyWaitLists(store);
     yield* sweepReservations(store);
     yield* sweepFamilyBudgets(store);
+    yield* sweepAudit(store, now);
     this.fullSweepAt = now;
   }
 }

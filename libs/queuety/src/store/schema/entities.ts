@@ -833,6 +833,31 @@ export const METRICS = new Table<MetricRow>('metrics', {
   },
 });
 
+/** An action from the dashboard or the command line. It holds no user data, so it is neither encrypted nor erased. */
+export interface AuditRow {
+  id: number;
+  actedAt: number;
+  actor: string | null;
+  source: 'dashboard' | 'cli';
+  action: string;
+  outcome: 'started' | 'done' | 'failed';
+  details: string;
+}
+
+export const AUDIT = new Table<AuditRow>('audit', {
+  key: ['id'],
+  columns: {
+    id: 'id',
+    actedAt: 'bigint',
+    actor: 'name?',
+    source: 'key',
+    action: 'name',
+    outcome: 'key',
+    details: 'text',
+  },
+  indexes: { time: ['actedAt'] },
+});
+
 /** The schema versions that have been applied. */
 export const MIGRATIONS = new Table<{ version: number }>('migrations', {
   key: ['version'],
@@ -879,5 +904,6 @@ export const TABLES = [
   CONTROL,
   SCHEDULES,
   METRICS,
+  AUDIT,
   MIGRATIONS,
 ];
