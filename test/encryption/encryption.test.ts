@@ -184,6 +184,21 @@ onSqlite('an encrypted queue', (database) => {
     expect(error.message).not.toContain('hunter2');
   });
 
+  it('keeps text that begins as its own stored forms do, before and after it is switched on', async () => {
+    const texts = ['qe1:', 'qe1:0123abcd:no', 'qk1:abc', '#1'];
+    const body = (context) => void texts.forEach((text) => context.log(text));
+    const kept = { tags: texts.toSorted(), logs: texts.map((text) => ({ text })) };
+    const ids: number[] = [];
+    for (const options of [{}, keyed(OLD)]) {
+      const { queuety, close } = await bootFlow(database, body, options);
+      ids.push(await queuety.dispatch('flow').withTags(...kept.tags));
+      await queuety.flush();
+      for (const id of ids) expect(await queuety.find(id)).toMatchObject(kept);
+      for (const tag of texts) expect(await queuety.count({ tag })).toBe(ids.length);
+      await close();
+    }
+  });
+
   it('takes a key with spaces or a line break around it', async () => {
     const id = await (await boot(database, keyed(` ${OLD}\r\n`))).queuety.dispatch('mail', 7);
     const { queuety } = await boot(database, { providers: [handler('mail')], ...keyed(OLD) });

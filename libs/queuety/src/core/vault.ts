@@ -23,7 +23,10 @@ export const NO_KEY = '[Encrypted with a key that this process does not have]';
 const DAMAGED = '[Encrypted, and altered or moved since]';
 const ADVICE = 'Give it the keys in the option encryption.keys, or in QUEUETY_ENCRYPTION_KEYS.';
 
-export const isSealed = (text: string): boolean => text.startsWith(SEALED);
+const SEALED_START = new RegExp(`^${SEALED}[0-9a-f]{${KEY_ID_LENGTH}}:[A-Za-z0-9+/]{50}`);
+
+/** A log line in clear may begin with any text, so the prefix alone does not decide. */
+export const isSealed = (text: string): boolean => SEALED_START.test(text);
 
 /** A key that the queue uses, with the queue's secret sealed by it. */
 export interface Registration {
