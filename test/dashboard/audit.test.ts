@@ -2,7 +2,7 @@ import { userInfo } from 'node:os';
 import { expect, it } from 'vitest';
 import { json, run } from '../cli/support.js';
 import { boot, eventually, handler } from '../support/app.js';
-import { createDatabase, onEveryEngine, onSqlite } from '../support/engines.js';
+import { connectTo, createDatabase, onEveryEngine, onPostgres, onSqlite } from '../support/engines.js';
 import { bootMarked, EVERYTHING, MARKER, mountWithRoles } from './roles.js';
 import { AS_THE_PAGE, bootDashboard, mount } from './support.js';
 
@@ -125,5 +125,22 @@ onSqlite('the audit', (database) => {
     onTestFinished(fresh.drop);
     await json(fresh, 'migrate');
     expect(await oldestFirst((await boot(fresh)).queuety)).toEqual([['migrate', 'done', {}]]);
+  });
+});
+
+onPostgres('the audit', (database) => {
+  it('gives the final count of an action that goes on in the background', async ({ onTestFinished }) => {
+    const { queuety, act } = await bootDashboard(database);
+    const id = await queuety.dispatch('mail');
+    const blocker = await connectTo(database.url);
+    onTestFinished(() => blocker.end());
+    await blocker.query('BEGIN');
+    await blocker.query('SELECT id FROM queuety_jobs FOR UPDATE');
+    expect((await act('cancel-all', { handler: 'mail', cursor: id + 1 })).data.isDone).toBe(false);
+    expect(await oldestFirst(queuety)).toEqual([['cancel-all', 'started', { handler: 'mail' }]]);
+    await blocker.query('COMMIT');
+    await eventually(async () =>
+      expect(await oldestFirst(queuety)).toEqual([['cancel-all', 'done', { handler: 'mail', count: 1 }]]),
+    );
   });
 });
