@@ -33,6 +33,18 @@ onSqlite('the command line, with a filter that could be misread', (database) => 
   });
 });
 
+onSqlite('queuety erase', (database) => {
+  it('needs one tag, gives the count, and fails while something is left', async () => {
+    const { queuety } = await boot(database, { providers: [handler('remind')] });
+    await queuety.dispatch('remind').withTags('user:42');
+    expect(await run(database, 'erase')).toEqual(failure(2, '--tag'));
+    expect(await json(database, 'erase', '--tag', 'user:42')).toEqual({ count: 1 });
+    await queuety.dispatch('unheard_of');
+    expect(await run(database, 'erase', '--tag', 'user:42')).toEqual(failure(1, 'unheard_of'));
+    expect(JSON.stringify(await queuety.audit())).not.toContain('user:42');
+  });
+});
+
 onSqlite('the command line, with --key', (database) => {
   it('copies a job with a new payload', async () => {
     const { queuety } = await boot(database);

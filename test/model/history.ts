@@ -100,6 +100,7 @@ export interface Steering extends Moment {
   isSingle?: boolean;
   /** The call is a delete that gives up the job's undo. */
   isForced?: boolean;
+  isByTag?: boolean;
   end?: Moment;
 }
 

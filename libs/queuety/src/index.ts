@@ -3,6 +3,7 @@ export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
 export type { BulkContext, BulkJob } from './core/bulk.js';
 export type { Duration } from './core/duration.js';
+export { EraseIncompleteException, type EraseLeftovers, type EraseOptions } from './core/erasure.js';
 export { defineEvent, type EventContract, type EventRef, JobBuried } from './core/event-contract.js';
 export type { EncryptionOptions, RekeyResult } from './core/encryption.js';
 export type { QueuetyEvent } from './core/events.js';

@@ -24,7 +24,9 @@ export function checkAlerts({ history, plan }: World) {
   for (const job of history.jobs.values()) {
     const count = history.alerts.filter(({ payload }) => payload.id === job.id).length;
     // A burial before the first boot of an app with the subscriber tells nobody.
-    const known = job.burials.filter(({ order }) => order > history.subscribedAt!.order).length;
+    const told = job.burials.filter(({ order }) => order > history.subscribedAt!.order).length;
+    // An alert has the job's tags, so a deletion by tag may have taken it.
+    const known = history.steeringsOf(job, 'delete').some(({ isByTag }) => isByTag) ? 0 : told;
     const most = mayHaveBeenBuried(history, job) ? 1 + history.mostRetriesOf(job) : 0;
     history.expect(
       count >= known && count <= most,

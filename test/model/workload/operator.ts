@@ -27,7 +27,7 @@ async function steer(
   text: string,
   reaches: Steering['reaches'],
   call,
-  flags: Pick<Steering, 'isSingle' | 'isForced'> = {},
+  flags: Pick<Steering, 'isSingle' | 'isForced' | 'isByTag'> = {},
 ) {
   const { history } = world;
   const steering: Steering = { kind, reaches, ...flags, ...history.note(`operator: ${text}`) };
@@ -227,8 +227,13 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
       ...filter,
       status: world.random.pick(['pending', 'completed', 'buried', 'cancelled'] as const),
     };
-    await steer(world, 'delete', `purge ${JSON.stringify(options)}`, matches, () =>
-      world.queuety.purge(options),
+    await steer(
+      world,
+      'delete',
+      `purge ${JSON.stringify(options)}`,
+      matches,
+      () => world.queuety.purge(options),
+      { isByTag: 'tag' in filter },
     );
   },
 

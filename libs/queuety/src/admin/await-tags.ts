@@ -12,8 +12,9 @@ const PAUSE_MS = 20;
 /**
  * A job from an app that lacks its handler gets the tags of that handler's config only from a worker. Without this wait, a
  * `cancelAll({ tag })` right after the dispatch would miss the job. It does not wait for a worker that is not running.
+ * Returns the id before which it has waited for all jobs.
  */
-export async function awaitTags(store: Store): Promise<void> {
+export async function awaitTags(store: Store): Promise<number> {
   const [published, workers, { before }] = await store.read((session) =>
     Promise.all([readPublishedHandlers(session), readLiveWorkers(session), readSpan(session, {}, 'oldest')]),
   );
@@ -24,7 +25,8 @@ export async function awaitTags(store: Store): Promise<void> {
     .map(({ name }) => name);
   const deadline = performance.now() + LONGEST_WAIT_MS;
   while (handlers.length > 0 && performance.now() < deadline) {
-    if (!(await store.read((session) => hasUnresolvedJobs(session, handlers, before)))) return;
+    if (!(await store.read((session) => hasUnresolvedJobs(session, handlers, before)))) break;
     await sleep(PAUSE_MS);
   }
+  return before;
 }

@@ -6,10 +6,12 @@ import {
   checkName,
   oneOf,
   refuse,
+  required,
   shapeOf,
 } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
+import type { EraseOptions } from '../core/erasure.js';
 import { InvalidInputException, JobNotFoundException } from '../core/exceptions.js';
 import type { JobFilter } from '../core/job-filter.js';
 import type { JobRef } from '../core/job-item.js';
@@ -46,6 +48,7 @@ import type { Store } from '../store/store.js';
 import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 import { awaitTags } from './await-tags.js';
+import { Erasure } from './erase.js';
 import { type CheckedFilter, FILTER, type Moment, strictFilterOf } from './filter-checks.js';
 import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
@@ -92,6 +95,7 @@ export const checkLimit: Check<number> = (value, label) => {
 
 const checkRescheduling = shapeOf({ delay: checkDelay, priority: checkPriority, queue: checkName });
 const checkDeletion = shapeOf({ force: checkBoolean });
+const checkErasure = shapeOf({ tag: FILTER.tag });
 const checkFilter = shapeOf(FILTER);
 const checkChangeFilter = strictFilterOf(FILTER);
 const checkPurge = strictFilterOf({ ...FILTER, olderThan: checkDuration });
@@ -245,6 +249,12 @@ export class JobAdmin {
       onProgress?.(count);
     }
     return count;
+  }
+
+  async erase(options: EraseOptions, onProgress?: BulkOptions['onProgress']): Promise<number> {
+    const tag = required(checkErasure(options, 'erase').tag, 'erase.tag');
+    const search = await this.searchOf({ tag }, 'erase');
+    return new Erasure(this.store, this.registry, this.settings, tag, search, onProgress).run();
   }
 
   recover(): Promise<number> {

@@ -9,6 +9,7 @@ import { addBatchCommands } from './commands/batches.js';
 import { addBulkCommands } from './commands/bulk.js';
 import { addDashboardCommand } from './commands/dashboard.js';
 import { addDispatchCommand } from './commands/dispatch.js';
+import { addEraseCommand } from './commands/erase.js';
 import { addInspectCommand } from './commands/inspect.js';
 import { addJobCommands } from './commands/jobs.js';
 import { addLimitCommands } from './commands/limits.js';
@@ -34,7 +35,14 @@ Exits with 0, with 1 on failure, and with 2 on wrong usage.`;
 const GROUPS = {
   'Run and add jobs:': [addWorkCommands, addDispatchCommand],
   'Look:': [addStatusCommand, addJobCommands, addInspectCommand, addReportCommands, addDashboardCommand],
-  'Steer:': [addSteeringCommands, addSendCommand, addBulkCommands, addLimitCommands, addScheduleCommands],
+  'Steer:': [
+    addSteeringCommands,
+    addSendCommand,
+    addBulkCommands,
+    addEraseCommand,
+    addLimitCommands,
+    addScheduleCommands,
+  ],
   'Tracked batches:': [addBatchCommands],
   'Set up:': [addMigrateCommand, addRekeyCommand],
 };

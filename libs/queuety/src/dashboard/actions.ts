@@ -1,3 +1,4 @@
+import { awaitTags } from '../admin/await-tags.js';
 import { endsWithin } from '../core/alarm.js';
 import { required } from '../core/checks.js';
 import { parseExactJson } from '../core/exact-json.js';
@@ -29,7 +30,10 @@ async function changeMany({ log }: Shard, change: (onProgress: (count: number) =
 /** The cursor comes with a count, so nothing is stopped that nobody has counted. */
 const stopAll = (as: 'cancelled' | 'deleted') => async (shard: Shard, params: Params) => {
   const search = { ...(await searchOf(shard, params)), before: required(params.cursor, 'cursor') };
-  return changeMany(shard, (onProgress) => stopJobs(shard.store, search, as, onProgress));
+  return changeMany(shard, async (onProgress) => {
+    if (search.tag !== undefined) await awaitTags(shard.store);
+    return stopJobs(shard.store, search, as, onProgress);
+  });
 };
 
 /** What `POST api/<name>` does. */

@@ -36,7 +36,8 @@ export function resolveJob(handler: string, payload: string, sources: SettingSou
   if (tags && !options.configTags) {
     options.configTags =
       typeof tags === 'function' ? checkTags(tags(data), 'What the tags function returns') : tags;
-    mergeTags(`The config of ${printable(handler)}`, options.tags, options.configTags);
+    // An alert has the buried job's tags, and must not fail because that job had many.
+    if (!options.isAlert) mergeTags(`The config of ${printable(handler)}`, options.tags, options.configTags);
   }
   // A job that got an order key before a deploy added `bulk` keeps its order, in a call of its own.
   if (sources.config?.bulk && !options.orderKey) options.bulk = storedBulkOf(sources.config, options, parse);

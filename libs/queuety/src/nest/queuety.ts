@@ -7,6 +7,7 @@ import type { AuditOptions, AuditPage } from '../core/audit-entry.js';
 import { checkName, shapeOf } from '../core/checks.js';
 import type { Duration } from '../core/duration.js';
 import { type RekeyResult } from '../core/encryption.js';
+import type { EraseOptions } from '../core/erasure.js';
 import type { EventContract, EventInput, EventRef, OneOrMore, WithoutData } from '../core/event-contract.js';
 import type { QueuetyEvent } from '../core/events.js';
 import { InvalidInputException } from '../core/exceptions.js';
@@ -373,6 +374,14 @@ export class Queuety {
   /** Changes a pending job. No attempt is used, and no hook fires. */
   reschedule(job: JobRef, options: RescheduleOptions): Promise<void> {
     return this.own.admin.reschedule(job, options);
+  }
+
+  /**
+   * Cancels and deletes the jobs with the tag, and deletes the schedules and batch callbacks that have it. Returns the number
+   * of jobs. If something has to stay for now, it throws an `EraseIncompleteException`, and can be called again.
+   */
+  erase(options: EraseOptions): Promise<number> {
+    return this.own.admin.erase(options);
   }
 
   /** Refuses a job that has steps to undo, unless `force` is given. */

@@ -4,7 +4,7 @@ import type { JobError } from '../../core/job-error.js';
 import { encodePayload } from '../../core/payload.js';
 import { incomingJob } from '../placing/incoming-job.js';
 import { insertJobs } from '../placing/insert-jobs.js';
-import { isAlert } from '../schema/stored-options.js';
+import { isAlert, tagsOf } from '../schema/stored-options.js';
 import type { Transaction } from '../transaction.js';
 import { readPublishedHandlers } from '../workers/published-handlers.js';
 import { readHandlersOf } from './subscribers.js';
@@ -21,9 +21,12 @@ export async function publishBurials(tx: Transaction, burials: readonly Burial[]
   const published = await readPublishedHandlers(tx.session);
   // An alert that fails would otherwise make alerts without end.
   const reported = burials.filter(({ job }) => !handlers.includes(job.handler) && !isAlert(job));
-  const jobs = reported.flatMap(({ job: { id, handler, queue }, error: { name, message, stack } }) => {
+  const jobs = reported.flatMap(({ job, error: { name, message, stack } }) => {
+    const { id, handler, queue } = job;
     const payload = encodePayload({ id, handler, queue, error: { name, message, stack } }, Infinity);
-    const options = { event: JobBuried.name, isAlert: true } as const;
+    // The alert holds the error's text, so it must be erased with the job.
+    const tags = tagsOf(job);
+    const options = { event: JobBuried.name, isAlert: true, ...(tags.length > 0 && { tags }) } as const;
     return handlers.map((subscriber) => incomingJob({ handler: subscriber, payload, options }, published));
   });
   await insertJobs(tx, jobs);

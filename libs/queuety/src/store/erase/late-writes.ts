@@ -1,0 +1,50 @@
+import { idsOf } from '../../core/collections.js';
+import type { Session } from '../../db/driver.js';
+import { deleteRows, KEYS_PER_LIST } from '../../db/rows.js';
+import { type Sql, sql } from '../../db/sql.js';
+import { EVENTS, JOBS, REVOCATIONS, STEPS } from '../schema/entities.js';
+import { forgetSteps } from '../steps/delete-steps.js';
+import type { Store } from '../store.js';
+
+// A run's writes are behind its fence, and so end with its job's row. But an event and a step in the app's own
+// transaction lock nothing, and may be committed after the job was deleted.
+
+const JOB_OF_ROW = sql`(SELECT job.id FROM ${JOBS.by(undefined, 'AS job')} WHERE job.id = job_id)`;
+
+/** Returns the deleted jobs whose handlers have not stopped yet. Until then they keep their limits. */
+export async function findStillRunning(session: Session): Promise<number[]> {
+  return idsOf(
+    await session.all<{ id: number }>(
+      sql`SELECT DISTINCT job_id AS id FROM ${REVOCATIONS} WHERE ${JOB_OF_ROW} IS NULL`,
+    ),
+  );
+}
+
+async function* walkDeletedOwners(store: Store, table: Sql): AsyncGenerator<number[]> {
+  for (let after = 0; ;) {
+    const owners = await store.read((session) =>
+      session.all<{ id: number; storedId: number | null }>(sql`
+        SELECT job_id AS id, ${JOB_OF_ROW} AS stored_id FROM (
+          SELECT DISTINCT job_id FROM ${table} WHERE job_id > ${after} ORDER BY job_id LIMIT ${KEYS_PER_LIST}
+        ) AS owners ORDER BY job_id`),
+    );
+    const ids = idsOf(owners.filter(({ storedId }) => storedId === null));
+    if (ids.length > 0) yield ids;
+    if (owners.length < KEYS_PER_LIST) return;
+    after = owners.at(-1)!.id;
+  }
+}
+
+/** Deletes the steps and events of all jobs that no longer exist. */
+export async function eraseLateWrites(store: Store): Promise<void> {
+  for await (const ids of walkDeletedOwners(store, STEPS.by()))
+    await store.transact(async ({ session }) => forgetSteps(session, ids));
+  for await (const ids of walkDeletedOwners(store, EVENTS.by('job'))) {
+    await store.transact(async ({ session }) => {
+      const events = await session.all<{ id: number }>(
+        sql`SELECT id FROM ${EVENTS.by('job')} WHERE job_id IN (${ids})`,
+      );
+      deleteRows(session, EVENTS, idsOf(events));
+    });
+  }
+}

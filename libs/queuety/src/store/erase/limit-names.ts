@@ -1,0 +1,41 @@
+import { KEYS_PER_LIST } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import { lockLimits, saveLimits } from '../limits/limit-rows.js';
+import { sweepEmptyWaitLists, sweepReservations } from '../limits/sweep-wait-lists.js';
+import { type LimitRow, LIMITS } from '../schema/entities.js';
+import type { Store } from '../store.js';
+
+// A limit's row goes with its last job, unless a window still counts that job's start. Nothing says whose starts a window
+// counts, so all idle windows lose their names. They keep their counts, and the next job to meet one names it again.
+
+const NO_NAME = '(name erased)';
+
+type Named = Pick<LimitRow, 'digest' | 'label' | 'target'>;
+
+/** `isImpersonal` spares the limits whose names come from the code. */
+export async function eraseLimitNames(store: Store, isImpersonal: (limit: Named) => boolean): Promise<void> {
+  // An empty wait list would keep its limit in use.
+  for (const sweep of [sweepEmptyWaitLists(store), sweepReservations(store)])
+    while (!(await sweep.next()).done);
+  for (let after = ''; ;) {
+    const idle = await store.read((session) =>
+      session.all<Named>(sql`
+        SELECT digest, label, target FROM ${LIMITS.by()}
+        WHERE digest > ${after} AND idle_at IS NOT NULL ORDER BY digest LIMIT ${KEYS_PER_LIST}`),
+    );
+    const keys = idle.flatMap((limit) =>
+      limit.label === NO_NAME || isImpersonal(limit) ? [] : limit.digest,
+    );
+    if (keys.length > 0) {
+      await store.transact(async (tx) => {
+        const stillIdle = (await lockLimits(tx, keys)).filter(({ idleAt }) => idleAt !== null);
+        saveLimits(
+          tx,
+          stillIdle.map((row) => ({ ...row, label: NO_NAME, target: null })),
+        );
+      });
+    }
+    if (idle.length < KEYS_PER_LIST) return;
+    after = idle.at(-1)!.digest;
+  }
+}

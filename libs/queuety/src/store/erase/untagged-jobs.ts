@@ -1,0 +1,49 @@
+import { idsOf } from '../../core/collections.js';
+import { hasFault, mayBlameOneJob } from '../../core/exceptions.js';
+import { KEYS_PER_LIST } from '../../db/rows.js';
+import { sql } from '../../db/sql.js';
+import { ALL_STATES } from '../filters/job-filter.js';
+import { findInboxRows, takeInboxRows } from '../inbox/take-inbox.js';
+import { INBOX, type JobRow, JOBS } from '../schema/entities.js';
+import { State } from '../schema/job-state.js';
+import type { Store } from '../store.js';
+
+export type UntaggedJob = Pick<JobRow, 'id' | 'handler' | 'state'>;
+
+/** A job is resolved before it runs. */
+const STATES = ALL_STATES.filter((state) => state !== State.Processing && state !== State.Completed);
+
+/** Yields the jobs with lower ids than `before` that no process with their handler has given its config's tags. */
+export async function* walkUntaggedJobs(store: Store, before: number): AsyncGenerator<UntaggedJob[]> {
+  for (let after = 0; ;) {
+    const jobs = await store.read((session) =>
+      session.all<UntaggedJob>(sql`
+        SELECT id, handler, state FROM ${JOBS.by()}
+        WHERE id > ${after} AND id < ${before} AND unresolved <> 0 AND state + 0 IN (${STATES})
+          AND (options IS NULL OR options NOT LIKE ${'%"configTags"%'})
+        ORDER BY id LIMIT ${KEYS_PER_LIST}`),
+    );
+    yield jobs;
+    if (jobs.length < KEYS_PER_LIST) return;
+    after = jobs.at(-1)!.id;
+  }
+}
+
+/** Makes jobs of the rows that the inbox has now, as a worker would. Returns false if one of those rows cannot be taken now. */
+export async function emptyInbox(store: Store, maxPayloadBytes: number): Promise<boolean> {
+  const [last] = await store.read((session) =>
+    session.all<{ id: number }>(sql`SELECT id FROM ${INBOX.by()} ORDER BY id DESC LIMIT 1`),
+  );
+  if (!last) return true;
+  for (;;) {
+    const rows = await store.read((session) => findInboxRows(session, KEYS_PER_LIST, []));
+    const ids = idsOf(rows).filter((id) => id <= last.id);
+    if (ids.length === 0) return true;
+    try {
+      if ((await store.transactOnce((tx) => takeInboxRows(tx, ids, maxPayloadBytes))) === 0) return false;
+    } catch (error) {
+      if (mayBlameOneJob(error) || hasFault(error, 'refused')) return false;
+      throw error;
+    }
+  }
+}
