@@ -190,7 +190,7 @@ onSqlite("the dashboard's answers", (database) => {
 
     const page = await open(at('batches'));
     expect(await rowOf(page, 'mail').textContent()).toMatch(
-      /Partly cancelled.*20 completed, 0 buried, 280 cancelled, 0 pending/,
+      /Cancelled.*20 completed, 0 buried, 280 cancelled, 0 pending/,
     );
     await follow(page, '20');
     await rowsAre(page, 20);

@@ -15,7 +15,17 @@ const GROUPS = [
     '404 for user 65AB3F0C9D1E2A4B5C6D7E8F',
   ],
   ["[Billing] No such plan: 'gold'", "[Billing] No such plan: 'silver'\nMore"],
-  ['Bounced: jörg@example.com', 'Bounced: zoë@example.com'],
+  ['Bounced: jörg@example.com', 'Bounced: zoë@example.com', "Bounced: o'brien@example.com"],
+  ["Unknown user 'o'brien@example.com'", "Unknown user 'Ada Lovelace'", "Unknown user 'ada'"],
+  ['V1StGXR8_Z5jdHi6B-myT', '-kQzXbTfLw_pRvNcYhJmA', 'x--Uakgb_J5m9g-0JDMb-', 'IRFaVaYbKxQwLmNoPzTsd'].map(
+    (id) => `No file ${id} here`,
+  ),
+  ['No file getUserProfileDetails here'],
+  ['Stripe answered "Invalid API key"'],
+  ['Stripe answered "Card was declined"'],
+  ['Stripe answered "Order 7 isn\'t paid"', 'Stripe answered "Order 8 isn\'t paid"'],
+  ['Payment failed: "card_declined"'],
+  ['Payment failed: "expired_card"'],
   ...['statusCode=', 'status_code ', 'HTTPError ', 'Unexpected server response: '].flatMap((words) => [
     [`${words}404`],
     [`${words}502`],

@@ -1,11 +1,13 @@
 import { type Params, read, type View, write } from '../data/api.js';
+import { describeFilter } from '../data/filter-words.js';
 import { plural } from '../data/format.js';
 import type { Feedback } from '../shell/feedback.js';
 import { Action } from './action.js';
 
 type Counts = View<'count'>;
 
-const FOR_GOOD = 'Their children, and jobs that wait on them, are cancelled. You cannot take this back.';
+const FOR_GOOD =
+  'Their unfinished children are cancelled, and so are the jobs that still wait to follow them in a chain or were dispatched to run after them. Jobs that only wait behind them under an order key go on. You cannot take this back.';
 
 const KINDS = {
   Retry: {
@@ -42,7 +44,8 @@ export function BulkAction({
   scope?: string;
   subject?: string;
 }) {
-  const { action, done, countIn, detail } = KINDS[verb];
+  const { action, done, countIn, detail: effect } = KINDS[verb];
+  const detail = `${describeFilter(filter)}\n\n${effect}`;
   async function run({ ask, tell }: Feedback): Promise<string | undefined> {
     tell('Counting…');
     const { data } = await read('count', filter);

@@ -17,7 +17,7 @@ export function Tabs({
       {choices.map(({ value, label, badge }) => (
         <a
           key={label}
-          href={linkTo(page, { ...params, cursor: undefined, trail: undefined, [name]: value })}
+          href={linkTo(page, { ...params, cursor: undefined, after: undefined, [name]: value })}
           onClick={(event) => {
             if (event.ctrlKey || event.metaKey || event.shiftKey) return;
             event.preventDefault();
@@ -90,21 +90,25 @@ export function TextFilter({
   );
 }
 
-export function Pager({ page, params, nextCursor }: Place & { nextCursor: number | null }) {
-  const { cursor } = params;
-  if (!cursor && nextCursor === null) return null;
-  const trail = params.trail?.split(',') ?? [];
-  const link = (label: string, to: RouteParams) => (
-    <a class="button" href={linkTo(page, { ...params, ...to })}>
+/** Each link leads to the rows right beside those shown, however many have arrived meanwhile. */
+export function Pager({
+  page,
+  params,
+  nextCursor,
+  newerThan,
+}: Place & { nextCursor: number | null; newerThan: number | null }) {
+  const isFirst = !params.cursor && !params.after;
+  if (isFirst && nextCursor === null) return null;
+  const link = (label: string, to: { cursor?: number; after?: number }) => (
+    <a class="button" href={linkTo(page, { ...params, cursor: undefined, after: undefined, ...to })}>
       {label}
     </a>
   );
   return (
     <nav class="pager" aria-label="Pages">
-      {trail.length > 0 && link('Newest', { cursor: undefined, trail: undefined })}
-      {cursor && link('Newer', { cursor: trail.at(-1), trail: trail.slice(0, -1).join() })}
-      {nextCursor !== null &&
-        link('Older', { cursor: String(nextCursor), trail: [...trail, ...(cursor ? [cursor] : [])].join() })}
+      {!isFirst && link('Newest', {})}
+      {newerThan !== null && link('Newer', { after: newerThan })}
+      {nextCursor !== null && link('Older', { cursor: nextCursor })}
     </nav>
   );
 }

@@ -5,7 +5,9 @@ import { Action } from './action.js';
 
 type Job = Pick<JobLine, 'id' | 'status' | 'waitingFor' | 'queue' | 'priority' | 'isSuspended' | 'undo'>;
 
-const DEPENDENTS = 'Its children, and jobs that wait on it, are cancelled. You cannot take this back.';
+const DEPENDENTS =
+  'Its unfinished children are cancelled, and so are the jobs that follow it in a chain or were dispatched to run after it.';
+const ORDER = 'Jobs that only wait behind it under an order key are not cancelled: the next one runs.';
 const UNDOS = 'Its finished steps that have an undo are undone.';
 
 const VERBS = { cancel: ['Cancel', 'cancelled'], delete: ['Delete', 'deleted'] } as const;
@@ -24,7 +26,10 @@ async function stop(
     const detail = [
       status === 'processing' && 'It is running, and its signal is aborted.',
       action === 'cancel' && UNDOS,
-      DEPENDENTS,
+      action === 'delete' && 'Its payload, result and history are removed.',
+      (isUnfinished(status) || status === 'buried') && DEPENDENTS,
+      isUnfinished(status) && ORDER,
+      'You cannot take this back.',
     ]
       .filter(Boolean)
       .join(' ');
@@ -42,13 +47,23 @@ async function stop(
   }
 }
 
-async function change({ ask }: Feedback, { id, queue, priority }: Job): Promise<string | undefined> {
+/** The page prints a time as “in 1h 30m” or “now”, so the field takes those too. */
+const delayOf = (typed: string): string =>
+  typed
+    .trim()
+    .replace(/^(?:due )?in /i, '')
+    .replace(/^now$/i, '0');
+
+async function change(
+  { ask }: Feedback,
+  { id, queue, priority, isSuspended }: Job,
+): Promise<string | undefined> {
   const answer = await ask({
     title: `Change job ${id}`,
-    detail: 'No attempt is used.',
+    detail: `Only what you change here is written, and no attempt is used.${isSuspended ? ' A new time is when its sleep ends, or when its wait for an event times out.' : ''}`,
     verb: 'Change the job',
     fields: [
-      { name: 'delay', label: 'Due in', placeholder: 'As it is, or such as 10m' },
+      { name: 'delay', label: 'Due in', placeholder: 'As it is, or such as 1h 30m' },
       {
         name: 'priority',
         label: 'Priority',
@@ -57,14 +72,20 @@ async function change({ ask }: Feedback, { id, queue, priority }: Job): Promise<
       },
       { name: 'queue', label: 'Queue', value: queue, isRequired: true },
     ],
+    async submit(entered) {
+      // Someone else may have changed the other fields since the dialog opened.
+      const changes = {
+        delay: delayOf(entered.delay!) || undefined,
+        priority: entered.priority === String(priority) ? undefined : entered.priority,
+        queue: entered.queue === queue ? undefined : entered.queue!.trim(),
+      };
+      if (changes.queue === '') throw new Error('The queue must have a name.');
+      if (Object.values(changes).every((value) => value === undefined))
+        throw new Error('Nothing is changed yet. Enter a time, or choose another priority or queue.');
+      await write('reschedule', { id, ...changes });
+    },
   });
-  if (!answer) return undefined;
-  await write('reschedule', {
-    id,
-    ...answer,
-    queue: answer.queue === queue ? undefined : answer.queue!.trim(),
-  });
-  return `Job ${id} is changed.`;
+  return answer && `Job ${id} is changed.`;
 }
 
 /** `isFull` adds those for which a row has no room. */
@@ -140,7 +161,8 @@ export function SendEvent({ id, events }: { id: number; events: string[] }) {
   async function send({ ask }: Feedback): Promise<string | undefined> {
     const answer = await ask({
       title: `Send an event to job ${id}`,
-      detail: 'It is kept until a wait takes it.',
+      detail:
+        'If the job waits for this event, it goes on. Otherwise the event is kept until the job waits for it.',
       verb: 'Send it',
       fields: [
         events.length > 0
@@ -150,10 +172,11 @@ export function SendEvent({ id, events }: { id: number; events: string[] }) {
               choices: Object.fromEntries(events.map((event) => [event, event])),
             }
           : { name: 'event', label: 'Event', isRequired: true },
-        { name: 'data', label: 'Data, as JSON', placeholder: 'None' },
+        { name: 'data', label: 'Data, as JSON', placeholder: 'None', isLong: true },
       ],
+      submit: (entered) => write('send', { id, ...entered }),
     });
-    return answer && write('send', { id, ...answer }).then(() => `Sent “${answer.event}” to job ${id}.`);
+    return answer && `Sent “${answer.event}” to job ${id}.`;
   }
   return <Action action="send" label="Send an event" subject={`to job ${id}`} run={send} />;
 }

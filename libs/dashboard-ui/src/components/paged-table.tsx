@@ -58,11 +58,12 @@ export function ListCard<Row extends object>({
   note?: ComponentChildren;
   tools?: ComponentChildren;
   rows: readonly Row[];
-  textOf(row: Row): string;
+  /** Left out for rows that come filtered. */
+  textOf?(row: Row): string;
 }) {
   const [paging, setPaging] = useState<Paging>({});
   const label = `Find in ${title.toLowerCase()}`;
-  const finder = (rows.length > 10 || paging.search) && (
+  const finder = textOf && (rows.length > 10 || paging.search) && (
     <input
       type="search"
       aria-label={label}
@@ -83,7 +84,7 @@ export function ListCard<Row extends object>({
     >
       <PagedTable
         {...listing}
-        page={pageOf(rows, paging, textOf)}
+        page={pageOf(rows, paging, textOf ?? (() => ''))}
         sort={paging.sort}
         onChange={(changes) => setPaging({ ...paging, ...changes })}
       />

@@ -2,10 +2,7 @@ import { useEffect, useState } from 'preact/hooks';
 import { type Params, toQuery, type View } from './api.js';
 import type { Reading } from './use-view.js';
 
-/** `trail` has the cursors of the pages before this one. */
-export type RouteParams = { [Key in keyof Params | 'trail']?: string };
-
-type LinkParams = Params & { trail?: string };
+export type RouteParams = { [Key in keyof Params]?: string };
 
 /** Every page gets the two readings that the sidebar keeps fresh. */
 export interface PageProps {
@@ -14,9 +11,9 @@ export interface PageProps {
   workers: Reading<View<'workers'>>;
 }
 
-export const linkTo = (page: string, params: LinkParams = {}): string => `#/${page}${toQuery(params)}`;
+export const linkTo = (page: string, params: Params = {}): string => `#/${page}${toQuery(params)}`;
 
-export function goTo(page: string, params?: LinkParams): void {
+export function goTo(page: string, params?: Params): void {
   location.hash = linkTo(page, params);
 }
 
@@ -28,7 +25,13 @@ function routeOf(hash: string): { page: string; params: RouteParams } {
 /** Starts again at the first page. It reads the address anew, since a field that has just been left may have changed it. */
 export function changeFilter(changes: RouteParams): void {
   const { page, params } = routeOf(location.hash);
-  goTo(page, { ...params, cursor: undefined, trail: undefined, offset: undefined, ...changes });
+  goTo(page, { ...params, cursor: undefined, after: undefined, offset: undefined, ...changes });
+}
+
+/** For what changes with each key that is typed: Back returns to it, but does not step through it. */
+export function keepInAddress(changes: RouteParams): void {
+  const { page, params } = routeOf(location.hash);
+  location.replace(linkTo(page, { ...params, ...changes }));
 }
 
 /** The route is in the fragment, so the server has one page to serve, wherever it is mounted. */

@@ -81,6 +81,7 @@ export function usePolled<Data>(
         if (turn !== latest) return;
         show({ error: error as ApiError });
       }
+      if (turn !== latest) return;
       clearTimeout(timer);
       timer = setTimeout(() => shouldPoll() && reload(), pauseMs);
     }

@@ -12,10 +12,15 @@ import type { Feedback } from '../shell/feedback.js';
 
 type Batch = View<'batches'>['rows'][number];
 
-function BatchStatus({ pending, completed, buried, cancelled }: Batch) {
+function BatchStatus({ pending, completed, buried, cancelled, isStopped, allowsFailures }: Batch) {
   if (pending > 0) return <Badge tone="processing">In progress</Badge>;
-  if (buried > 0)
-    return <Badge tone="failed">{cancelled > 0 ? 'Stopped by a failure' : 'Ended with failures'}</Badge>;
+  if (isStopped && cancelled > 0)
+    return buried > 0 && !allowsFailures ? (
+      <Badge tone="failed">Stopped by a failure</Badge>
+    ) : (
+      <Badge tone="cancelled" />
+    );
+  if (buried > 0) return <Badge tone="failed">Ended with failures</Badge>;
   if (cancelled > 0)
     return <Badge tone="cancelled">{completed > 0 ? 'Partly cancelled' : 'Cancelled'}</Badge>;
   return <Badge tone="completed" />;
@@ -23,7 +28,7 @@ function BatchStatus({ pending, completed, buried, cancelled }: Batch) {
 
 function CancelBatch({ id, pending }: Batch) {
   async function run({ ask }: Feedback): Promise<string | undefined> {
-    const detail = `It has ${plural(pending, 'unfinished job')}. Those that have not started are cancelled, and running ones finish. This cannot be undone.`;
+    const detail = `It has ${plural(pending, 'unfinished job')}. Its pending jobs are cancelled. Running ones finish, but are not retried. You cannot take this back.`;
     if (!(await ask({ title: `Cancel batch ${id}?`, detail, verb: 'Cancel the batch' }))) return undefined;
     await write('cancel-batch', { id });
     return `Batch ${id} is cancelled.`;

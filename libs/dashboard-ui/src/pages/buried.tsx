@@ -1,3 +1,4 @@
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { BulkAction } from '../components/bulk-actions.js';
 import { Pager, QueueFilter } from '../components/controls.js';
 import { Card, Empty, Loaded, Notice, Page } from '../components/layout.js';
@@ -6,7 +7,7 @@ import { ListCard } from '../components/paged-table.js';
 import type { Column } from '../components/table.js';
 import type { View } from '../data/api.js';
 import { count } from '../data/format.js';
-import { linkTo, type PageProps, type RouteParams } from '../data/route.js';
+import { keepInAddress, linkTo, type PageProps, type RouteParams } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 
 type Group = View<'buried'>['groups'][number];
@@ -46,29 +47,53 @@ const columnsFor = ({ queue }: RouteParams): Column<Group>[] => [
   },
 ];
 
+/** The text is in the address, so that it is still there when the viewer comes back from a job. */
+function Finder({ find = '' }: RouteParams) {
+  const [text, setText] = useState(find);
+  const field = useRef<HTMLInputElement>(null);
+  useEffect(() => void (document.activeElement !== field.current && setText(find)), [find]);
+  function change(typed: string): void {
+    setText(typed);
+    keepInAddress({ find: typed.trim() });
+  }
+  return (
+    <input
+      ref={field}
+      type="search"
+      aria-label="Find in errors"
+      placeholder="Find"
+      maxLength={191}
+      value={text}
+      onInput={(event) => change(event.currentTarget.value)}
+    />
+  );
+}
+
 export function BuriedPage({ params, overview }: PageProps) {
-  const { queue, cursor } = params;
-  const reading = useView('buried', { queue, cursor });
+  const { queue, cursor, after, find } = params;
+  const reading = useView('buried', { queue, cursor, after, find });
+  const shown = find ? { find, findBefore: cursor, findAfter: after } : {};
   return (
     <Page
       title="Buried jobs"
       note="Grouped by their last error. They stay until you retry or delete them."
       tools={
         <>
+          <Finder find={find} />
           <QueueFilter params={params} overview={overview} />
-          {Boolean(reading.data?.jobCount) && (
-            <BulkAction verb="Retry" subject="buried jobs" filter={{ queue, status: 'buried' }} />
+          {Boolean(reading.data?.groups.length) && (
+            <BulkAction verb="Retry" subject="buried jobs" filter={{ queue, status: 'buried', ...shown }} />
           )}
         </>
       }
     >
       <Loaded reading={reading}>
-        {({ groups, jobCount, nextCursor }) => (
+        {({ groups, jobCount, nextCursor, newerThan }) => (
           <>
             {(nextCursor !== null || cursor) && (
               <Notice tone="info">
-                These groups count {cursor ? 'an older' : 'the newest'} {count(jobCount)} of the buried jobs.
-                A retry takes every job with the error, on any page.
+                These groups count {newerThan ? 'an older' : 'the newest'} {count(jobCount)} of the buried
+                jobs. Retry group takes every job with that error, on any page.
               </Notice>
             )}
             {groups.length > 0 ? (
@@ -77,16 +102,15 @@ export function BuriedPage({ params, overview }: PageProps) {
                 columns={columnsFor(params)}
                 rows={groups}
                 keyOf={({ errorGroup }) => errorGroup}
-                textOf={({ errorGroup, handlers }) => `${errorGroup} ${handlers.join(' ')}`}
               />
             ) : (
               <Card>
-                <Empty icon="buried" title="Nothing is buried">
+                <Empty icon="buried" title={find ? 'No error matches' : 'Nothing is buried'}>
                   A job lands here when it has used up its attempts.
                 </Empty>
               </Card>
             )}
-            <Pager page="buried" params={params} nextCursor={nextCursor} />
+            <Pager page="buried" params={params} nextCursor={nextCursor} newerThan={newerThan} />
           </>
         )}
       </Loaded>

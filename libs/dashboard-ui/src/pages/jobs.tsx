@@ -6,6 +6,7 @@ import { Card, Empty, Loaded, Notice, Page } from '../components/layout.js';
 import { Time } from '../components/marks.js';
 import { type Column, Table } from '../components/table.js';
 import type { JobLine } from '../data/api.js';
+import { scopesOf } from '../data/filter-words.js';
 import { capitalized, count, PRIORITIES, shortCount, sumOf } from '../data/format.js';
 import { lacks } from '../data/permissions.js';
 import { linkTo, type PageProps, type RouteParams } from '../data/route.js';
@@ -42,38 +43,9 @@ const COLUMNS: Column<JobLine>[] = [
   { title: 'Actions', kind: 'actions', cell: (job) => <JobActions job={job} /> },
 ];
 
-/** What a link has confined the list to. */
-function scopeOf({
-  errorGroup,
-  batchId,
-  jobGroup = batchId,
-  attempts,
-  parentId,
-  schedule,
-  jobKey,
-  limitKey,
-  waitList,
-  workerId,
-  undo,
-}: RouteParams): string | undefined {
-  const scopes = [
-    undo && (undo === 'failed' ? 'With a failed undo' : 'With a pending undo'),
-    errorGroup && `Buried with “${errorGroup}”`,
-    jobGroup && `Of chain or batch ${jobGroup}`,
-    parentId && `Children of job ${parentId}`,
-    schedule && `Made by the schedule “${schedule}”`,
-    jobKey && 'Each handler’s latest job with this unique or debounce key',
-    attempts && 'With a failed attempt',
-    limitKey && 'Held by one limit',
-    waitList && 'Waiting under one key',
-    workerId && 'Of one worker',
-  ];
-  return scopes.find(Boolean);
-}
-
 /** Whether anything but a queue and a status confines the list. */
 const isNarrowed = (params: RouteParams): boolean =>
-  Boolean(params.handler ?? params.tag ?? params.search ?? scopeOf(params));
+  Boolean(params.handler ?? params.tag ?? params.search ?? scopesOf(params)[0]);
 
 function Filters({ params, overview, workers }: PageProps) {
   const { queue, errorGroup } = params;
@@ -124,9 +96,9 @@ function BulkActions({ filter }: { filter: RouteParams }) {
 
 export function JobsPage(props: PageProps) {
   const { params } = props;
-  const { cursor, trail: _trail, ...filter } = params;
-  const reading = useJobs({ ...filter, cursor });
-  const scope = scopeOf(params);
+  const { cursor, after, ...filter } = params;
+  const reading = useJobs({ ...filter, cursor, after });
+  const scope = scopesOf(params).join(' · ');
   return (
     <Page
       title="Jobs"
@@ -141,10 +113,12 @@ export function JobsPage(props: PageProps) {
     >
       <Filters {...props} />
       <Loaded reading={reading}>
-        {({ jobs, nextCursor, idsLeft }) => (
+        {({ jobs, idsLeft, ...neighbours }) => (
           <>
             {idsLeft !== undefined && (
-              <Notice tone="info">Searching, newest first. Up to {count(idsLeft)} jobs are left.</Notice>
+              <Notice tone="info">
+                Searching, {after ? 'oldest' : 'newest'} first. Up to {count(idsLeft)} jobs are left.
+              </Notice>
             )}
             <Card>
               {jobs.length > 0 ? (
@@ -158,7 +132,7 @@ export function JobsPage(props: PageProps) {
                 </Empty>
               )}
             </Card>
-            <Pager page="jobs" params={params} nextCursor={nextCursor} />
+            <Pager page="jobs" params={params} {...neighbours} />
           </>
         )}
       </Loaded>

@@ -46,19 +46,26 @@ const USE_COLUMNS: Column<View<'limits'>['rows'][number]>[] = [
 
 const numberOf = (max: number | null): string => (max === null ? 'none' : count(max));
 
+/** One number may stand for many of the limits in use. */
+function reachOf(target: Setting['target']): string {
+  if ('queue' in target) return 'It is for all the jobs of this queue together.';
+  if ('group' in target) return 'It is for all the jobs of this group together, whatever their handlers.';
+  return 'If this rate has a key function, every key gets the new number: it changes for all tenants, not for one.';
+}
+
 function ChangeLimit({ name, target: given, max, codedMax, isOverridden }: Setting) {
   const target = JSON.stringify(given);
   async function change({ ask }: Feedback): Promise<string | undefined> {
     const answer = await ask({
       title: `Change ${name}`,
-      detail: `It holds on all workers, and outlasts deploys. The code has ${numberOf(codedMax)}. 0 holds every job.`,
+      detail: `${reachOf(given)} It holds on all workers, and outlasts deploys. The code has ${numberOf(codedMax)}. 0 holds every job.`,
       verb: 'Change the limit',
       fields: [{ name: 'max', label: 'Number', value: String(max ?? ''), isRequired: true }],
+      // The page prints a thousand as 1,000.
+      submit: (entered) =>
+        write('set-limit', { target, max: entered.max!.replace(/(?<=\d),(?=\d{3}\b)/g, '') }),
     });
-    return (
-      answer &&
-      write('set-limit', { target, ...answer }).then((limit) => `The limit is ${numberOf(limit.max)} now.`)
-    );
+    return answer && `The limit is ${count(Number(answer.max!.replaceAll(',', '')))} now.`;
   }
   return (
     <>

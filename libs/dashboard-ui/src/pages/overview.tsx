@@ -7,14 +7,19 @@ import { ListCard } from '../components/paged-table.js';
 import type { Column } from '../components/table.js';
 import { type View, write } from '../data/api.js';
 import { capitalized, count, duration, NONE, plural, sumOf } from '../data/format.js';
-import { linkTo, type PageProps } from '../data/route.js';
+import { linkTo, type PageProps, type RouteParams } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 import { liveOf, serves } from '../data/workers.js';
 
 type Queue = View<'overview'>['queues'][number];
 type Activity = View<'activity'>;
 
-const WINDOWS = [{ label: '1h' }, { value: '6h', label: '6h' }, { value: '24h', label: '24h' }];
+const WINDOWS = [
+  { value: '5m', label: '5m' },
+  { label: '1h' },
+  { value: '6h', label: '6h' },
+  { value: '24h', label: '24h' },
+];
 const MOST_WARNINGS = 5;
 
 function PauseOrResume({ queue, paused }: Queue) {
@@ -56,7 +61,7 @@ const QUEUE_COLUMNS: Column<Queue>[] = [
   { title: 'Actions', kind: 'actions', cell: (row) => <PauseOrResume {...row} /> },
 ];
 
-const HANDLER_COLUMNS: Column<Activity['handlers'][number]>[] = [
+const handlerColumns = (params: RouteParams): Column<Activity['handlers'][number]>[] => [
   {
     title: 'Handler',
     sortBy: 'handler',
@@ -83,7 +88,20 @@ const HANDLER_COLUMNS: Column<Activity['handlers'][number]>[] = [
       <CountLink value={failed} href={linkTo('jobs', { handler, attempts: 'failed' })} />
     ),
   },
-  { title: 'Mean run', kind: 'number', sortBy: 'meanRunMs', cell: (row) => duration(row.meanRunMs) },
+  {
+    title: 'Mean run',
+    kind: 'number',
+    sortBy: 'meanRunMs',
+    cell: ({ handler, meanRunMs }) => (
+      <a
+        href={linkTo('overview', { ...params, handler })}
+        title="Chart this handler over time"
+        onClick={() => scrollTo(0, 0)}
+      >
+        {duration(meanRunMs)}
+      </a>
+    ),
+  },
   { title: 'Mean wait', kind: 'number', sortBy: 'meanWaitMs', cell: (row) => duration(row.meanWaitMs) },
 ];
 
@@ -144,6 +162,20 @@ function Charts({ stepMs, steps }: Activity) {
     <div class="pair">
       <Chart {...axis} title="Throughput" tone="completed" values={steps.map((step) => step.completed)} />
       <Chart {...axis} title="Failed attempts" tone="buried" values={steps.map((step) => step.failed)} />
+      <Chart
+        {...axis}
+        isTime
+        title="Mean run time"
+        tone="processing"
+        values={steps.map((step) => step.meanRunMs)}
+      />
+      <Chart
+        {...axis}
+        isTime
+        title="Mean wait"
+        tone="pending"
+        values={steps.map((step) => step.meanWaitMs)}
+      />
     </div>
   );
 }
@@ -169,13 +201,21 @@ function Queues({ queues }: { queues: Queue[] }) {
 }
 
 export function OverviewPage({ params, overview, workers }: PageProps) {
-  const { queue, window } = params;
-  const activity = useView('activity', { queue, window });
+  const { queue, window, handler } = params;
+  const activity = useView('activity', { queue, window, handler });
   const queues = overview.data?.queues.filter((row) => !queue || row.queue === queue);
   const warnings = overview.data?.warnings ?? [];
   return (
     <Page
       title="Overview"
+      note={
+        handler && (
+          <>
+            The charts show only the handler “{handler}” ·{' '}
+            <a href={linkTo('overview', { queue, window })}>Show all</a>
+          </>
+        )
+      }
       tools={
         <>
           <QueueFilter params={params} overview={overview} />
@@ -199,16 +239,18 @@ export function OverviewPage({ params, overview, workers }: PageProps) {
                 There are more warnings. <code>queuety status</code> lists them.
               </Notice>
             )}
-            <Figures params={params} workers={workers} queues={queues} activity={activity.data} />
+            {!handler && (
+              <Figures params={params} workers={workers} queues={queues} activity={activity.data} />
+            )}
             <Loaded reading={{ data: activity.data, error: overview.error ? undefined : activity.error }}>
               {(data) => <Charts {...data} />}
             </Loaded>
-            <Queues queues={queues!} />
+            {!handler && <Queues queues={queues!} />}
             {activity.data && activity.data.handlers.length > 0 && (
               <ListCard
                 title="Handlers"
                 note={`Last ${window ?? '1h'}`}
-                columns={HANDLER_COLUMNS}
+                columns={handlerColumns(params)}
                 rows={activity.data.handlers}
                 keyOf={({ handler }) => handler}
                 textOf={({ handler }) => handler}

@@ -1,7 +1,7 @@
 import ms from 'ms';
 import { type Check, refuse } from './checks.js';
 
-/** Seconds (`300`, `0.5`, `'300'`), or text with a unit (`'500ms'`, `'5m'`). */
+/** Seconds (`300`, `0.5`, `'300'`), or text with a unit (`'500ms'`, `'5m'`, `'1h 30m'`). */
 export type Duration = number | string;
 
 const CENTURY_MS = 100 * 365.25 * 86_400_000;
@@ -9,10 +9,17 @@ const CENTURY_MS = 100 * 365.25 * 86_400_000;
 /** Timers overflow beyond this and fire at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** One amount with its unit. The dashboard prints two of them, as in '1h 30m'. */
+const PART = /[\d.]+ *[a-z]+/gi;
+const LONGEST_TEXT = 100;
+
 function toMilliseconds(value: unknown): number {
   if (typeof value === 'number') return value * 1000;
   const text = typeof value === 'string' ? value.trim() : '';
-  if (text === '') return NaN;
+  if (text === '' || text.length > LONGEST_TEXT) return NaN;
+  const parts = text.match(PART) ?? [];
+  if (parts.length > 1 && text.replace(PART, '').trim() === '')
+    return parts.reduce((sum, part) => sum + ms(part as ms.StringValue), 0);
   return /^[\d.]+$/.test(text) ? Number(text) * 1000 : ms(text as ms.StringValue);
 }
 

@@ -23,14 +23,19 @@ export const sortOf = (sort: string): { key: string; isDescending: boolean } => 
   isDescending: sort.startsWith('-'),
 });
 
+export function matcherOf(search = ''): (text: string) => boolean {
+  const wanted = foldCase(search.trim());
+  return (text) => wanted === '' || foldCase(text).includes(wanted);
+}
+
 /** Without a `sort`, the rows keep their order. */
 export function pageOf<Row extends object>(
   rows: readonly Row[],
-  { search = '', sort, offset = 0 }: Paging,
+  { search, sort, offset = 0 }: Paging,
   textOf: (row: Row) => string,
 ): Paged<Row> {
-  const wanted = foldCase(search.trim());
-  const matches = rows.filter((row) => wanted === '' || foldCase(textOf(row)).includes(wanted));
+  const isMatch = matcherOf(search);
+  const matches = rows.filter((row) => isMatch(textOf(row)));
   if (sort) {
     const { key, isDescending } = sortOf(sort);
     const compare = (a: unknown, b: unknown): number =>

@@ -1,12 +1,11 @@
 import { required } from '../core/checks.js';
-import { distinct, groupBy, idsOf } from '../core/collections.js';
+import { idsOf } from '../core/collections.js';
 import { JobNotFoundException } from '../core/exceptions.js';
 import { ROWS_PER_PAGE } from '../core/paging.js';
 import type { Session } from '../db/driver.js';
 import type { Shard } from '../nest/shard.js';
 import { isSuspended, parseAwaits } from '../store/jobs/suspensions.js';
 import { readBatchRecords } from '../store/reports/batch-records.js';
-import { readBuriedStretch } from '../store/reports/buried-jobs.js';
 import { countJobs, findJobs } from '../store/reports/find-jobs.js';
 import { readJobSummaries } from '../store/reports/job-summaries.js';
 import { readJobTies } from '../store/reports/job-ties.js';
@@ -15,6 +14,7 @@ import { listLinksAround } from '../store/reports/list-jobs.js';
 import { statusOf } from '../store/schema/job-state.js';
 import { readStepRecords } from '../store/steps/step-records.js';
 import { readLiveWorkers } from '../store/workers/roster.js';
+import { readBuriedGroups } from './buried-groups.js';
 import { type Params, searchOf } from './parameters.js';
 import { previewValue, showValue } from './show-value.js';
 
@@ -33,17 +33,21 @@ async function readRows(session: Session, shard: Shard, ids: readonly number[]) 
   }));
 }
 
-/** With `lastId`, a scan has stopped short of a full page, and goes on from the cursor down to that id. */
+/** Where the older and the newer page begin. `next` is how far a full page has got, in the direction that it was read. */
+function neighboursOf({ cursor, after }: Params, next: number | null) {
+  if (after !== undefined) return { nextCursor: after + 1, newerThan: next };
+  return { nextCursor: next, newerThan: cursor === undefined || cursor < 2 ? null : cursor - 1 };
+}
+
+/** With `lastId`, a scan has stopped short of a full page, and goes on as far as that id. */
 export async function viewJobs(shard: Shard, params: Params) {
-  const {
-    ids,
-    next,
-    lastId = null,
-  } = await findJobs(shard.store, await searchOf(shard, params), ROWS_PER_PAGE);
+  const { after } = params;
+  const search = { ...(await searchOf(shard, params)), after };
+  const found = await findJobs(shard.store, search, ROWS_PER_PAGE, after === undefined ? 'newest' : 'oldest');
   return {
-    jobs: await shard.store.read((session) => readRows(session, shard, ids)),
-    nextCursor: next,
-    lastId,
+    jobs: await shard.store.read((session) => readRows(session, shard, found.ids)),
+    ...neighboursOf(params, found.next),
+    lastId: found.lastId ?? null,
   };
 }
 
@@ -93,22 +97,19 @@ export async function viewJob(shard: Shard, params: Params) {
   });
 }
 
-export async function viewBuried(shard: Shard, { queue, cursor }: Params) {
-  const { jobs, next } = await shard.store.read((session) => readBuriedStretch(session, { queue }, cursor));
-  const groups = [...groupBy(jobs, (job) => job.errorGroup)].toSorted(([, a], [, b]) => b.length - a.length);
+export async function viewBuried({ store }: Shard, params: Params) {
+  const { queue, cursor: before, after, find } = params;
+  const { groups, jobCount, next } = await readBuriedGroups(store, { queue, before, after, find });
   return {
-    groups: groups.map(([errorGroup, members]) => {
-      const handlers = distinct(members.map(({ handler }) => handler));
-      return {
-        errorGroup,
-        count: members.length,
-        handlers: handlers.slice(0, MOST_HANDLERS_NAMED),
-        handlerCount: handlers.length,
-        newestId: members[0]!.id,
-        lastAt: new Date(Math.max(...members.map(({ finishedAt }) => finishedAt))),
-      };
-    }),
-    jobCount: jobs.length,
-    nextCursor: next,
+    groups: groups.map(({ errorGroup, members, handlers }) => ({
+      errorGroup,
+      count: members.length,
+      handlers: handlers.slice(0, MOST_HANDLERS_NAMED),
+      handlerCount: handlers.length,
+      newestId: members[0]!.id,
+      lastAt: new Date(Math.max(...members.map(({ finishedAt }) => finishedAt))),
+    })),
+    jobCount,
+    ...neighboursOf(params, next),
   };
 }

@@ -23,38 +23,53 @@ const UNREADABLE = JSON.stringify(NO_KEY);
 const longest = (texts: readonly string[]): string =>
   texts.reduce((a, b) => (b.length > a.length ? b : a), '');
 
-const RARE_FORMS: Record<string, string> = { σ: 'ς', ß: 'ẞ' };
-
 const casesOf = (letter: string): string[] =>
-  distinct([letter, letter.toUpperCase(), RARE_FORMS[letter] ?? letter]).filter(
-    (each) => foldCase(each) === letter,
-  );
+  distinct([letter, letter.toUpperCase()]).filter((each) => foldCase(each) === letter);
 
-/** No fragment holds a character that JSON escapes or LIKE reads. */
-function patternsOf(folded: string): { patterns: string[]; isLowered: boolean } {
-  const ascii = longest(folded.match(/[a-z\d@. -]+/g) ?? []).trim();
+/** The stored text may have a Latin or Greek letter with any accent, and a composed letter in its parts. */
+const hasOneSpelling = (letter: string): boolean =>
+  !/[\0-\x7f\p{M}\p{sc=Latin}\p{sc=Greek}]/u.test(letter) &&
+  /\p{L}|\p{So}/u.test(letter) &&
+  letter.normalize('NFD') === letter;
+
+/** For stored text that is all ASCII. No fragment holds a character that JSON escapes or LIKE reads. */
+function asciiPatternOf(folded: string): string {
   // No engine lowers every kind of i to this one.
-  const pattern = `%${ascii.replaceAll('i', '%')}%`;
-  const [first, second] = longest(folded.match(/[^\0-\x7f\p{M}]+/gu) ?? []);
-  if (first === undefined || ascii.length > 2) return { patterns: [pattern], isLowered: true };
-  const fragments = casesOf(first).flatMap((one) =>
-    second === undefined ? one : casesOf(second).map((two) => one + two),
-  );
-  return { patterns: fragments.map((fragment) => `%${fragment}%`), isLowered: false };
+  return `%${longest(folded.match(/[a-z\d@. -]+/g) ?? [])
+    .trim()
+    .replaceAll('i', '%')}%`;
 }
+
+/** For any other stored text, which must fit one of these. */
+function widePatternsOf(folded: string): string[] {
+  const digits = longest(folded.match(/[\d@.-]+/g) ?? []);
+  const runs = Array.from(folded, (letter) => (hasOneSpelling(letter) ? letter : ' '))
+    .join('')
+    .split(' ');
+  const [first, second] = longest(runs);
+  if (first === undefined || digits.length > 2) return [`%${digits}%`];
+  return casesOf(first)
+    .flatMap((one) => (second === undefined ? one : casesOf(second).map((two) => one + two)))
+    .map((fragment) => `%${fragment}%`);
+}
+
+/** Such text has fewer characters than bytes. No function that counts characters has one name on all engines. */
+const isBeyondAscii = (column: Sql): Sql =>
+  sql`OCTET_LENGTH(SUBSTR(${column}, OCTET_LENGTH(${column}), 1)) = 0`;
 
 /** True for every job that has the text. */
 export function mayHaveText(text: string): Sql {
-  const tests = new Map<string, Sql[]>();
-  for (const { patterns, isLowered } of new SearchText(text).forms.map(patternsOf)) {
-    const subjects = COLUMNS.map((column) => (isLowered ? sql`LOWER(${column})` : column));
-    for (const pattern of patterns)
-      tests.set(
-        pattern,
-        subjects.map((subject) => sql`${subject} LIKE ${pattern}`),
-      );
-  }
-  return sql`(${join([...tests.values()].flat(), ' OR ')} OR seal IS NOT NULL OR payload = ${IN_PAYLOADS} OR ${HAS_DROPPED_RESULT})`;
+  const { forms } = new SearchText(text);
+  const ascii = distinct(forms.filter((form) => /^[\0-\x7f]*$/.test(form)).map(asciiPatternOf));
+  const wide = distinct(forms.flatMap(widePatternsOf));
+  const tests = COLUMNS.flatMap((column) => [
+    ...ascii.map((pattern) => sql`LOWER(${column}) LIKE ${pattern}`),
+    sql`((${join(
+      wide.map((pattern) => sql`${column} LIKE ${pattern}`),
+      ' OR ',
+    )}) AND ${isBeyondAscii(column)})`,
+  ]);
+  return sql`(${join(tests, ' OR ')} OR seal IS NOT NULL OR payload = ${IN_PAYLOADS} OR ${HAS_DROPPED_RESULT})`;
 }
 
 /** Returns those of the jobs that have the text, in their order, and stops once it has `most`. */

@@ -9,9 +9,13 @@ export function readActivity<Key extends 'minuteAt' | 'handler'>(
   session: Session,
   key: Key,
   from: number,
-  queue: string | undefined,
+  { queue, handler }: { queue?: string; handler?: string },
 ): Promise<(Activity & Pick<MetricRow, Key>)[]> {
-  const wanted = allOf(sql`minute_at >= ${from}`, queue !== undefined && sql`queue = ${queue}`);
+  const wanted = allOf(
+    sql`minute_at >= ${from}`,
+    queue !== undefined && sql`queue = ${queue}`,
+    handler !== undefined && sql`handler = ${handler}`,
+  );
   return session.all(sql`
     SELECT ${columns([key])}, SUM(completed) AS completed, SUM(failed) AS failed,
       SUM(run_micros) AS run_micros, SUM(wait_ms) AS wait_ms

@@ -59,7 +59,12 @@ export async function readBatchPage(
       const members = await session.all<{ handler: string }>(sql`
         SELECT handler FROM ${JOBS.by()} WHERE id BETWEEN ${jobGroup.firstJobId} AND ${jobGroup.lastJobId} AND job_group_id = ${jobGroup.id}
         ORDER BY id LIMIT ${MEMBERS_SAMPLED}`);
-      return { ...toRecord(jobGroup), handlers: distinct(members.map(({ handler }) => handler)) };
+      return {
+        ...toRecord(jobGroup),
+        isStopped: jobGroup.stopped === 1,
+        allowsFailures: jobGroup.stopsOnBurial === 0,
+        handlers: distinct(members.map(({ handler }) => handler)),
+      };
     }),
   );
   return { rows, total: all!.count, offset };

@@ -11,16 +11,15 @@ export type BuriedJob = Pick<JobRow, 'id' | 'handler' | 'finishedAt'> & { errorG
 /** No index holds the error, so each job costs a row read, and they are looked at this many at a time. */
 const BURIED_PER_STRETCH = 4000;
 
-/** The newest buried jobs below `before`, newest first. `next` is the `before` of the stretch after. */
+/** The buried jobs right below `before`, or right above `after`, newest first. The next stretch that way is beyond `next`. */
 export async function readBuriedStretch(
   session: Session,
-  filter: Pick<JobSearch, 'queue'>,
-  before: number | undefined,
+  filter: Pick<JobSearch, 'queue' | 'before' | 'after'>,
 ): Promise<{ jobs: BuriedJob[]; next: number | null }> {
   const ids = await listJobIds(
     session,
-    { ...filter, status: 'buried', before },
-    'newest',
+    { ...filter, status: 'buried' },
+    filter.after === undefined ? 'newest' : 'oldest',
     BURIED_PER_STRETCH + 1,
   );
   const jobs = await selectEach<BuriedJob>(
