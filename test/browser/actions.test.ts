@@ -67,21 +67,81 @@ onSqlite("the dashboard's actions", (database) => {
       await see(page, text);
     expect(await page.locator('.timeline').count()).toBe(3);
 
-    const send = async (data: string) => {
-      await press(page, 'Send an event');
-      await page.getByLabel('Data, as JSON').fill(data);
-      await press(page, 'Send it');
-    };
-    await send('{by');
-    await told(page, 'not valid JSON');
-    await send('{"by":"Zoë"}');
+    await press(page, 'Send an event');
+    const data = page.getByLabel('Data, as JSON');
+    await data.fill('{by');
+    await press(page, 'Send it');
+    await page.getByRole('dialog').getByText('This is not valid JSON').waitFor();
+    expect(await data.inputValue()).toBe('{by');
+    await data.fill('{"by":"Zoë"}');
+    await press(page, 'Send it');
     await told(page, 'Sent “approval”');
     await queuety.flush();
     expect(await queuety.find(id)).toMatchObject({ result: { by: 'Zoë' } });
     await follow(page, 'children');
-    await see(page, `Children of job ${id}`);
+    await see(page, 'group of children');
     await rowOf(page, 'part #').waitFor();
     expect(await page.locator('tbody tr').count()).toBe(2);
+  });
+
+  it('keep a bad time in its dialog, and write only the fields that were changed', async () => {
+    const { queuety, at } = await bootGuarded(database);
+    const id = await queuety.dispatch('mail');
+    const page = await open(at(`job?id=${id}`));
+    await press(page, `Change job ${id}`);
+    await queuety.reschedule(id, { priority: 3 });
+    await page.getByLabel('Due in').fill('soon');
+    await press(page, 'Change the job');
+    await page.getByRole('dialog').getByText('This must be a duration').waitFor();
+    expect(await page.locator('[aria-invalid=true]').inputValue()).toBe('soon');
+    await page.getByLabel('Due in').fill('in 1h 30m');
+    await press(page, 'Change the job');
+    await told(page, 'is changed');
+    const { priority, availableAt, createdAt } = await queuety.find(id);
+    expect([priority, Math.floor((availableAt - createdAt) / 600_000)]).toEqual([3, 9]);
+  });
+
+  it('retry only the errors that Find shows, keep that text, and run an edited copy', async () => {
+    const { queuety, at } = await bootGuarded(database, {
+      providers: [handler('failing', fail, { maxAttempts: 1 })],
+    });
+    const ids = await queuety.batch(
+      ['No mailbox', 'No card'].map((payload) => ({ handler: 'failing', payload })),
+    );
+    await queuety.flush();
+    const page = await open(at('buried'));
+    await page.getByLabel('Find in errors').fill('mailbox');
+    await rowOf(page, 'No card').waitFor({ state: 'detached' });
+    await follow(page, 'No mailbox');
+    await press(page, 'Edit and copy');
+    await page.getByRole('dialog').getByLabel('Payload').fill('"Mended"');
+    await press(page, 'Run the copy');
+    await see(page, '"Mended"');
+    await page.goBack();
+    await page.goBack();
+    await press(page, 'Retry all');
+    await page.getByRole('dialog').getByText('match “mailbox”').waitFor();
+    await press(page, 'Retry them');
+    await told(page, 'Retried 1 job.');
+    expect(await statusesOf(queuety, ids)).toEqual(['pending', 'buried']);
+  });
+
+  it('stop reading the pages that were left', async () => {
+    const { at } = await bootGuarded(database);
+    const page = await open(at('jobs'));
+    await page.evaluate(async () => {
+      for (let turn = 0; turn < 40; turn++) {
+        location.hash = `#/${['limits', 'keys', 'batches', 'jobs'][turn % 4]}`;
+        await new Promise((resolve) => setTimeout(resolve, turn));
+      }
+    });
+    await follow(page, 'Schedules');
+    await see(page, 'No schedules');
+    const views = new Set();
+    await page.waitForRequest(/api\/schedules/);
+    page.on('request', (request) => views.add(new URL(request.url()).pathname.split('/').at(-1)));
+    for (let poll = 0; poll < 2; poll++) await page.waitForRequest(/api\/schedules/);
+    expect(views).toEqual(new Set(['overview', 'workers', 'schedules']));
   });
 
   it('run, pause and resume a schedule', async () => {

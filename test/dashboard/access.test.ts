@@ -11,12 +11,12 @@ const WITHOUT_PAYLOADS = EVERYTHING.filter((permission) => permission !== 'paylo
 
 const VIEWS_NEEDING = {
   view: 'shards overview activity workers jobs count job limits numbers schedules batches audit',
-  'view payloads': 'buried keys',
+  'view payloads': 'payload buried keys',
 };
 
 const ACTIONS_NEEDING = {
   retry: 'retry retry-buried',
-  edit: 'reschedule send run-schedule',
+  edit: 'reschedule send copy run-schedule',
   cancel: 'cancel cancel-all cancel-batch',
   delete: 'delete delete-all',
   configure: 'pause resume pause-schedule resume-schedule set-limit',

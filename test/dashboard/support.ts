@@ -46,10 +46,10 @@ export async function bootDashboard(...args: Parameters<typeof boot>) {
   const server = await serveDashboard(engine, { port: 0 });
   onTestFinished(server.close);
 
-  async function call(method: string, name: string, params: object = {}) {
+  async function call(method: string, name: string, { data, ...params }: { data?: string } = {}) {
     const url = Object.assign(new URL(server.url), { pathname: `/api/${name}` });
     for (const [key, value] of Object.entries(params)) url.searchParams.set(key, value);
-    const response = await fetch(url, { method, headers: AS_THE_PAGE });
+    const response = await fetch(url, { method, headers: AS_THE_PAGE, body: data });
     return { status: response.status, ...((await response.json()) as any) };
   }
   const view = async (name: string, params?: object) => (await call('GET', name, params)).data;

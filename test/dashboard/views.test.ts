@@ -100,7 +100,13 @@ onEveryEngine("the dashboard's views", (database) => {
     const { rows } = await view('keys');
     expect(rows).toMatchObject([
       { kind: 'fair', key: 'big', count: 3 },
-      { kind: 'order', key: 'account', count: 2, holderId },
+      {
+        kind: 'order',
+        key: 'account',
+        count: 2,
+        holderId,
+        holder: { status: 'pending', waitingFor: 'time' },
+      },
       { kind: 'fair', key: 'small', count: 1 },
     ]);
     const { jobs } = await view('jobs', { waitList: rows[1].waitList });

@@ -95,8 +95,8 @@ export function Pager({
   page,
   params,
   nextCursor,
-  newerThan,
-}: Place & { nextCursor: number | null; newerThan: number | null }) {
+  newerThan = null,
+}: Place & { nextCursor: number | null; newerThan?: number | null }) {
   const isFirst = !params.cursor && !params.after;
   if (isFirst && nextCursor === null) return null;
   const link = (label: string, to: { cursor?: number; after?: number }) => (

@@ -1,5 +1,7 @@
 import { type ApiError, type JobLine, read, write } from '../data/api.js';
 import { PRIORITIES } from '../data/format.js';
+import { can } from '../data/permissions.js';
+import { goTo } from '../data/route.js';
 import type { Feedback } from '../shell/feedback.js';
 import { Action } from './action.js';
 
@@ -88,6 +90,24 @@ async function change(
   return answer && `Job ${id} is changed.`;
 }
 
+async function copy({ ask }: Feedback, { id }: Job): Promise<string | undefined> {
+  const { text } = (await read('payload', { id })).data;
+  let copyId: number | undefined;
+  await ask({
+    title: `Run a copy of job ${id}`,
+    detail: `${text === null ? 'Its payload is too large to edit here. ' : ''}The copy is a new job with the same handler and settings. It is due at once, runs every step anew, and has no unique key, parent, chain or batch. Job ${id} stays as it is.`,
+    verb: 'Run the copy',
+    fields:
+      text === null ? [] : [{ name: 'data', label: 'Payload', value: text, isLong: true, isRequired: true }],
+    async submit({ data }) {
+      if (data?.trim() === '') throw new Error('The data must have a value, such as null.');
+      copyId = await write('copy', { id, data: data === text ? undefined : data });
+    },
+  });
+  if (copyId !== undefined) goTo('job', { id: copyId });
+  return copyId === undefined ? undefined : `Job ${copyId} is a copy of job ${id}.`;
+}
+
 /** `isFull` adds those for which a row has no room. */
 export function JobActions({
   job,
@@ -144,6 +164,15 @@ export function JobActions({
         />
       )}
       <Action key="delete" action="delete" label="Delete" subject={subject} run={remove} />
+      {isFull && can('payloads') && (
+        <Action
+          key="copy"
+          action="copy"
+          label="Edit and copy"
+          subject={subject}
+          run={(feedback) => copy(feedback, job)}
+        />
+      )}
       {isFull && status === 'pending' && (
         <Action
           key="change"

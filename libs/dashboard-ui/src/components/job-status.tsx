@@ -16,7 +16,11 @@ const REASONS = {
 };
 
 /** The status, and under it the reason why a pending job waits. */
-export function JobStatus({ job: { status, waitingFor, availableAt, isSilent, undo } }: { job: JobLine }) {
+export function JobStatus({
+  job: { status, waitingFor, availableAt, isSilent, undo },
+}: {
+  job: Pick<JobLine, 'status' | 'waitingFor' | 'availableAt' | 'undo'> & { isSilent?: boolean };
+}) {
   return (
     <>
       <Badge tone={status} />

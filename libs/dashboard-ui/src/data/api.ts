@@ -77,7 +77,8 @@ export async function write<Name extends ActionName>(
 ): Promise<Outcome<Name>> {
   const init = {
     method: 'POST',
-    headers: { 'x-queuety-dashboard': '1', 'x-queuety-data': encodeURIComponent(data) },
+    headers: { 'x-queuety-dashboard': '1' },
+    body: String(data),
   };
   return (await call<{ data: Outcome<Name> }>(name, params, init)).data;
 }

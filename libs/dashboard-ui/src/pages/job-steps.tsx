@@ -5,6 +5,7 @@ import type { Column } from '../components/table.js';
 import { now, type View } from '../data/api.js';
 import { capitalized, duration } from '../data/format.js';
 import { linkTo } from '../data/route.js';
+import { StepDetails } from './step-details.js';
 
 type Job = View<'job'>;
 type Step = Job['steps'][number];
@@ -33,14 +34,15 @@ export function JobSteps({ job: { id, status, steps, awaitedEvents, finishedAt }
     {
       title: 'Step',
       kind: 'wide',
-      cell: ({ name, kind }) => (
+      cell: (step) => (
         <>
-          <span class="name">{name}</span>{' '}
-          {kind.startsWith('child') ? (
-            <a href={linkTo('jobs', { parentId: id })}>{kind}</a>
+          <span class="name">{step.name}</span>{' '}
+          {step.children ? (
+            <a href={linkTo('jobs', { jobGroup: step.children.id })}>{step.kind}</a>
           ) : (
-            <span class="muted">{kind}</span>
+            <span class="muted">{step.kind}</span>
           )}
+          <StepDetails {...step} />
         </>
       ),
     },

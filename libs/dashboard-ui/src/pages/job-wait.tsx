@@ -2,7 +2,7 @@ import type { ComponentChildren } from 'preact';
 import { Notice } from '../components/layout.js';
 import { NextRoom, Time } from '../components/marks.js';
 import type { View, Worker } from '../data/api.js';
-import { count, fullTime } from '../data/format.js';
+import { count, fullTime, sumOf } from '../data/format.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { liveOf, serves } from '../data/workers.js';
 
@@ -37,8 +37,45 @@ function whyLater({ errors, startedAt, isSuspended }: Job): string {
     : 'Its handler has released it, and it becomes due';
 }
 
+function Children({ id, steps }: Job) {
+  const groups = steps.flatMap(({ status, children }) => (status === 'waiting' && children) || []);
+  const [completed, total] = [
+    sumOf(groups, (group) => group.completed),
+    sumOf(groups, (group) => group.total),
+  ];
+  return (
+    <>
+      It goes on once <a href={linkTo('jobs', { parentId: id })}>its children</a> have completed, or one of
+      them is buried or cancelled.{' '}
+      {total > 0 && (
+        <>
+          {count(completed)} of {count(total)} have completed.{' '}
+          <a href={linkTo('jobs', { parentId: id, status: 'pending' })}>Show those that wait</a>, which may be
+          between attempts.
+        </>
+      )}
+    </>
+  );
+}
+
+function Events({ awaitedEvents, steps }: Job) {
+  const [timeout] = steps.flatMap(({ kind, dueAt }) => (kind === 'waitFor' && dueAt) || []).toSorted();
+  return (
+    <>
+      It goes on once it is sent {awaitedEvents.map((event) => `“${event}”`).join(' or ')}.{' '}
+      {timeout ? (
+        <>
+          The wait times out <Time at={timeout} />, at {fullTime(timeout)}.
+        </>
+      ) : (
+        'The wait has no timeout.'
+      )}
+    </>
+  );
+}
+
 function reasonOf(job: Job): ComponentChildren {
-  const { id, waitingFor, queue, after, availableAt } = job;
+  const { waitingFor, queue, after, availableAt } = job;
   switch (waitingFor) {
     case null:
     case 'handler':
@@ -51,14 +88,9 @@ function reasonOf(job: Job): ComponentChildren {
         </>
       );
     case 'event':
-      return `It goes on once it is sent ${job.awaitedEvents.map((event) => `“${event}”`).join(' or ')}.`;
+      return <Events {...job} />;
     case 'job':
-      if (after === null)
-        return (
-          <>
-            It goes on once <a href={linkTo('jobs', { parentId: id })}>its children</a> have ended.
-          </>
-        );
+      if (after === null) return <Children {...job} />;
       return (
         <>
           It runs once <a href={linkTo('job', { id: after })}>job {after}</a> has completed.

@@ -10,6 +10,7 @@ import { goBack } from '../data/history.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 import { JobSteps } from './job-steps.js';
+import { JobStream } from './job-stream.js';
 import { FailedUndo, UndoBadge } from './job-undo.js';
 import { JobWait } from './job-wait.js';
 
@@ -151,6 +152,7 @@ export function JobPage({ params: { id }, workers }: PageProps) {
             <Facts job={job} />
             <JobSteps job={job} />
             <Errors errors={job.errors} />
+            <JobStream stream={job.stream} />
             <Log logs={job.logs} />
             <Value id={job.id} title="Progress" value={job.progress} />
             <Value id={job.id} title="Payload" value={job.payload} />

@@ -1,9 +1,11 @@
 import { TextFilter } from '../components/controls.js';
+import { JobStatus } from '../components/job-status.js';
 import { Card, Empty, Loaded, Page } from '../components/layout.js';
-import { CountLink } from '../components/marks.js';
+import { CountLink, Time } from '../components/marks.js';
 import { pagedByRoute, PagedTable } from '../components/paged-table.js';
 import type { Column } from '../components/table.js';
 import type { View } from '../data/api.js';
+import { count as formatCount } from '../data/format.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { useView } from '../data/use-view.js';
 
@@ -12,12 +14,19 @@ const COLUMNS: Column<View<'keys'>['rows'][number]>[] = [
     title: 'Key',
     kind: 'wide',
     sortBy: 'key',
-    cell: ({ key, handler, queue }) => (
+    cell: ({ key, lists }) => (
       <>
         {key ? <span class="name">{key}</span> : <span class="muted">No key</span>}
-        <small class="line">
-          {handler} on {queue}
-        </small>
+        {lists.map(({ handler, queue, count, waitList }) => (
+          <small key={waitList} class="line">
+            {lists.length > 1 && (
+              <>
+                <CountLink value={count} href={linkTo('jobs', { waitList })} /> of{' '}
+              </>
+            )}
+            {handler} on {queue}
+          </small>
+        ))}
       </>
     ),
   },
@@ -34,10 +43,23 @@ const COLUMNS: Column<View<'keys'>['rows'][number]>[] = [
       ),
   },
   {
+    title: 'Its holder',
+    cell: ({ holder }) =>
+      holder && (
+        <>
+          <JobStatus job={holder} />
+          <small>
+            created <Time at={holder.createdAt} />
+          </small>
+        </>
+      ),
+  },
+  {
     title: 'Jobs',
     kind: 'number',
     sortBy: 'count',
-    cell: ({ count, waitList }) => <CountLink value={count} href={linkTo('jobs', { waitList })} />,
+    cell: ({ count, waitList, lists }) =>
+      lists.length > 1 ? formatCount(count) : <CountLink value={count} href={linkTo('jobs', { waitList })} />,
   },
 ];
 
@@ -52,7 +74,7 @@ export function KeysPage({ params }: PageProps) {
       <Loaded reading={reading}>
         {(page) => (
           <Card
-            title={page.isPartial ? 'The keys with the most jobs' : undefined}
+            title={page.isPartial ? 'Each key has at least this many jobs' : undefined}
             note="There are too many to count them all"
           >
             {page.total > 0 ? (

@@ -8,7 +8,9 @@ const name: Reader = (value) => (typeof value === 'string' ? value : undefined);
 const words: Reader = (value) => (/^[a-z,]{1,60}$/.test(String(value)) ? String(value) : undefined);
 /** These are recorded before the action has checked them. */
 const amount: Reader = (value) =>
-  /^(\d{1,10}(\.\d+)? ?[a-z]{0,7}|none)$/.test(String(value)) ? String(value) : undefined;
+  /^(\d{1,10}(\.\d+)? ?[a-z]{0,7}( ?\d{1,3}[a-z]{1,2})?|none)$/.test(String(value))
+    ? String(value)
+    : undefined;
 
 /** Entries are neither encrypted nor erased, so an input that is not listed here is recorded by its name alone. */
 const RECORDED = new Map<string, Reader>(

@@ -18,7 +18,7 @@ export interface Grant {
 /** Any other parameter needs 'payloads', because the jobs that a filter finds give away what they hold. */
 const OPEN_PARAMETERS = new Set<string>([
   ...(['id', 'status', 'queue', 'handler', 'schedule', 'undo', 'attempts', 'workerId'] as const),
-  ...(['jobGroup', 'batchId', 'parentId', 'asOf', 'cursor', 'offset', 'window'] as const),
+  ...(['jobGroup', 'batchId', 'parentId', 'asOf', 'cursor', 'after', 'offset', 'window'] as const),
   ...(['event', 'delay', 'priority', 'target', 'max'] as const),
 ] satisfies (keyof Params)[]);
 

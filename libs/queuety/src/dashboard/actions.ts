@@ -3,10 +3,12 @@ import { endsWithin } from '../core/alarm.js';
 import { required } from '../core/checks.js';
 import { parseExactJson } from '../core/exact-json.js';
 import { summarize } from '../core/job-error.js';
+import { copyJob } from '../dispatch/copy-job.js';
 import type { Shard } from '../nest/shard.js';
 import { retryBuriedJobs } from '../store/operator/retry-jobs.js';
 import { stopBatch, stopJob, stopJobs } from '../store/operator/stop-jobs.js';
 import { type Params, searchOf } from './parameters.js';
+import { readTypedValue } from './read-value.js';
 
 /** Proxies give up on a request long before a million jobs are changed. */
 const LONGEST_WAIT_MS = 5000;
@@ -48,9 +50,11 @@ export const ACTIONS = {
       priority: priority === undefined ? undefined : Number(priority),
     }),
   send: ({ dispatcher }, { id, event, data }) =>
-    dispatcher.send(required(id, 'id'), event, data?.trim() ? parseExactJson(data, 'The data') : undefined, {
+    dispatcher.send(required(id, 'id'), event, readTypedValue(data), {
       manager: null,
     }),
+  copy: ({ dispatcher, store }, { id, data }) =>
+    copyJob(dispatcher, store, required(id, 'id'), { payload: readTypedValue(data), manager: null }),
   'retry-buried': (shard, params) =>
     changeMany(shard, async (onProgress) =>
       retryBuriedJobs(shard.store, await searchOf(shard, params), onProgress),

@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { unescape } from 'node:querystring';
 import { InvalidInputException } from '../core/exceptions.js';
 import { summarize } from '../core/job-error.js';
 import { DEFAULT_SHARD } from '../core/shards.js';
@@ -7,8 +6,9 @@ import type { Engine } from '../nest/engine.js';
 import type { Shard } from '../nest/shard.js';
 import { demand, Denial, grantAction, grantView, seesUserData } from './access.js';
 import { ACTIONS, unfinished } from './actions.js';
-import { DATA_HEADER, type Params, readParams } from './parameters.js';
+import { type Params, readParams } from './parameters.js';
 import { json, NOT_FOUND, refusal, type Reply } from './replies.js';
+import { readBody } from './request-body.js';
 import { SharedReadings } from './shared-readings.js';
 import type { Identify, Viewer } from './viewer.js';
 import { VIEWS } from './views.js';
@@ -61,7 +61,8 @@ export function splitUrl({ url = '' }: HttpRequest): { path: string; query: URLS
   return { path, query: new URLSearchParams(url.slice(path.length)) };
 }
 
-const dataOf = ({ headers }: HttpRequest): string => unescape(String(headers[DATA_HEADER] ?? ''));
+/** Text that is indented for reading takes more room than the payload that it stands for. */
+const TEXT_PER_PAYLOAD_BYTE = 4;
 
 /** Checked for reads too, because the app's CORS settings may let any site read an answer. */
 function isCrossSite({ headers }: HttpRequest): boolean {
@@ -104,7 +105,10 @@ export class DashboardApi {
       const shard = this.shardIn(query);
       const answer = view
         ? this.read(shard, name, view, params)
-        : this.act(shard, viewer, name, { ...params, data: dataOf(request) });
+        : this.act(shard, viewer, name, {
+            ...params,
+            data: await readBody(request, shard.settings.maxPayloadBytes * TEXT_PER_PAYLOAD_BYTE),
+          });
       const { data, ...rest } = await answer.catch((error: Error) => {
         throw seesUserData(viewer) ? error : withoutQuotes(error, name);
       });
@@ -129,9 +133,9 @@ export class DashboardApi {
     params: Params,
   ): Promise<{ data: unknown; now: number }> {
     const load = (): Promise<unknown> => view(shard, params);
-    // An operator confirms an action by a count, which must be of this moment.
+    // An operator confirms an action by a count, which must be of this moment. A whole payload is too large to keep.
     const reading =
-      name === 'count'
+      name === 'count' || name === 'payload'
         ? { data: await load(), ageMs: 0 }
         : await this.readings.read(JSON.stringify([shard.name, name, params]), load);
     return { ...reading, now: await shard.store.now() };

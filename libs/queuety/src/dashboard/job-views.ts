@@ -12,12 +12,14 @@ import { readJobTies } from '../store/reports/job-ties.js';
 import { readLimitUsage } from '../store/reports/limit-usage.js';
 import { listLinksAround } from '../store/reports/list-jobs.js';
 import { statusOf } from '../store/schema/job-state.js';
-import { readStepRecords } from '../store/steps/step-records.js';
 import { readLiveWorkers } from '../store/workers/roster.js';
 import { readBuriedGroups } from './buried-groups.js';
 import { type Params, searchOf } from './parameters.js';
-import { previewValue, showValue } from './show-value.js';
+import { previewValue, showValue, showWholeValue } from './show-value.js';
+import { viewSteps, viewStream } from './workflow-views.js';
 
+/** In characters. Fastify takes a body of 1 MiB unless the app says otherwise. */
+const LONGEST_EDITED = 500_000;
 const MOST_LINKS = 20;
 const MOST_HANDLERS_NAMED = 3;
 
@@ -82,7 +84,8 @@ export async function viewJob(shard: Shard, params: Params) {
       result: result === null ? null : showValue(result),
       metadata: metadata === undefined ? null : showValue(metadata),
       afterStatus: ties.afterState === null ? null : statusOf(ties.afterState),
-      steps: await readStepRecords(session, id, { withResults: false }),
+      steps: await viewSteps(session, id),
+      stream: await viewStream(session, id),
       awaitedEvents: parseAwaits(ties.awaits).events,
       workerId: ties.workerId,
       isSuspended: isSuspended(ties.awaits),
@@ -95,6 +98,15 @@ export async function viewJob(shard: Shard, params: Params) {
         jobGroupKind === 'batch' ? ((await readBatchRecords(session, { id: jobGroupId! }))[0] ?? null) : null,
     };
   });
+}
+
+/** The whole payload as text that the `copy` action reads back, or `null` if it is too long to edit. */
+export async function viewPayload({ admin }: Shard, params: Params) {
+  const id = required(params.id, 'id');
+  const record = await admin.find(id);
+  if (!record) throw new JobNotFoundException(id);
+  const { text, isClipped } = showWholeValue(record.payload, LONGEST_EDITED);
+  return { text: isClipped ? null : text };
 }
 
 export async function viewBuried({ store }: Shard, params: Params) {

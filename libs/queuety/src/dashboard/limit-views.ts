@@ -1,8 +1,10 @@
+import { groupBy } from '../core/collections.js';
 import { pageOf } from '../core/paging.js';
 import type { Session } from '../db/driver.js';
 import { describeTarget, parseTarget } from '../limits/limit-target.js';
 import type { Shard } from '../nest/shard.js';
 import { countHeldJobs, readWaitingKeys } from '../store/reports/held-jobs.js';
+import { readJobSummaries } from '../store/reports/job-summaries.js';
 import {
   type LimitUsage,
   readLimitTargets,
@@ -60,14 +62,38 @@ export async function viewNumbers({ limits }: Shard, params: Params) {
   );
 }
 
-export async function viewKeys({ store }: Shard, params: Params) {
-  const { keys, isPartial } = await store.read(readWaitingKeys);
-  return {
-    ...pageOf(
-      keys.toSorted((a, b) => b.count - a.count),
+/** A fair key has a wait list for each handler and queue, and its row adds them up. */
+export function viewKeys({ store, registry }: Shard, params: Params) {
+  return store.read(async (session) => {
+    const { keys, isPartial } = await readWaitingKeys(session);
+    const largestFirst = keys.toSorted((a, b) => b.count - a.count);
+    const totals = [...groupBy(largestFirst, ({ kind, key }) => `${kind} ${key}`).values()].map((lists) => {
+      const { kind, key, holderId, waitList } = lists[0]!;
+      return {
+        kind,
+        key,
+        holderId,
+        waitList,
+        lists,
+        count: lists.reduce((sum, { count }) => sum + count, 0),
+      };
+    });
+    const page = pageOf(
+      totals.toSorted((a, b) => b.count - a.count),
       params,
-      ({ key, handler }) => `${key ?? ''} ${handler}`,
-    ),
-    isPartial,
-  };
+      ({ key, lists }) => `${key} ${lists.map(({ handler }) => handler).join(' ')}`,
+    );
+    const holders = await readJobSummaries(
+      session,
+      page.rows.flatMap(({ holderId }) => holderId ?? []),
+      registry.names,
+    );
+    const holderOf = (holderId: number | null) => {
+      const job = holders.find(({ id }) => id === holderId);
+      if (!job) return null;
+      const { status, waitingFor, availableAt, undo, createdAt } = job;
+      return { status, waitingFor, availableAt, undo, createdAt };
+    };
+    return { ...page, rows: page.rows.map((row) => ({ ...row, holder: holderOf(row.holderId) })), isPartial };
+  });
 }

@@ -49,12 +49,10 @@ const PARAMETERS = {
   max: checkText,
 };
 
-/** An event's data. It travels in a header, since servers log addresses. */
-export const DATA_HEADER = 'x-queuety-data';
-
 export type Params = Checked<typeof PARAMETERS> & {
   /** The server sets it for a viewer without 'payloads'. */
   withoutUserData?: true;
+  /** An event's data or an edited payload. It travels in the request's body, since servers log addresses. */
   data?: string;
 };
 

@@ -12,6 +12,7 @@ export const PERMISSION_OF_ACTION: Record<keyof typeof ACTIONS, DashboardPermiss
   'retry-buried': 'retry',
   reschedule: 'edit',
   send: 'edit',
+  copy: 'edit',
   'run-schedule': 'edit',
   cancel: 'cancel',
   'cancel-all': 'cancel',

@@ -7,9 +7,7 @@ export interface ShownValue {
 }
 
 const LONGEST_TEXT = 50_000;
-const LONGEST_STRING = 5000;
-const MOST_ITEMS = 200;
-const MOST_BYTES = 64;
+const MOST_SHOWN = { characters: 5000, items: 200, bytes: 64 };
 const LONGEST_LINE = 160;
 
 /** Writes a plain value as JSON, and anything else as what it is. It stops early, however large the value. */
@@ -19,6 +17,7 @@ class Writer {
   constructor(
     private charactersLeft: number,
     private readonly isOneLine: boolean,
+    private readonly most = MOST_SHOWN,
   ) {}
 
   write(value: unknown, depth = 0): string {
@@ -39,13 +38,15 @@ class Writer {
 
   private leaf(value: unknown): string {
     if (typeof value === 'string') {
-      const shown = value.slice(0, LONGEST_STRING);
+      const shown = value.slice(0, this.most.characters);
       return printable(JSON.stringify(shown)) + this.rest(value.length - shown.length, ' characters', ' ');
     }
     if (typeof value === 'bigint') return `${value}n`;
     if (types.isDate(value)) return `Date(${value.toJSON() ?? 'invalid'})`;
     if (types.isUint8Array(value)) {
-      const bytes = Array.from(value.subarray(0, MOST_BYTES), (byte) => byte.toString(16).padStart(2, '0'));
+      const bytes = Array.from(value.subarray(0, this.most.bytes), (byte) =>
+        byte.toString(16).padStart(2, '0'),
+      );
       const kind = Buffer.isBuffer(value) ? 'Buffer' : 'Uint8Array';
       return `${kind}(${bytes.join(' ')}${this.rest(value.length - bytes.length, ' bytes', ' ')})`;
     }
@@ -56,7 +57,7 @@ class Writer {
     const breakAt = (level: number): string => (this.isOneLine ? ' ' : `\n${'  '.repeat(level)}`);
     const lines: string[] = [];
     for (const item of items) {
-      if (this.charactersLeft <= 0 || lines.length === MOST_ITEMS) break;
+      if (this.charactersLeft <= 0 || lines.length === this.most.items) break;
       this.charactersLeft -= breakAt(depth + 1).length;
       lines.push(breakAt(depth + 1) + write(item));
     }
@@ -75,6 +76,13 @@ class Writer {
 export function showValue(value: unknown): ShownValue {
   const writer = new Writer(LONGEST_TEXT, false);
   return { text: writer.write(value), isClipped: writer.isClipped };
+}
+
+/** Nothing in it is shortened, unless the whole is longer than `longest`. */
+export function showWholeValue(value: unknown, longest: number): ShownValue {
+  const writer = new Writer(longest, false, { characters: longest, items: longest, bytes: longest });
+  const text = writer.write(value);
+  return { text, isClipped: writer.isClipped || text.length > longest };
 }
 
 export function previewValue(value: unknown): string {

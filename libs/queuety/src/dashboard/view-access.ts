@@ -81,7 +81,7 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
       ...shown('startedAt', 'heartbeatAt', 'isSilent'),
     },
   },
-  jobs: { discloses: { jobs: JOB_LINE, ...shown('nextCursor', 'lastId') } },
+  jobs: { discloses: { jobs: JOB_LINE, ...shown('nextCursor', 'newerThan', 'lastId') } },
   count: { discloses: { ...COUNTS, ...shown('cursor', 'asOf') } },
   job: {
     discloses: {
@@ -97,10 +97,13 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
       lastError: ERROR,
       errors: { ...ERROR, ...shown('attempt', 'at') },
       steps: {
-        ...shown('name', 'kind', 'status', 'startedAt', 'finishedAt', 'undo'),
+        ...shown('name', 'kind', 'status', 'startedAt', 'finishedAt', 'undo', 'dueAt'),
+        children: BATCH,
+        isResultLeftOut: () => false,
         result: nothing,
         error: ERROR,
       },
+      stream: nothing,
       worker: shown('host', 'pid'),
       // A limit's key is a plain hash, against which a guess could be checked.
       limit: { ...USAGE, limitKey: () => HIDDEN, label: () => 'the limit' },
@@ -108,6 +111,7 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
       batch: BATCH,
     },
   },
+  payload: 'payloads',
   buried: 'payloads',
   keys: 'payloads',
   // The next two views leave out the names that come from jobs before they search and sort. See `withoutUserData`.
@@ -160,5 +164,8 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
       },
     },
   },
-  batches: { discloses: { ...PAGE, rows: { ...BATCH, handlers: true } }, isSearchable: true },
+  batches: {
+    discloses: { ...PAGE, rows: { ...BATCH, ...shown('handlers', 'isStopped', 'allowsFailures') } },
+    isSearchable: true,
+  },
 };

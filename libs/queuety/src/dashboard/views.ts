@@ -7,7 +7,7 @@ import { readJobSummaries } from '../store/reports/job-summaries.js';
 import { OVERDUE_MS } from '../store/reports/neglect.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 import { viewActivity } from './activity-view.js';
-import { viewBuried, viewCount, viewJob, viewJobs } from './job-views.js';
+import { viewBuried, viewCount, viewJob, viewJobs, viewPayload } from './job-views.js';
 import { viewKeys, viewLimits, viewNumbers } from './limit-views.js';
 import type { Params } from './parameters.js';
 
@@ -67,6 +67,7 @@ export const VIEWS = {
   jobs: viewJobs,
   count: viewCount,
   job: viewJob,
+  payload: viewPayload,
   buried: viewBuried,
   limits: viewLimits,
   numbers: viewNumbers,

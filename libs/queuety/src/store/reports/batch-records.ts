@@ -9,7 +9,7 @@ const MEMBERS_SAMPLED = 200;
 
 export const BATCH_ORDERS = ['id', 'total', 'completed', 'buried', 'cancelled'] as const;
 
-function toRecord(jobGroup: JobGroupRow): BatchRecord {
+export function toRecord(jobGroup: JobGroupRow): BatchRecord {
   return {
     id: jobGroup.id,
     total: jobGroup.total,

@@ -1,15 +1,15 @@
-import { idsOf } from '../../core/collections.js';
+import { chunks, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
-import { selectEach } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
 import { vaultOf } from '../encryption/vault-of.js';
+import { firstOn } from '../placing/orders.js';
 import { type JobRow, JOBS, ORDERS, WAIT_LISTS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import { fieldsOf, parseStored } from '../schema/stored-json.js';
 
 /** Each costs a row read. Past this many, the counts are partial. */
 const MOST_COUNTED = 100_000;
-const MOST_KEYS = 500;
+const OPTIONS_AT_ONCE = 500;
 
 const jobsIn = (state: State): Sql =>
   sql`(SELECT id, wait_list FROM ${JOBS.by('state')} WHERE state = ${state} LIMIT ${MOST_COUNTED}) AS job`;
@@ -44,43 +44,49 @@ export interface WaitingKey extends Pick<JobRow, 'queue' | 'handler'> {
   holderId: number | null;
 }
 
-/** Of each kind, those with the most jobs. */
-export async function readWaitingKeys(session: Session): Promise<{ keys: WaitingKey[]; isPartial: boolean }> {
-  const read = async (kind: WaitingKey['kind'], state: State, joined: Sql, holder: Sql) => {
-    const lists = await session.all<{
-      waitList: string;
-      count: number;
-      id: number;
-      holderId: number | null;
-    }>(sql`
-      SELECT wait_list, COUNT(*) AS count, MIN(id) AS id, ${holder} AS holder_id FROM ${jobsIn(state)} JOIN ${joined}
-      GROUP BY wait_list ORDER BY COUNT(*) DESC LIMIT ${MOST_KEYS + 1}`);
-    const jobs = await selectEach<Pick<JobRow, 'id' | 'queue' | 'handler' | 'options'>>(
-      session,
-      idsOf(lists),
-      (slice) => sql`SELECT id, queue, handler, options FROM ${JOBS} WHERE id IN (${slice})`,
+type List = Pick<WaitingKey, 'waitList' | 'count' | 'holderId'> & { id: number };
+
+const KINDS = [
+  { kind: 'fair', state: State.Held, table: WAIT_LISTS, isOfKind: sql`is_fair = 1`, holder: sql`NULL` },
+  { kind: 'order', state: State.Blocked, table: ORDERS, isOfKind: sql`1 = 1`, holder: sql`job_id` },
+] as const;
+
+/** A wait list does not store its key, so the key is read from one of its jobs. */
+async function nameLists(
+  session: Session,
+  kind: WaitingKey['kind'],
+  lists: readonly List[],
+): Promise<WaitingKey[]> {
+  const byJob = new Map(lists.map(({ id, ...list }) => [id, list]));
+  const keys: WaitingKey[] = [];
+  for (const slice of chunks(lists, OPTIONS_AT_ONCE)) {
+    const jobs = await session.all<Pick<JobRow, 'id' | 'queue' | 'handler' | 'options'>>(
+      sql`SELECT id, queue, handler, options FROM ${JOBS} WHERE id IN (${idsOf(slice)})`,
     );
-    const keys = jobs.map(({ id, queue, handler, options }): WaitingKey => {
-      const { waitList, count, holderId } = lists.find((list) => list.id === id)!;
-      const { [`${kind}Key`]: key = '' } = fieldsOf(parseStored(options));
-      return {
-        kind,
-        key: vaultOf(session).reveal(String(key ?? '')),
-        waitList,
-        count,
-        holderId,
-        queue,
-        handler,
-      };
-    });
-    return { keys, isPartial: lists.length > MOST_KEYS || (await isPartial(session, state)) };
-  };
-  const fair = await read(
-    'fair',
-    State.Held,
-    sql`${WAIT_LISTS} ON digest = wait_list AND is_fair = 1`,
-    sql`NULL`,
-  );
-  const ordered = await read('order', State.Blocked, sql`${ORDERS} ON digest = wait_list`, sql`MIN(job_id)`);
-  return { keys: [...fair.keys, ...ordered.keys], isPartial: fair.isPartial || ordered.isPartial };
+    for (const { id, queue, handler, options } of jobs) {
+      const key = String(fieldsOf(parseStored(options))[`${kind}Key`] ?? '');
+      keys.push({ ...byJob.get(id)!, kind, key: vaultOf(session).reveal(key), queue, handler });
+    }
+  }
+  return keys;
+}
+
+/** One for each wait list. When the counts are partial, a list of which no job was counted has the count 1. */
+export async function readWaitingKeys(session: Session): Promise<{ keys: WaitingKey[]; isPartial: boolean }> {
+  const found = { keys: [] as WaitingKey[], isPartial: false };
+  for (const { kind, state, table, isOfKind, holder } of KINDS) {
+    const lists = await session.all<List>(sql`
+      SELECT wait_list, COUNT(*) AS count, MIN(id) AS id, ${kind === 'order' ? sql`MIN(${holder})` : holder} AS holder_id
+      FROM ${jobsIn(state)} JOIN ${table} ON digest = wait_list AND ${isOfKind} GROUP BY wait_list`);
+    if (await isPartial(session, state)) {
+      found.isPartial = true;
+      const counted = new Set(lists.map(({ waitList }) => waitList));
+      const all = await session.all<List>(sql`
+        SELECT digest AS wait_list, 1 AS count, ${firstOn(sql`digest`)} AS id, ${holder} AS holder_id
+        FROM ${table} WHERE ${isOfKind} LIMIT ${MOST_COUNTED}`);
+      for (const list of all) if (list.id !== null && !counted.has(list.waitList)) lists.push(list);
+    }
+    found.keys = found.keys.concat(await nameLists(session, kind, lists));
+  }
+  return found;
 }

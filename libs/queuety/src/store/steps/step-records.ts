@@ -3,7 +3,7 @@ import type { UndoStatus } from '../../core/job-record.js';
 import { errorOfFailure } from '../../core/step-outcomes.js';
 import type { StepRecord } from '../../core/steps.js';
 import type { Session } from '../../db/driver.js';
-import { columns, sql } from '../../db/sql.js';
+import { columns, NOTHING, sql } from '../../db/sql.js';
 import { showValue } from '../encryption/sealed-jobs.js';
 import { noteAsError } from '../encryption/sealed-steps.js';
 import { vaultOf } from '../encryption/vault-of.js';
@@ -17,13 +17,16 @@ type Job = Pick<JobRow, 'state' | 'workerId' | 'claim' | 'undoState'>;
 
 const WITHOUT_OUTCOME = columns(Object.keys(STEPS.spec.columns).filter((name) => name !== 'outcome'));
 
-/** In the order of their calls. A job's results can take 64 MiB, so a caller that shows none leaves them out. */
+/** In the order of their calls. A job's results can take 64 MiB, so a caller may name the calls whose results it wants. */
 export async function readStepRecords(
   session: Session,
   jobId: number,
-  { withResults = true } = {},
+  { resultsOf }: { resultsOf?: readonly string[] } = {},
 ): Promise<StepRecord[]> {
-  const outcome = withResults ? sql`outcome` : sql`CASE WHEN status <> 'completed' THEN outcome END`;
+  const isWanted = resultsOf?.length ? sql`OR name IN (${resultsOf})` : NOTHING;
+  const outcome = resultsOf
+    ? sql`CASE WHEN status <> 'completed' ${isWanted} THEN outcome END`
+    : sql`outcome`;
   const [rows, [job]] = await Promise.all([
     session.all<StepRow>(
       sql`SELECT ${WITHOUT_OUTCOME}, ${outcome} AS outcome FROM ${STEPS.by()} WHERE job_id = ${jobId} AND ${IS_CALL}`,
