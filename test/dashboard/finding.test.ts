@@ -9,7 +9,8 @@ onEveryEngine("the dashboard's lists", (database) => {
     const names = ['José', 'JOSE\u0301', 'jose', 'Josh é', '한글', '한글'.normalize('NFD')];
     const ids = await queuety.batch(names.map((payload) => ({ handler: 'mail', payload })));
     const found = async (search) => (await view('jobs', { search })).jobs.map(({ id }) => ids.indexOf(id));
-    for (const search of names.slice(0, 3)) expect(await found(search)).toEqual([2, 1, 0]);
+    expect(await found('jose')).toEqual([2, 1, 0]);
+    for (const search of names.slice(0, 2)) expect(await found(search)).toEqual([1, 0]);
     for (const search of names.slice(4)) expect(await found(search)).toEqual([5, 4]);
   });
 

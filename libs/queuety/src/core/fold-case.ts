@@ -13,3 +13,11 @@ export function foldCase(text: string): string {
     .replace(/[^\uf900-\ufaff\ud87e]+/g, (run) => run.normalize('NFD').replace(ACCENTS, '').normalize('NFC'))
     .replace(/[ςıøłđ]/g, (letter) => PLAIN_LETTERS[letter]!);
 }
+
+/** The same, but a letter with an accent stays another letter. */
+export const foldKeepingAccents = (text: string): string =>
+  text
+    .toLowerCase()
+    .replaceAll('ς', 'σ')
+    .replace(/i\u0307|ı/g, 'i')
+    .normalize();

@@ -1,5 +1,5 @@
 import { distinct } from './collections.js';
-import { foldCase } from './fold-case.js';
+import { foldCase, foldKeepingAccents } from './fold-case.js';
 import { encodePayload } from './payload.js';
 
 // Payloads are stored as compact JSON, and people search with what they have copied from a page, a log or a terminal.
@@ -43,8 +43,11 @@ export class SearchText {
   /** A match has all the words and numbers of one of these, though other punctuation may stand between them. */
   readonly forms: string[];
   private readonly pattern: RegExp;
+  /** Whoever types an accent means it, so `jose` finds José, but `josé` does not find Jose. */
+  private readonly fold: (text: string) => string;
 
   constructor(text: string) {
+    this.fold = foldCase(text) === foldKeepingAccents(text) ? foldCase : foldKeepingAccents;
     const compact = compacted(text);
     const [, field, digits] = INTEGER_FIELD.exec(compact) ?? [];
     const isWholeValue = digits !== undefined || ENDS_IN_FIELD_NUMBER.test(compact);
@@ -56,7 +59,7 @@ export class SearchText {
       spellings.push(dateField + encodePayload(new Date(time), Infinity));
     // Without its quotes, `id: 5` would also be found in `orderId: 5`.
     const start = BARE_FIELD.test(text) || /^\w+"\s*:/.test(text) ? String.raw`(?<![\w$])` : '';
-    const sources = distinct(spellings.map(foldCase)).map(
+    const sources = distinct(spellings.map(this.fold)).map(
       (each) =>
         (/^\w/.test(each) ? start : '') +
         escapeForRegExp(each) +
@@ -66,6 +69,6 @@ export class SearchText {
   }
 
   isIn(stored: unknown): boolean {
-    return typeof stored === 'string' && this.pattern.test(foldCase(stored));
+    return typeof stored === 'string' && this.pattern.test(this.fold(stored));
   }
 }
