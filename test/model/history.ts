@@ -1,7 +1,7 @@
 import type { BatchRecord, JobRecord, QueuetyEvent, StreamChunk } from 'queuety';
 import type { Process } from './harness/process.js';
 import type { Time } from './harness/time.js';
-import { ALERT } from './workload/catalog.js';
+import { ALERT, tagsOf } from './workload/catalog.js';
 import { type Group, type Spec, tagIn } from './workload/spec.js';
 
 /** Many things happen at one simulated time, so each also has a place in the order of all that happened. */
@@ -122,6 +122,7 @@ export class History {
   readonly batches = new Map<Group, BatchRecord | null>();
   readonly steerings: Steering[] = [];
   readonly settings: Setting[] = [];
+  readonly erasedTags = new Set<string>();
   readonly crashes: Moment[] = [];
   readonly shutdowns: Moment[] = [];
   readonly logs: string[] = [];
@@ -217,6 +218,10 @@ export class History {
   /** The operator's calls of these kinds that may have changed the job. */
   steeringsOf(job: Job, ...kinds: Steering['kind'][]) {
     return this.steerings.filter((each) => kinds.includes(each.kind) && each.reaches(job));
+  }
+
+  mayBeErased(spec: Spec) {
+    return tagsOf(spec).some((tag) => this.erasedTags.has(tag));
   }
 
   /** `retryBuried` retries each match in turn, so it may bring a job back once more for each of the job's ancestors. */

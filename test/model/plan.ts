@@ -36,5 +36,6 @@ export function planFrom(random: Random) {
     disruptions: some(['crashes', 'shutdowns'], 0.4),
     hasAlerts: random.chance(0.3),
     hasTransactions: random.chance(0.6),
+    isEncrypted: random.chance(0.35),
   };
 }

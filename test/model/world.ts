@@ -13,6 +13,8 @@ import { handlersFor } from './workload/handlers.js';
 /** Long enough for a heartbeat, a poll, a look for lost workers and most other chores. */
 export const LONG_TICK_MS = 2000;
 
+const ENCRYPTION = { keys: [Buffer.alloc(32, 'model').toString('base64')] };
+
 /** The processes of one seed, and the passing of time for them. */
 export class World {
   readonly generator: Generator;
@@ -112,6 +114,7 @@ export class World {
       : { providers: [], middleware: [] };
     const options = {
       ...this.neighbour.options,
+      ...(this.plan.isEncrypted && { encryption: ENCRYPTION }),
       poolSize: 3,
       backoff: [0.05, 1],
       budgets: BUDGETS,

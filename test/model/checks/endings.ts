@@ -86,7 +86,8 @@ function deservesBurial(history: History, job: Job) {
           child && (mayHaveBeenBuried(history, child) || mayHaveBeenCancelled(history, child)),
       );
     case 'JobNotFoundException':
-      // A completed or cancelled child cannot be deleted while its parent needs it.
+      // A completed or cancelled child cannot be deleted while its parent needs it, but it can be erased.
+      if (childrenOf(spec).some((child) => history.mayBeErased(child))) return true;
       return childrenOf(spec).some(
         ({ jobs: [child] }) =>
           child?.goneAt && !['completed', 'cancelled'].includes(child.record?.status ?? ''),

@@ -23,7 +23,7 @@ export function checkUnique({ history, time }: World) {
       const { at, order } = later.spec.storedAt!;
       const holder = jobs.find((job) => {
         if (job.id >= later.id || history.wasRetried(job)) return false;
-        if (keptUntil(job) > at) return true;
+        if (keptUntil(job) > at && !history.mayBeErased(job.spec)) return true;
         if (job.goneAt) return false;
         return (
           isLive(job) ||

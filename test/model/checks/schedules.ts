@@ -4,7 +4,8 @@ import { COMMIT_MS } from './jobs.js';
 
 /** A schedule makes one job for a tick at most, none while it is off, and keeps to its `overlap`. */
 export function checkSchedules({ history, time, plan }: World) {
-  for (const { schedule, jobs } of history.specs.values()) {
+  for (const spec of history.specs.values()) {
+    const { schedule, jobs } = spec;
     if (!schedule) continue;
     const { name, every, overlap } = schedule;
     const [stored, next] = history.settings.filter((each) => each.name === name);
@@ -21,7 +22,10 @@ export function checkSchedules({ history, time, plan }: World) {
     );
     const wasServed = history.crashes.length + history.shutdowns.length === 0 && !plan.workersStartLate;
     const wasDue = next.at > stored.at + every * 1000 + 2 * LONG_TICK_MS;
-    history.expect(jobs.length > 0 || !wasServed || !wasDue, `${name} never made a job.`);
+    history.expect(
+      jobs.length > 0 || !wasServed || !wasDue || history.mayBeErased(spec),
+      `${name} never made a job.`,
+    );
     if (overlap !== 'skip') continue;
     const inOrder = jobs.toSorted((a, b) => a.id - b.id);
     inOrder.slice(1).forEach((job, at) => {

@@ -70,8 +70,8 @@ export async function checkNothingIsOwed(world: World) {
   );
   // A chain's, a batch's or a family's budget stays spent until its row is purged.
   const permits = "limits WHERE used <> 0 AND kind <> 'spending'";
-  // A throttle's rows stay until the next throttle.
-  const settings = "controls WHERE kind NOT IN ('throttle', 'closed')";
+  // A throttle's rows stay until the next throttle, and an encryption key's until it is retired.
+  const settings = "controls WHERE kind NOT IN ('throttle', 'closed', 'key')";
   // The wait lists and hooks of a handler that no worker has are left to the daily sweep.
   const served = [`wait_lists WHERE handler <> '${ABSENT}'`, `hooks WHERE target <> '${ABSENT}'`];
   await expectToEmpty(world, [...OWED, settings, permits, ...served], () => world.tick(LONG_TICK_MS));

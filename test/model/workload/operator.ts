@@ -1,4 +1,9 @@
-import { InvalidInputException, JobNotFoundException, JobStatusException } from 'queuety';
+import {
+  EraseIncompleteException,
+  InvalidInputException,
+  JobNotFoundException,
+  JobStatusException,
+} from 'queuety';
 import { ancestorsOf, isLive, type Job, nameOf, owesUndo, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
 import { concurrencyFrom, QUEUES, tagsOf, TARGETS } from './catalog.js';
@@ -143,6 +148,45 @@ export async function repeatEvent(world: World) {
   history.expect(isTaken, `The repeat of ${id} for ${nameOf(job)} was refused.`);
 }
 
+/** Afterwards, each job that had the tag is gone, unless the call has named it as kept for an undo. */
+async function erase(world: World) {
+  const { history, random, queuety } = world;
+  await world.look();
+  const tag = random.pick([...history.jobs.values()].flatMap(({ spec }) => tagsOf(spec)));
+  if (!tag) return;
+  const tagged = [...history.jobs.values()].filter(
+    ({ record, spec }) => record?.tags.includes(tag) && !spec.debounce,
+  );
+  // A debounced job may have had the tag with an earlier payload.
+  const reaches = (job: Job) =>
+    [...history.specs.values()].some((spec) => spec.jobs.includes(job) && tagsOf(spec).includes(tag));
+  history.erasedTags.add(tag);
+  let kept: number[] = [];
+  const call = () =>
+    queuety.erase({ tag }).catch((error) => {
+      if (!(error instanceof EraseIncompleteException)) throw error;
+      kept = error.left.undoing;
+      return error.message;
+    });
+  // It only cancels a job that owes an undo.
+  const cancelling: Steering = { kind: 'cancel', reaches, ...history.now };
+  history.steerings.push(cancelling);
+  await steer(world, 'delete', `erase ${tag}`, reaches, call, { isByTag: true });
+  cancelling.end = history.now;
+  await world.look();
+  for (const job of tagged)
+    history.expect(job.goneAt || kept.includes(job.id), `${nameOf(job)} has outlived the erasure of ${tag}.`);
+  const schedules = (await queuety.schedules()).map(({ name }) => name);
+  for (const { schedule, options } of history.specs.values()) {
+    if (!schedule || !options.tags?.includes(tag)) continue;
+    history.expect(
+      !schedules.includes(schedule.name),
+      `${schedule.name} has outlived the erasure of ${tag}.`,
+    );
+    history.settings.push({ name: schedule.name, value: 'removed', ...history.now });
+  }
+}
+
 function setConcurrency({ random, history, runningWorkers, slots }: World) {
   const worker = runningWorkers.length > 0 ? random.pick(runningWorkers) : undefined;
   const { running, changes } = slots.get(worker!) ?? {};
@@ -235,6 +279,14 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
       () => world.queuety.purge(options),
       { isByTag: 'tag' in filter },
     );
+  },
+
+  erase,
+
+  async rekey({ history, plan, queuety }) {
+    if (!plan.isEncrypted) return;
+    history.note('operator: rekey');
+    await queuety.rekey();
   },
 
   async cancelBatch(world) {
