@@ -2,7 +2,7 @@ import { DamagedValueException, MissingKeyException } from 'queuety';
 import { lastValueFrom, toArray } from 'rxjs';
 import { expect, it } from 'vitest';
 import { bootFlow, buriedWith, fail } from '../steps/support.js';
-import { boot, handler } from '../support/app.js';
+import { boot, handler, range } from '../support/app.js';
 import { onEveryEngine, onSqlite } from '../support/engines.js';
 import { keyed, NEW, OLD, OTHER } from './support.js';
 
@@ -116,6 +116,42 @@ onEveryEngine('an encrypted queue', (database) => {
     await rotated.settles(ids[0], { status: 'completed', result: 1, attempts: 1 });
   });
 
+  it("fails a job whose handler lacks the key of another job's result", async () => {
+    const body = (_context, _note, payload) => (payload ? old.queuety.result(payload) : 1);
+    const old = await bootFlow(database, body, { config: { maxAttempts: 1 }, ...keyed(OLD) });
+    const rotated = await bootFlow(database, echo, keyed(NEW, OLD));
+    const other = await rotated.queuety.dispatch('flow', 0);
+    await rotated.queuety.flush();
+    await old.settles(await old.queuety.dispatch('flow', other), buriedWith('does not have'));
+  });
+
+  it('leaves a workflow for another worker if it lacks the key of an event or a step', async () => {
+    const body = async (context) => {
+      const { data } = await context.waitFor('first');
+      await context.waitFor('second');
+      return data;
+    };
+    const old = await bootFlow(database, body, keyed(OLD));
+    const rotated = await bootFlow(database, body, keyed(NEW, OLD));
+    const id = await old.queuety.dispatch('flow');
+    for (const event of ['first', 'second']) {
+      await rotated.queuety.send(id, event, 7);
+      await old.settles(id, { status: 'pending', errors: [] });
+      rotated.advance('1m');
+      await rotated.queuety.flush();
+      old.advance('1m');
+    }
+    expect(await rotated.queuety.result(id)).toBe(7);
+  });
+
+  it("counts children's results with the size that they have in clear", async () => {
+    const parts = range(database.engine === 'sqlite' ? 13 : 2).map(() => ({ handler: 'part' }));
+    const body = async (context) => (await context.children('parts', parts)).length;
+    const providers = [handler('part', () => 'x'.repeat(4e6))];
+    const { queuety, settles } = await bootFlow(database, body, { providers, ...keyed(OLD) });
+    await settles(await queuety.dispatch('flow'), { result: parts.length });
+  });
+
   it.each([
     ['no key', {}],
     ['another key', keyed(OTHER)],
@@ -197,6 +233,12 @@ onSqlite('an encrypted queue', (database) => {
       for (const tag of texts) expect(await queuety.count({ tag })).toBe(ids.length);
       await close();
     }
+  });
+
+  it("counts an attempt that throws the app's own MissingKeyException", async () => {
+    const body = () => fail('No such key.', { name: 'MissingKeyException' });
+    const { queuety, settles } = await bootFlow(database, body, { config: { maxAttempts: 1 } });
+    await settles(await queuety.dispatch('flow'), buriedWith('No such key.'));
   });
 
   it('takes a key with spaces or a line break around it', async () => {

@@ -34,7 +34,12 @@ onEveryEngine('the keys of a queue', (database) => {
       .createBatch([{ handler: 'echo', delay: '1h' }])
       .onFinish('echo', { n: 1 })
       .dispatch();
-    await first.queuety.schedule('tick', { handler: 'echo', every: '1h', payload: 'tick', tags: ['ticks'] });
+    await first.queuety.schedule('tick', {
+      handler: 'echo',
+      every: '1h',
+      payload: 'tick',
+      tags: ['qk1:ticks'],
+    });
     await first.queuety.send(id, 'extra', 'early', { id: 'e' });
     await first.queuety.flush();
     await first.close();
@@ -61,9 +66,22 @@ onEveryEngine('the keys of a queue', (database) => {
     expect(await lastValueFrom(queuety.stream(id).pipe(toArray()))).toMatchObject([{ data: 'chunk' }]);
     expect((await queuety.steps(id))[1].error).toMatchObject({ message: 'No.' });
     expect([await queuety.result(behind), await queuety.result(last)]).toEqual(['behind', 'last']);
-    expect((await queuety.list({ tag: 'ticks' })).items).toMatchObject([{ result: 'tick' }]);
+    expect((await queuety.list({ tag: 'qk1:ticks' })).items).toMatchObject([{ result: 'tick' }]);
     expect((await queuety.list({ search: '"n": 1' })).items).toMatchObject([{ result: { n: 1, batchId } }]);
     expect(logs.filter((line) => !line.startsWith('log'))).toEqual([]);
+  });
+
+  it('may be retired too soon: the jobs of a late process wait with a warning, until the next rekey', async () => {
+    const late = await bootWith(OLD, NEW);
+    const rotating = await bootWith(NEW, OLD);
+    expect(await rotating.queuety.rekey()).toMatchObject({ isDone: true });
+    const { settles, advance, logs } = await bootWith(NEW);
+    const id = await late.queuety.dispatch('echo', 'late');
+    await settles(id, { status: 'pending', attempts: 0 });
+    expect(logs).toContainEqual(expect.stringContaining('lacks an encryption key'));
+    await rotating.queuety.rekey();
+    advance('1m');
+    await settles(id, { result: 'late' });
   });
 
   it('are rotated and retired under load, and each job runs once', async () => {

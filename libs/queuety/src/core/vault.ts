@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { decrypt, encrypt, hmac, KEY_ID_LENGTH, MasterKey, nonceOf } from './ciphers.js';
+import { distinct } from './collections.js';
 import type { Demand } from './demand.js';
 import { asUnrecoverable, DamagedValueException, MissingKeyException } from './exceptions.js';
 
@@ -15,6 +16,8 @@ export const SEALED = 'qe1:';
 const HIDDEN = 'qk1:';
 export const HASHED = '#';
 const BODY_AT = SEALED.length + KEY_ID_LENGTH + 1;
+/** A sealed value is a third longer than its text, and then this much: its prefix, salt, nonce and tag. */
+export const SEALING_OVERHEAD = BODY_AT + 54;
 const SECRET = 'secret';
 const MOST_REMEMBERED = 4000;
 
@@ -39,6 +42,8 @@ export class Vault {
   readonly keyIds: string[];
   /** The keys that the queue uses and this process lacks. */
   missingIds: string[] = [];
+  /** Keys that values have named, and this process lacks. A process that had not heard of a rotation may use a retired key. */
+  private readonly metIds = new Set<string>();
   private readonly keys: Map<string, MasterKey>;
   private own:
     { key: MasterKey; secret: string; tokenKey: Buffer; nonceKey: Buffer; hashKey: Buffer } | undefined;
@@ -66,7 +71,8 @@ export class Vault {
 
   /** Takes in the queue's keys. The first of this process's keys that is among them encrypts from now on. */
   use(registrations: readonly Registration[]): void {
-    this.missingIds = registrations.flatMap(({ id }) => (this.keys.has(id) ? [] : id));
+    const ids = [...registrations.map(({ id }) => id), ...this.metIds];
+    this.missingIds = distinct(ids.filter((id) => !this.keys.has(id)));
     const [usable] = this.keyIds.flatMap((keyId) => registrations.find(({ id }) => id === keyId) ?? []);
     if (!usable || usable.id === this.keyId) return;
     const secret = this.open(usable.secret, SECRET);
@@ -101,10 +107,12 @@ export class Vault {
     if (!isSealed(text)) return text;
     const id = text.slice(SEALED.length, BODY_AT - 1);
     const key = this.keys.get(id);
-    if (!key)
+    if (!key) {
+      if (this.own) this.missingIds = distinct([...this.missingIds, ...this.metIds.add(id)]);
       throw new MissingKeyException(
         `A value is encrypted with a key that this process does not have. ${ADVICE}`,
       );
+    }
     const opened = key.decrypt(text.slice(BODY_AT), place);
     if (opened === undefined) throw damaged();
     return opened;
@@ -185,5 +193,17 @@ export function orNote<T>(open: () => T, asStored: (note: string) => T): T {
     return open();
   } catch (error) {
     return asStored(error instanceof MissingKeyException ? NO_KEY : DAMAGED);
+  }
+}
+
+/** The name of the error for a job that only a worker with another key can run. An isolated job's error keeps its name. */
+export const NEEDS_KEY = 'QueuetyJobNeedsKey';
+
+/** For a value without which a job cannot run. A key that its handler misses for anything else fails the attempt. */
+export function forOwnJob<T>(open: () => T): T {
+  try {
+    return open();
+  } catch (error) {
+    throw error instanceof MissingKeyException ? Object.assign(error, { name: NEEDS_KEY }) : error;
   }
 }

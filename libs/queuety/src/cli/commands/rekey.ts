@@ -25,9 +25,13 @@ export function addRekeyCommand(program: Command): void {
         throw new QueuetyException(
           `${counts} Some process still writes with an older key. Put the new key first in every process, and run rekey again.`,
         );
+      const advice =
+        total.unreadable > 0
+          ? 'If a key is missing here, add it and run rekey again before you remove any key.'
+          : 'All data has the first key, so the older keys can be removed.';
       return {
         json: total,
-        text: () => `${counts} All that can be read has the first key, so the older keys can be removed.`,
+        text: () => `${counts} ${advice}`,
       };
     }),
   );

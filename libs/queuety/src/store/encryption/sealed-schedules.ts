@@ -1,4 +1,4 @@
-import type { Vault } from '../../core/vault.js';
+import { isSealed, type Vault } from '../../core/vault.js';
 import type { ScheduleRow } from '../schema/entities.js';
 import { parseStored } from '../schema/stored-json.js';
 import { placeOf } from './sealed-jobs.js';
@@ -17,5 +17,5 @@ export const sealSchedule = <Row extends Schedule>(vault: Vault, row: Row): Row 
 export const openSchedule = <Row extends Schedule>(vault: Vault, row: Row): Row => ({
   ...row,
   payload: vault.open(row.payload, placeOf.schedule(row.name)),
-  tags: withTags(row, (tag) => vault.reveal(tag)),
+  tags: withTags(row, (tag) => (isSealed(row.payload) ? vault.reveal(tag) : tag)),
 });

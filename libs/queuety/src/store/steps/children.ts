@@ -1,3 +1,4 @@
+import { forOwnJob, SEALED, SEALING_OVERHEAD } from '../../core/vault.js';
 import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
@@ -71,11 +72,13 @@ export async function spawn(
 const membersOf = ({ id, firstJobId, lastJobId }: JobGroupRow): Sql =>
   sql`${JOBS.by()} WHERE id BETWEEN ${firstJobId} AND ${lastJobId} AND job_group_id = ${id}`;
 
+/** An encrypted result counts with the size that it has in clear. */
 export async function measureResults(session: Session, jobGroup: JobGroupRow): Promise<number> {
   const [size] = await session.all<{ bytes: number | null }>(
-    sql`SELECT SUM(LENGTH(result)) AS bytes FROM ${membersOf(jobGroup)}`,
+    sql`SELECT SUM(CASE WHEN result LIKE ${`${SEALED}%`} THEN (LENGTH(result) - ${SEALING_OVERHEAD}) * 0.75 ELSE LENGTH(result) END) AS bytes
+      FROM ${membersOf(jobGroup)}`,
   );
-  return Number(size!.bytes);
+  return Math.floor(Number(size!.bytes));
 }
 
 /** Returns nothing unless every child has its result. */
@@ -89,7 +92,9 @@ async function readResults(
   const rows = await session.all<Pick<JobRow, 'id' | 'result'>>(
     sql`SELECT id, result FROM ${membersOf(jobGroup)} ORDER BY id`,
   );
-  const results = rows.map(({ id, result }) => (result === null ? NO_RESULT : openResult(vault, id, result)));
+  const results = rows.map(({ id, result }) =>
+    result === null ? NO_RESULT : forOwnJob(() => openResult(vault, id, result)),
+  );
   return results.length === jobGroup.total && !results.some(isDropped) ? results : undefined;
 }
 

@@ -1,3 +1,4 @@
+import { forOwnJob } from '../../core/vault.js';
 import { JobNotFoundException, JobStatusException } from '../../core/exceptions.js';
 import type { JobLocator } from '../../core/job-keys.js';
 import type { Session } from '../../db/driver.js';
@@ -66,7 +67,7 @@ export async function wait(
   if (event && (!isDue || event.sentAt <= Math.max(row.dueAt!, row.startedAt))) {
     if (event.sendKey === null) deleteRows(tx.session, EVENTS, [event.id]);
     else updateRows(tx.session, EVENTS, [event], { name: TAKEN, payload: '' });
-    const data = tx.vault.open(event.payload, placeOf.event(event.jobId, event.name));
+    const data = forOwnJob(() => tx.vault.open(event.payload, placeOf.event(event.jobId, event.name)));
     const outcome = `{"event":${JSON.stringify(event.name)},"data":${data}}`;
     row = finished(row, write, { status: 'completed', outcome }, now);
   } else if (isDue) {

@@ -1,4 +1,5 @@
 import { groupBy, idsOf } from '../../core/collections.js';
+import { forOwnJob } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
@@ -50,7 +51,7 @@ export async function readSteps(session: Session, jobIds: readonly number[]): Pr
 export async function withWholeOutcomes(
   session: Session,
   rows: StepRow[],
-  open = (text: string, place: string): string => vaultOf(session).open(text, place),
+  open = (text: string, place: string): string => forOwnJob(() => vaultOf(session).open(text, place)),
 ): Promise<StepRow[]> {
   for (const row of rows) {
     const { jobId, name, jobGroupId, outcome, error } = row;

@@ -1,6 +1,6 @@
 import { idsOf } from '../../core/collections.js';
 import { type JobOptions } from '../../core/job-options.js';
-import { isSealed, type Vault } from '../../core/vault.js';
+import { forOwnJob, isSealed, type Vault } from '../../core/vault.js';
 import { firstPayloadOf } from '../../handlers/first-payload.js';
 import { openOptions, openPayload, placeOf } from '../../store/encryption/sealed-jobs.js';
 import type { FetchedJob } from '../../store/jobs/fetched-job.js';
@@ -20,8 +20,10 @@ export function optionsOf({ opened, options }: FetchedJob): JobOptions {
 function open(vault: Vault, job: FetchedJob, seal = job.seal): void {
   if (job.opened || (seal === null && !isSealed(job.payload!))) return;
   try {
-    job.payload = openPayload(vault, { handler: job.handler, options: job.options, seal }, job.payload!);
-    job.opened = { options: openOptions(vault, job) };
+    forOwnJob(() => {
+      job.payload = openPayload(vault, { handler: job.handler, options: job.options, seal }, job.payload!);
+      job.opened = { options: openOptions(vault, job) };
+    });
   } catch (thrown) {
     job.opened = { thrown };
   }
@@ -65,7 +67,7 @@ export async function addFirstPayloads(
       const text = stored.get(job.id);
       job.firstPayload = firstPayloadOf(
         job.payload!,
-        text && store.vault.open(text, placeOf.step(job.id, PAYLOAD_ROW)),
+        text && forOwnJob(() => store.vault.open(text, placeOf.step(job.id, PAYLOAD_ROW))),
       );
     } catch (thrown) {
       job.opened = { thrown };

@@ -199,6 +199,7 @@ export class Poller {
     this.lead = now - store.clock.now();
     if (revision === this.controls.revision) {
       this.endThrottles(now);
+      this.warnOfMissingKeys();
       return true;
     }
     this.timing.pollNow();
@@ -216,7 +217,7 @@ export class Poller {
     if (ids !== '' && ids !== this.missingKeys)
       this.runtime.log.warn(
         `This worker lacks an encryption key that the queue uses (id ${printable(ids)}), and leaves the jobs that need it. ` +
-          'Add the key to encryption.keys. If the key was retired, run "queuety rekey".',
+          'Add the key to encryption.keys. To retire the key, run "queuety rekey" with the key still given.',
       );
     this.missingKeys = ids;
   }

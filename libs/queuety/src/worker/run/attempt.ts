@@ -22,6 +22,7 @@ import { isLastAttempt, type Outcome } from '../../store/lifecycle/end-attempts.
 import type { Run } from '../call/attempt-context.js';
 import { invoke, type Invoker } from '../call/invoke.js';
 import type { Claim, JobPlan } from '../call/job-plan.js';
+import { NEEDS_KEY } from '../../core/vault.js';
 import type { Child } from '../isolation/child.js';
 import type { ChildPool } from '../isolation/child-pool.js';
 
@@ -343,9 +344,7 @@ export class Attempt implements Run {
   private fail(thrown: unknown): void {
     const { job, plan } = this;
     const error = describeThrown(thrown);
-    // By name, because the error of an isolated job has been rebuilt. Another worker may have the key.
-    if (error.name === 'MissingKeyException')
-      return this.finish({ kind: 'released', delayMs: MISSING_KEY_MS });
+    if (error.name === NEEDS_KEY) return this.finish({ kind: 'released', delayMs: MISSING_KEY_MS });
     const mayRetry = !isUnrecoverable(thrown) && !this.hasGivenUp;
     const retryInMs = mayRetry && !isLastAttempt(job) ? backoffMs(plan.backoff, job.attempts) : undefined;
     const firstRetryInMs =
