@@ -1,4 +1,5 @@
 // The tasks of an agent that dispatches jobs.
+import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { range } from '../statistics.mjs';
 import { now, perSecond } from '../time.mjs';
@@ -8,8 +9,9 @@ const STEADY_STEP_MS = 50;
 
 let client;
 let jobsSent = 0;
+let padding;
 
-const nextPayload = () => ({ n: jobsSent++ });
+const nextPayload = () => ({ n: jobsSent++, ...padding });
 
 /** A Lehmer generator with a fixed seed, so that every product's jobs arrive at the same random times. */
 function randomTimes(count, ms) {
@@ -20,7 +22,9 @@ function randomTimes(count, ms) {
     .toSorted((a, b) => a - b);
 }
 
-export async function connect({ url, ...settings }, product) {
+export async function connect({ url, payloadBytes, ...settings }, product) {
+  // Random text, so that no database gains by compressing the payload that is in clear.
+  if (payloadBytes) padding = { text: randomBytes(payloadBytes / 2).toString('hex') };
   client = await product.connect(url, settings);
 }
 

@@ -20,21 +20,21 @@ const WARM_UP_SHARE = 0.1;
 const STEPS_A_JOB = 20;
 
 /** The jobs are always stored over loopback, which is not timed. */
-async function storeBacklog(lab, database, { count, kinds }) {
+async function storeBacklog(lab, database, { count, kinds, payloadBytes }) {
   const { ask } = lab.agent();
-  await ask('connect', { url: database.url, kinds });
+  await ask('connect', { url: database.url, kinds, payloadBytes, encryption: lab.contender.encryption });
   await ask('store', { count });
   // Autovacuum has had no time to do this, and a peer's claim would be planned for an empty table.
   if (lab.contender.isPeer) await database.analyse?.();
 }
 
 /** Returns the numbers of the jobs that started after the warm-up, the time until their results were stored, and their rate. */
-export async function drain(lab, { jobs, isLinked = true, kinds, ...settings }) {
-  const { share = 1, tuning, hasNoQueue } = lab.contender;
+export async function drain(lab, { jobs, isLinked = true, kinds, payloadBytes, ...settings }) {
+  const { share = 1, tuning, hasNoQueue, encryption } = lab.contender;
   const [worker, database, count] = [lab.agent(), await lab.database(), lab.scaled(jobs * share)];
-  if (!hasNoQueue) await storeBacklog(lab, database, { count, kinds });
+  if (!hasNoQueue) await storeBacklog(lab, database, { count, kinds, payloadBytes });
   const url = isLinked ? (await lab.link(database.url)).url : database.url;
-  await worker.ask('startWorker', { url, drains: count, kinds, tuning, ...settings });
+  await worker.ask('startWorker', { url, drains: count, kinds, tuning, encryption, ...settings });
   const endedAt = await worker.ask('untilDrained', { count });
   const counted = [...(await collectStarts([worker], range(count)))].slice(Math.floor(count * WARM_UP_SHARE));
   const ms = endedAt - counted[0][1];

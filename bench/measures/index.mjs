@@ -3,6 +3,7 @@ import { BULK } from './bulk.mjs';
 import { CPU_BOUND } from './cpu-bound.mjs';
 import { DISPATCH } from './dispatch.mjs';
 import { OVER_THE_LINK, STEPS } from './drains.mjs';
+import { ENCRYPTION } from './encryption.mjs';
 import { HISTORY } from './history.mjs';
 import { IDLE_STATEMENTS } from './idle-statements.mjs';
 import { LIMITS } from './limits.mjs';
@@ -18,6 +19,7 @@ export const MEASURES = [
   LIMITS,
   ...OVER_THE_LINK,
   BULK,
+  ENCRYPTION,
   CPU_BOUND,
   DISPATCH,
   STEPS,

@@ -40,11 +40,11 @@ const moduleWith = (database, providers, options) => ({
 });
 
 /** The dispatcher has the handlers too, as an API that shares its module with the worker does. */
-export async function connect(url, { kinds = ['plain'], shards }) {
+export async function connect(url, { kinds = ['plain'], shards, encryption }) {
   const handlers = kinds.map((kind) => handlerFor(kind));
-  const queuety = (await NestFactory.createApplicationContext(moduleWith(url, handlers, { shards }))).get(
-    Queuety,
-  );
+  const queuety = (
+    await NestFactory.createApplicationContext(moduleWith(url, handlers, { shards, encryption }))
+  ).get(Queuety);
   return {
     add: async (payload, handler = kinds[0]) => await queuety.dispatch(handler, payload),
     addMany: (payloads, handler = kinds[0], shard = 'default') =>
@@ -64,7 +64,11 @@ export async function operate(url) {
   return { queuety: app.get(Queuety), view };
 }
 
-export async function work(url, handle, { concurrency, drains, kinds = ['plain'], retention, shards }) {
+export async function work(
+  url,
+  handle,
+  { concurrency, drains, kinds = ['plain'], retention, shards, encryption },
+) {
   let stored = 0;
   await new Promise((resolve, reject) => {
     const useFactory = ({ events$ }) => {
@@ -74,7 +78,9 @@ export async function work(url, handle, { concurrency, drains, kinds = ['plain']
     };
     const handlers = kinds.map((kind) => handlerFor(kind, handle));
     const observer = { provide: 'observer', inject: [Queuety], useFactory };
-    runWorker(moduleWith(url, [...handlers, observer], { retention, shards }), { concurrency }).catch(reject);
+    runWorker(moduleWith(url, [...handlers, observer], { retention, shards, encryption }), {
+      concurrency,
+    }).catch(reject);
   });
   return { hasStoredAll: () => stored >= drains };
 }
