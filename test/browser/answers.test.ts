@@ -240,10 +240,14 @@ onSqlite("the dashboard's answers", (database) => {
     }
     const link = page.getByRole('link', { name: `mail #${ids[80]}`, exact: true });
     await link.scrollIntoViewIfNeeded();
-    const place = () =>
-      page.evaluate('new Promise(requestAnimationFrame).then(() => [location.hash, scrollY])');
+    // After a deletion, a page that Newer has opened fills up from above. So the place is that of the row above the link.
+    const above = page.getByRole('link', { name: `mail #${ids[81]}`, exact: true });
+    const place = async () => {
+      const hash = await page.evaluate('new Promise(requestAnimationFrame).then(() => location.hash)');
+      return [hash, (await above.boundingBox()).y];
+    };
     const before = await place();
-    expect(before[1]).toBeGreaterThan(0);
+    expect(await page.evaluate('scrollY')).toBeGreaterThan(0);
 
     await link.click();
     await see(page, 'Payload');
