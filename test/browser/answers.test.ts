@@ -244,7 +244,7 @@ onSqlite("the dashboard's answers", (database) => {
     const above = page.getByRole('link', { name: `mail #${ids[81]}`, exact: true });
     const place = async () => {
       const hash = await page.evaluate('new Promise(requestAnimationFrame).then(() => location.hash)');
-      return [hash, (await above.boundingBox()).y];
+      return [hash, Math.round((await above.boundingBox()).y)];
     };
     const before = await place();
     expect(await page.evaluate('scrollY')).toBeGreaterThan(0);

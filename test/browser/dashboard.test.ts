@@ -43,7 +43,7 @@ onSqlite('the dashboard in a browser', (database) => {
     }
     await queuety.dispatch('mail').onQueue('emails');
     await see(page, 'No live worker serves the queue "emails"');
-    expect(await page.locator('canvas').count()).toBe(2);
+    expect(await page.locator('canvas').count()).toBe(4);
   });
 
   it('switches to another shard, and acts on that one', async () => {
