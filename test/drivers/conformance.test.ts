@@ -18,6 +18,8 @@ onEveryEngine('a driver', (database) => {
       target,
       prefix: 'queuety_',
       migrate: true,
+      keys: [],
+      registersKey: false,
       clock,
       servers: new SharedServers(),
       followUp: async () => {},
