@@ -73,6 +73,14 @@ describe('the checks of undos', () => {
     expect(violations(saga(undo('charge', 100), undo('reserve', 105)))).toEqual(early);
   });
 
+  it('accept either order only for two steps that are both in doubt', () => {
+    const ranAgain = { type: 'work', at: 150, tag: 'S', name: 'charge', value: 'charge' };
+    const finished = { type: 'outcome', at: 50, tag: 'S', name: 'reserve', value: 'reserve' };
+    const records = [undo('reserve', 100), ranAgain, undo('charge', 200)];
+    expect(violations(saga(...records))).toEqual([]);
+    expect(violations(saga(finished, ...records))).toEqual([expect.stringContaining('started before')]);
+  });
+
   it('find an undo that gets the wrong result or key', () => {
     expect(
       violations(saga(undo('charge', 100, { value: 'other', key: 'charge' }), undo('reserve', 200))),

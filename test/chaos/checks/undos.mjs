@@ -52,13 +52,19 @@ export function* stepsAreUndone(history) {
   }
 }
 
+/** Parallel steps that are both in doubt have no order yet, so each runs again and is undone in its turn. */
 export function* undosGoLatestFirst(history) {
+  const workedAt = new Map(history.records('work').map(({ value, at }) => [JSON.stringify(value), at]));
+  const seen = new Set(history.records('outcome').map(({ value }) => value));
   for (const { steps, undos } of sagasOf(history)) {
     for (const undo of undos.filter(({ isLost }) => !isLost)) {
       const own = steps.find(({ name }) => name === undo.name);
       const isUndone = ({ name }) =>
         undos.some((run) => run.name === name && run.outcome === 'returned' && run.endedAt <= undo.at);
-      const skipped = steps.find((step) => step.finishOrder > own?.finishOrder && !isUndone(step));
+      const isInDoubtToo = ({ outcome }) => !seen.has(undo.value) && workedAt.get(outcome) > undo.at;
+      const skipped = steps.find(
+        (step) => step.finishOrder > own?.finishOrder && !isUndone(step) && !isInDoubtToo(step),
+      );
       if (skipped) yield `The undo of ${stepOf(undo)} started before "${skipped.name}" was undone.`;
     }
   }
