@@ -26,6 +26,20 @@ onEveryServer("a step in the app's transaction", (database) => {
     return async () => (await database.query('SELECT n FROM ledger')).length;
   }
 
+  it('spends from maxCostUnits at each of its own attempts', async () => {
+    const { transact } = await openTypeOrm(database);
+    const { queuety, log, settles } = await bootFlow(database, ({ step }, note) =>
+      transact((adapt) =>
+        step('book', () => (note('try'), fail()), { manager: adapt(), maxAttempts: 9, backoff: [0] }),
+      ),
+    );
+    await settles(await queuety.dispatch('flow').maxCostUnits(3), {
+      status: 'buried',
+      lastError: { name: 'BudgetExceededException' },
+    });
+    expect(log).toHaveLength(3);
+  });
+
   describe.each([['TypeORM', openTypeOrm], ...ormsFor(database.engine)])('of %s', (_orm, open: any) => {
     it('is recorded only with the commit, and then not run again', async () => {
       const [count, { transact }] = [await ledger(), await open(database)];

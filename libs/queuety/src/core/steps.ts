@@ -123,6 +123,8 @@ export type StepNews =
   | 'went-on'
   /** The error of a step that has used up its own attempts has escaped, so a retry of the job would only replay it. */
   | 'gave-up'
+  /** The run has worked on a step, and now goes back to its queue without the handler's asking. It has had its cost. */
+  | 'worked'
   /** Sent when a step with a `timeout` or an `undo` starts or ends. */
   | RunningSteps;
 

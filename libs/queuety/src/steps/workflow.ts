@@ -80,6 +80,7 @@ export class Workflow {
   private readonly releasers = new Set<string | undefined>();
   private mayDoNewWork: Promise<void> | undefined;
   private restarting: Promise<Restart> | undefined;
+  private hasWorked = false;
   private isSendingHeld = false;
   private delivered = 0;
   private refusals = 0;
@@ -241,6 +242,7 @@ export class Workflow {
         return void this.postponed.push(request);
       if (!stored || kind === 'step') await (this.mayDoNewWork ??= this.parts.beforeNewWork?.());
       if (!stored) reports.catchUp();
+      this.hasWorked ||= kind === 'step';
       const fields = { job: run.job, name, kind, callOrder, finishOrder: 0 };
       const record: Turn['record'] = (write, details) => {
         const finishOrder = journal.nextFinishOrder();
@@ -380,7 +382,9 @@ export class Workflow {
 
   /** A delay that the handler has asked for stands. */
   private releaseFor(delayMs: number): void {
-    if (this.releasers.size === 0) this.parts.run.release(delayMs / 1000);
+    if (this.releasers.size > 0) return;
+    if (this.hasWorked) this.parts.run.noteSteps('worked');
+    this.parts.run.release(delayMs / 1000);
   }
 
   private async finish(ending: Ending): Promise<void> {

@@ -13,7 +13,7 @@ import { endReplaced } from './replacements.js';
 import { restartJobs } from './restart-jobs.js';
 import { type Returning, returnToPending } from './return-to-pending.js';
 
-/** `verdict` is given for a job that holds the permits of a whole bulk call, and says how that call went. */
+/** `verdict` is given where the kind does not say what the run has used. Example: a job holds the permits of a whole bulk call. */
 export type Outcome = { hasSteps?: boolean; verdict?: Verdict } & (
   | { kind: 'completed'; result: string | null; timing: AttemptTiming }
   /** Without `retryInMs` the job is buried. If the attempt has finished a step, `firstRetryInMs` takes its place. */

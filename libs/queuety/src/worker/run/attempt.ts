@@ -83,6 +83,7 @@ export class Attempt implements Run {
   private restarting: Restart | undefined;
   private hasSteps = false;
   private hasGivenUp = false;
+  private hasWorked = false;
   private logging: Promise<void> | undefined;
   /** Once the attempt has been interrupted, this is its outcome whatever the handler does next. */
   private interruption: (() => void) | undefined;
@@ -157,8 +158,9 @@ export class Attempt implements Run {
 
   noteSteps(news: StepNews): void {
     this.hasSteps = true;
-    if (news === 'gave-up') this.hasGivenUp = true;
-    if (news === 'began' || news === 'gave-up' || this.isFinished) return;
+    this.hasGivenUp ||= news === 'gave-up';
+    this.hasWorked ||= news === 'worked';
+    if (news === 'began' || news === 'gave-up' || news === 'worked' || this.isFinished) return;
     this.timeOutIfOverdue();
     if (this.interruption) return;
     if (typeof news === 'object') this.runningSteps = news;
@@ -357,6 +359,7 @@ export class Attempt implements Run {
     this.isFinished = true;
     clearTimeout(this.timer);
     if (this.hasSteps) outcome.hasSteps = true;
+    if (this.hasWorked && outcome.kind === 'released') outcome.verdict = 'ran';
     if (this.child) this.host.children.giveBack(this.child);
     const report = (): void => (this.call ?? this.host).finish(this, outcome, thrown);
     // Once the outcome is stored, the lines would be refused.
