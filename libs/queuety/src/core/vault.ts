@@ -18,6 +18,7 @@ export const HASHED = '#';
 const BODY_AT = SEALED.length + KEY_ID_LENGTH + 1;
 /** A sealed value is a third longer than its text, and then this much: its prefix, salt, nonce and tag. */
 export const SEALING_OVERHEAD = BODY_AT + 54;
+export const TEXT_PER_SEALED = 0.75;
 const SECRET = 'secret';
 const MOST_REMEMBERED = 4000;
 
@@ -100,6 +101,11 @@ export class Vault {
 
   seal(text: string, place: string): string {
     return this.own ? sealWith(this.own.key, text, place) : text;
+  }
+
+  /** How many bytes of text fit in a column that holds this many. */
+  roomIn(bytes: number): number {
+    return this.own ? Math.floor((bytes - SEALING_OVERHEAD) * TEXT_PER_SEALED) : bytes;
   }
 
   /** Text that was stored before the queue was encrypted comes back as it is. */

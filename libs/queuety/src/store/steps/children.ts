@@ -1,10 +1,10 @@
-import { forOwnJob, SEALED, SEALING_OVERHEAD } from '../../core/vault.js';
+import { forOwnJob, SEALED, SEALING_OVERHEAD, TEXT_PER_SEALED } from '../../core/vault.js';
 import { chunks, idsOf } from '../../core/collections.js';
 import { encodePayload } from '../../core/payload.js';
 import { encodeChildFailure, outcomesTooLarge } from '../../core/step-outcomes.js';
 import type { Session } from '../../db/driver.js';
 import { insertRows, TEXT_PER_STATEMENT } from '../../db/rows.js';
-import { type Sql, sql } from '../../db/sql.js';
+import { raw, type Sql, sql } from '../../db/sql.js';
 import { placeOf } from '../encryption/sealed-jobs.js';
 import { IN_PARTS, saveSteps } from '../encryption/sealed-steps.js';
 import { enqueueChildren } from '../groups/enqueue-job-group.js';
@@ -75,7 +75,7 @@ const membersOf = ({ id, firstJobId, lastJobId }: JobGroupRow): Sql =>
 /** An encrypted result counts with the size that it has in clear. */
 export async function measureResults(session: Session, jobGroup: JobGroupRow): Promise<number> {
   const [size] = await session.all<{ bytes: number | null }>(
-    sql`SELECT SUM(CASE WHEN result LIKE ${`${SEALED}%`} THEN (LENGTH(result) - ${SEALING_OVERHEAD}) * 0.75 ELSE LENGTH(result) END) AS bytes
+    sql`SELECT SUM(CASE WHEN result LIKE ${`${SEALED}%`} THEN (LENGTH(result) - ${SEALING_OVERHEAD}) * ${raw(String(TEXT_PER_SEALED))} ELSE LENGTH(result) END) AS bytes
       FROM ${membersOf(jobGroup)}`,
   );
   return Math.floor(Number(size!.bytes));

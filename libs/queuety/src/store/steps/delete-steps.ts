@@ -3,6 +3,7 @@ import { jobBudgetKey } from '../../core/demand.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, KEYS_PER_LIST, selectEach } from '../../db/rows.js';
 import { raw, type Sql, sql } from '../../db/sql.js';
+import { findOwners } from '../jobs/find-owners.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { tagDigestsOf } from '../jobs/tags.js';
 import { dropLimits } from '../limits/limit-rows.js';
@@ -14,16 +15,10 @@ import type { Transaction } from '../transaction.js';
 export async function deleteSteps(tx: Transaction, jobs: readonly JobFacts[]): Promise<void> {
   const owners = idsOf(jobs.filter(({ options }) => options?.includes('"ownBudget"')));
   // A descendant may outlive the job and still spend from its budget, so a parent's is left to `sweepFamilyBudgets`.
-  const parents = await selectEach<{ id: number }>(
-    tx.session,
-    owners,
-    (slice) =>
-      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND job_group_id IS NOT NULL`,
-  );
+  const parents = await findOwners(tx.session, STEPS.by(), owners, sql`AND job_group_id IS NOT NULL`);
   await deleteRowsOf(tx.session, idsOf(jobs));
   deleteByJob(tx.session, TAGS, idsOf(jobs.filter((job) => tagDigestsOf(job).length > 0)));
-  const kept = new Set(idsOf(parents));
-  await dropLimits(tx, owners.filter((id) => !kept.has(id)).map(jobBudgetKey));
+  await dropLimits(tx, owners.filter((id) => !parents.has(id)).map(jobBudgetKey));
 }
 
 /** For locked jobs that start again, or are deleted. */
@@ -41,20 +36,14 @@ function deleteByJob(session: Session, table: Sql, jobIds: readonly number[]): v
 async function deleteRowsOf(session: Session, jobIds: readonly number[]): Promise<void> {
   const idsIn = (table: Sql): Promise<{ id: number }[]> =>
     selectEach(session, jobIds, (slice) => sql`SELECT id FROM ${table} WHERE job_id IN (${slice})`);
-  const ownersIn = (table: Sql): Promise<{ id: number }[]> =>
-    selectEach(
-      session,
-      jobIds,
-      (slice) => sql`SELECT DISTINCT job_id AS id FROM ${table} WHERE job_id IN (${slice})`,
-    );
   const [owners, emitters, events, lines] = await Promise.all([
-    ownersIn(STEPS.by()),
-    ownersIn(CHUNKS.by()),
+    findOwners(session, STEPS.by(), jobIds),
+    findOwners(session, CHUNKS.by(), jobIds),
     idsIn(EVENTS.by('job')),
     idsIn(LOGS.by('job')),
   ]);
-  forgetSteps(session, idsOf(owners));
-  deleteByJob(session, CHUNKS, idsOf(emitters));
+  forgetSteps(session, [...owners]);
+  deleteByJob(session, CHUNKS, [...emitters]);
   deleteRows(session, EVENTS, idsOf(events));
   deleteRows(session, LOGS, idsOf(lines));
 }

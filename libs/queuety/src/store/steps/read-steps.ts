@@ -7,6 +7,7 @@ import { placeOf } from '../encryption/sealed-jobs.js';
 import { IN_PARTS, showStepError } from '../encryption/sealed-steps.js';
 import { vaultOf } from '../encryption/vault-of.js';
 import { ownedBy } from '../jobs/fetched-job.js';
+import { findOwners } from '../jobs/find-owners.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
 import { PAYLOAD_ROW } from './step-writes.js';
@@ -70,14 +71,8 @@ export async function withWholeOutcomes(
 }
 
 /** Returns the ids of those jobs that have a stored durable call. */
-export async function findWithCalls(session: Session, jobIds: readonly number[]): Promise<Set<number>> {
-  const rows = await selectEach<{ id: number }>(
-    session,
-    jobIds,
-    (slice) => sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND ${IS_CALL}`,
-  );
-  return new Set(idsOf(rows));
-}
+export const findWithCalls = (session: Session, jobIds: readonly number[]): Promise<Set<number>> =>
+  findOwners(session, STEPS.by(), jobIds, sql`AND ${IS_CALL}`);
 
 /** Returns the ids of those processing jobs that have finished a step in this attempt. */
 export async function findAdvanced(session: Session, jobs: readonly JobFacts[]): Promise<Set<number>> {

@@ -39,14 +39,22 @@ export function inUndoOrder<Step extends UndoStep>(steps: readonly Step[]): Step
     .toSorted((a, b) => rankOf(b) - rankOf(a));
 }
 
+function markStep(
+  tx: Transaction,
+  step: Pick<StepRow, 'jobId' | 'name'>,
+  undoState: UndoState,
+  error?: JobError,
+): void {
+  const stored = sealStepError(tx.vault, step, error ? JSON.stringify(error) : null);
+  tx.session.defer(sql`
+    UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = ${stored} WHERE job_id = ${step.jobId} AND name = ${step.name}`);
+}
+
 /** Returns for each whether the undo is still its writer's. The attempts count from here again. */
 export async function recordUndone(tx: Transaction, writes: readonly Undone[]): Promise<boolean[]> {
   const { isHeld } = await lockFences(tx.session, writes);
   const held = writes.filter(isHeld);
-  for (const { job, name, undoState, error } of held)
-    tx.session.defer(sql`
-      UPDATE ${STEPS.by()} SET undo_state = ${undoState}, error = ${sealStepError(tx.vault, { jobId: job.id, name }, error ? JSON.stringify(error) : null)}
-      WHERE job_id = ${job.id} AND name = ${name}`);
+  for (const { job, name, undoState, error } of held) markStep(tx, { jobId: job.id, name }, undoState, error);
   updateRows(
     tx.session,
     HOOKS,
@@ -81,10 +89,7 @@ export async function endUndo(tx: Transaction, fence: RunFence, ending: UndoEndi
   const attempts = hook!.attempts + 1;
   const retryInMs = ending.retryInMs(attempts);
   const isLast = retryInMs === undefined;
-  session.defer(sql`
-    UPDATE ${STEPS.by()} SET error = ${sealStepError(tx.vault, { jobId: fence.id, name: next.name }, JSON.stringify(error))},
-      undo_state = ${isLast ? UndoState.Failed : UndoState.Armed}
-    WHERE job_id = ${fence.id} AND name = ${next.name}`);
+  markStep(tx, { jobId: fence.id, name: next.name }, isLast ? UndoState.Failed : UndoState.Armed, error);
   if (isLast) return giveUp(tx, job!, hook!, error);
   updateRows(session, HOOKS, [hook!], { attempts, workerId: UNOWNED, dueAt: now + retryInMs });
 }

@@ -2,6 +2,7 @@ import { idsOf, indexBy } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { insertRows, selectEach, updateRows } from '../../db/rows.js';
 import { FOR_UPDATE, sql } from '../../db/sql.js';
+import { findOwners } from '../jobs/find-owners.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { HOOKS, JOBS, STEPS } from '../schema/entities.js';
 import { owesUndo, State, TO_UNDO, UndoState } from '../schema/job-state.js';
@@ -29,15 +30,8 @@ export function armJobs({ session }: Transaction, jobs: readonly { id: number }[
   );
 }
 
-async function findWithOwedSteps(session: Session, ids: readonly number[]): Promise<Set<number>> {
-  const rows = await selectEach<{ id: number }>(
-    session,
-    ids,
-    (slice) =>
-      sql`SELECT DISTINCT job_id AS id FROM ${STEPS.by()} WHERE job_id IN (${slice}) AND undo_state IN (${TO_UNDO})`,
-  );
-  return new Set(idsOf(rows));
-}
+const findWithOwedSteps = (session: Session, ids: readonly number[]): Promise<Set<number>> =>
+  findOwners(session, STEPS.by(), ids, sql`AND undo_state IN (${TO_UNDO})`);
 
 /** Returns the ids of those locked jobs that owe an undo, or would owe one if they were cancelled now. */
 export async function findOwing(session: Session, jobs: readonly Job[]): Promise<Set<number>> {

@@ -27,9 +27,6 @@ import type { Occupant, Slots, SlotUser } from './slots.js';
 import type { Suspects } from './suspects.js';
 import { Throttles } from './throttles.js';
 
-/** Base64 makes an encrypted value a third longer. */
-const SHARE_OF_SEALED = 0.74;
-
 export interface ExecutorParts {
   runtime: Runtime;
   options: CheckedWorkerOptions;
@@ -198,8 +195,7 @@ export class Executor implements CallHost, SlotUser {
   encode(value: unknown, what: 'result' | 'progress', job: ClaimedJob): string | null {
     const { runtime } = this.parts;
     const { vault } = runtime.store;
-    const mostText =
-      vault.keyId === undefined ? this.maxTextBytes : Math.floor(this.maxTextBytes * SHARE_OF_SEALED);
+    const mostText = vault.roomIn(this.maxTextBytes);
     const text = encodeReport(runtime, job, what, value, Math.min(this.settings.maxPayloadBytes, mostText));
     return (
       text &&
