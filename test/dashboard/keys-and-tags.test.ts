@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { handler } from '../support/app.js';
+import { boot, handler, range } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 import { statusesOf } from '../support/jobs.js';
 import { bootDashboard } from './support.js';
@@ -38,4 +38,22 @@ onEveryEngine("The dashboard's list of jobs", (database) => {
       'pending',
     ]);
   });
+
+  it.each(['count', 'cancel-all', 'delete-all'])(
+    'waits in %s for the tags that a worker has yet to give a job',
+    async (route) => {
+      const worker = await boot(database, {
+        providers: [handler('digest', undefined, { tags: (user) => [`user:${user}`] })],
+      });
+      worker.queuety.work();
+      await worker.queuety.dispatch('digest', 0).result();
+      const { queuety, view, act } = await bootDashboard(database);
+      for (const user of range(5, 1)) {
+        const id = await queuety.dispatch('digest', user).delay('1d');
+        const tag = `user:${user}`;
+        if (route === 'count') expect(await view(route, { tag })).toMatchObject({ pending: 1 });
+        else expect((await act(route, { tag, cursor: id + 1 })).data).toEqual({ count: 1, isDone: true });
+      }
+    },
+  );
 });

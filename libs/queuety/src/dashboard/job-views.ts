@@ -1,3 +1,4 @@
+import { awaitTags } from '../admin/await-tags.js';
 import { required } from '../core/checks.js';
 import { idsOf } from '../core/collections.js';
 import { JobNotFoundException } from '../core/exceptions.js';
@@ -58,6 +59,8 @@ export async function viewCount(shard: Shard, params: Params) {
   const { store } = shard;
   const [newest = 0] = (await findJobs(store, {}, 1)).ids;
   const [cursor, asOf] = [newest + 1, await store.now()];
+  // The action waits for tags too, and would otherwise take jobs that this count has missed.
+  if (params.tag !== undefined) await awaitTags(store);
   return { ...(await countJobs(store, await searchOf(shard, { ...params, cursor }))), cursor, asOf };
 }
 
