@@ -1,7 +1,7 @@
 import { userInfo } from 'node:os';
 import { expect, it } from 'vitest';
 import { json, run } from '../cli/support.js';
-import { boot, eventually, handler } from '../support/app.js';
+import { boot, eventually, handler, range } from '../support/app.js';
 import { connectTo, createDatabase, onEveryEngine, onPostgres, onSqlite } from '../support/engines.js';
 import { bootMarked, EVERYTHING, MARKER, mountWithRoles } from './roles.js';
 import { AS_THE_PAGE, bootDashboard, mount } from './support.js';
@@ -50,6 +50,24 @@ onEveryEngine('the audit', (database) => {
     expect(items[0]).toMatchObject({ who: "Zoe O'Neil", source: 'dashboard' });
     expect(Math.abs(items[0].at.getTime() - began)).toBeLessThan(120_000);
     expect((await as(['view'])('GET', 'audit')).data.items).toEqual(JSON.parse(JSON.stringify(items)));
+  });
+
+  it('has a newer page in the dashboard that skips no entry while others arrive', async () => {
+    const { view, act } = await bootDashboard(database);
+    const pause = async (numbers: number[]) => {
+      for (const number of numbers) await act('pause', { queue: number });
+    };
+    const endsOf = ({ items }) => [items[0], items.at(-1)].map(({ details }) => Number(details.queue));
+    await pause(range(55));
+    const newest = await view('audit');
+    const older = await view('audit', { cursor: newest.nextCursor });
+    expect([endsOf(newest), newest.newerThan, endsOf(older)]).toEqual([[54, 5], null, [4, 0]]);
+
+    await pause(range(3, 55));
+    const newer = await view('audit', { after: older.newerThan });
+    const last = await view('audit', { after: newer.newerThan });
+    expect([endsOf(newer), endsOf(last), last.newerThan]).toEqual([[54, 5], [57, 8], null]);
+    expect(endsOf(await view('audit', { cursor: newer.nextCursor }))).toEqual([4, 0]);
   });
 
   it('is paged, newest first, and workers delete its entries after 365 days', async () => {

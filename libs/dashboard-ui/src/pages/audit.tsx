@@ -57,14 +57,14 @@ const COLUMNS: Column<Entry>[] = [
 ];
 
 export function AuditPage({ params }: PageProps) {
-  const reading = useView('audit', { cursor: params.cursor });
+  const reading = useView('audit', { cursor: params.cursor, after: params.after });
   return (
     <Page
       title="Audit"
       note={`Actions from the dashboard and the command line. They are kept for ${AUDIT_KEPT_DAYS} days.`}
     >
       <Loaded reading={reading}>
-        {({ items, nextCursor }) => (
+        {({ items, nextCursor, newerThan }) => (
           <>
             <Card>
               {items.length > 0 ? (
@@ -79,6 +79,7 @@ export function AuditPage({ params }: PageProps) {
               page="audit"
               params={params}
               nextCursor={nextCursor === null ? null : Number(nextCursor)}
+              newerThan={newerThan}
             />
           </>
         )}

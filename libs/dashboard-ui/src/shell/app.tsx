@@ -53,7 +53,7 @@ export function App() {
   useLayoutEffect(() => {
     main.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
-  }, [page, params.id, params.cursor]);
+  }, [page, params.id, params.cursor, params.after]);
   useLayoutEffect(() => {
     const top = enterPage();
     if (top !== undefined) scrollTo(0, top);

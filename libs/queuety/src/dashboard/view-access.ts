@@ -142,7 +142,7 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
   },
   audit: {
     discloses: {
-      nextCursor: true,
+      ...shown('nextCursor', 'newerThan'),
       items: {
         ...shown('id', 'at', 'who', 'source', 'action', 'outcome'),
         details: {

@@ -2,6 +2,7 @@ import { readOverview, readWorkerSummaries } from '../admin/overview.js';
 import { foldCase } from '../core/fold-case.js';
 import { pageOf, ROWS_PER_PAGE, sortOf } from '../core/paging.js';
 import type { Shard } from '../nest/shard.js';
+import { readAuditIdAbove } from '../store/operator/audit-rows.js';
 import { BATCH_ORDERS, readBatchPage } from '../store/reports/batch-records.js';
 import { readJobSummaries } from '../store/reports/job-summaries.js';
 import { OVERDUE_MS } from '../store/reports/neglect.js';
@@ -59,6 +60,16 @@ function viewBatches({ store }: Shard, { search, sort = '-id', offset = 0 }: Par
   });
 }
 
+/** With `after`, it gives the entries right above that id, or the newest page if that has them all. */
+async function viewAudit({ audit, store }: Shard, { cursor, after }: Params) {
+  const before =
+    after === undefined
+      ? cursor
+      : await store.read((session) => readAuditIdAbove(session, after, ROWS_PER_PAGE));
+  const page = await audit.list({ cursor: before?.toString() });
+  return { ...page, newerThan: before === undefined || before < 2 ? null : before - 1 };
+}
+
 /** What `GET api/<name>` answers. The browser's code takes its types from here. */
 export const VIEWS = {
   overview: viewOverview,
@@ -74,5 +85,5 @@ export const VIEWS = {
   keys: viewKeys,
   schedules: viewSchedules,
   batches: viewBatches,
-  audit: ({ audit }, { cursor }) => audit.list({ cursor: cursor?.toString() }),
+  audit: viewAudit,
 } satisfies Record<string, (shard: Shard, params: Params) => Promise<unknown>>;

@@ -49,6 +49,18 @@ export async function readAuditEntries(
   }));
 }
 
+/** Returns the id that follows the `count` entries right above `after`, if there are more than that. */
+export async function readAuditIdAbove(
+  session: Session,
+  after: number,
+  count: number,
+): Promise<number | undefined> {
+  const rows = await session.all<{ id: number }>(
+    sql`SELECT id FROM ${AUDIT} WHERE id > ${after} ORDER BY id LIMIT ${count + 1}`,
+  );
+  return rows[count]?.id;
+}
+
 /** Deletes the entries that are past their retention, a chunk at a time. */
 export async function* sweepAudit(store: Store, now: number): AsyncGenerator<void> {
   for (; ; yield) {
