@@ -69,6 +69,41 @@ onEveryServer('the dashboard in an app with sessions', (database) => {
     expect(await rowOf(page, 'sam').textContent()).toContain(`Retry job ${buried}`);
   });
 
+  it('leads a viewer without payloads from the buried jobs to the others, and from a job to the limits', async () => {
+    const { signIn, queuety, buried, at } = await bootWithSessions(database);
+    const [held] = (await queuety.list({ handler: 'metered', status: 'pending' })).items;
+    const page = await signIn('sam', ['view'], 'buried');
+    await see(page, `#${buried}`);
+    await follow(page.getByRole('main'), 'Pending');
+    expect(page.url()).toBe(at('jobs?status=pending'));
+    await follow(page, `metered #${held.id}`);
+    await follow(page, 'the limit');
+    expect(page.url()).toBe(at('limits'));
+    await see(page, 'rate metered');
+  });
+
+  it('keeps an e-mail address on one line of the audit, and shows no empty column of Keys, on a phone', async () => {
+    const { signIn, sessions, queuety, buried, at } = await bootWithSessions(database);
+    await queuety.dispatch('waiting').fairBy('acme');
+    await queuety.pause('default');
+    await queuety.flush();
+    const page = await signIn('ada', EVERYTHING, `job?id=${buried}`);
+    sessions.get('ada').name = 'ada.on.call@example.com';
+    await page.setViewportSize({ width: 390, height: 800 });
+    await press(page, `Retry job ${buried}`);
+    await told(page, 'gets one more run');
+    await page.goto(at('audit'));
+    const linesOf = (name) => {
+      const range = document.createRange();
+      range.selectNodeContents(name);
+      return range.getClientRects().length;
+    };
+    expect(await page.locator('.who').evaluate(linesOf)).toBe(1);
+    await page.goto(at('keys'));
+    await rowOf(page, 'acme').waitFor();
+    expect(await rowOf(page, 'acme').locator('[data-label="Its holder"]').isVisible()).toBe(false);
+  });
+
   it('does nothing once the session has expired, and goes on with the role of the next one', async () => {
     const { signIn, sessions, queuety, buried } = await bootWithSessions(database);
     const page = await signIn('ada', EVERYTHING, `job?id=${buried}`);

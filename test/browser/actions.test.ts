@@ -175,6 +175,52 @@ onSqlite("the dashboard's actions", (database) => {
     expect(await queuety.limits()).toMatchObject([{ max: 5, isOverridden: false }]);
   });
 
+  it('say that a rate changes for all of its keys, and ask for a number in words that fit the field', async () => {
+    const rateLimit = { max: 1, window: '1h', key: (tenant) => tenant };
+    const { queuety, at } = await bootGuarded(database, {
+      providers: [handler('call', undefined, { rateLimit })],
+    });
+    await queuety.batch(['a', 'a', 'b', 'b'].map((payload) => ({ handler: 'call', payload })));
+    await queuety.flush();
+    expect(await queuety.stats()).toMatchObject({ completed: 2 });
+    const page = await open(at('limits'));
+    await press(page, 'Change');
+    const dialog = page.getByRole('dialog');
+    await dialog.getByText('it changes for all tenants, not for one').waitFor();
+    await dialog.getByLabel('Number').fill('null');
+    await press(page, 'Change the limit');
+    expect(await dialog.getByRole('alert').textContent()).toBe('This must be a whole number from 0.');
+    expect(await page.locator('[aria-invalid=true]').inputValue()).toBe('null');
+    await dialog.getByLabel('Number').fill('1,000');
+    await press(page, 'Change the limit');
+    await told(page, 'The limit is 1,000 now.');
+    await queuety.flush();
+    expect(await queuety.stats()).toMatchObject({ completed: 4 });
+  });
+
+  it("say that the jobs behind an order key's holder run when it is cancelled, and they do", async () => {
+    const { queuety, at } = await bootGuarded(database, { providers: [handler('sync')] });
+    const ids = [
+      await queuety.dispatch('sync').orderedBy('account 7').delay('1d'),
+      await queuety.dispatch('sync').orderedBy('account 7'),
+    ];
+    await queuety.flush();
+    const page = await open(at(`job?id=${ids[0]}`));
+    await see(page, /^Due$/);
+    await press(page, `Cancel job ${ids[0]}`);
+    await page
+      .getByRole('dialog')
+      .getByText('under an order key are not cancelled: the next one runs')
+      .waitFor();
+    await press(page, 'Cancel the job');
+    await told(page, 'is cancelled');
+    await queuety.flush();
+    expect(await statusesOf(queuety, ids)).toEqual(['cancelled', 'completed']);
+    // A cancelled job will never be due.
+    await see(page, /^Cancelled$/);
+    expect(await page.locator('dt').allTextContents()).not.toContain('Due');
+  });
+
   it('happen once for a double click', async () => {
     const { queuety, at } = await bootGuarded(database, { providers: [failing] });
     const ids = await queuety.batch(jobsOf('failing', 2));

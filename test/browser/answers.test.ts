@@ -91,6 +91,41 @@ onSqlite("the dashboard's answers", (database) => {
     }
   });
 
+  it('say that a workflow waits for its children, also if it once waited for another job', async () => {
+    const flow = handler('flow', (_payload, context) =>
+      context.children(
+        'parts',
+        jobsOf('part', 2, () => ({ delay: '1d' })),
+      ),
+    );
+    const { queuety, at } = await bootGuarded(database, { providers: [flow, handler('part')] });
+    const id = await queuety.dispatch('flow').after(await queuety.dispatch('part'));
+    await queuety.flush();
+    const page = await open(at(`job?id=${id}`));
+    expect(await page.locator('.notice.info').textContent()).toContain('0 of 2 have completed');
+    await page.goto(at('jobs?handler=flow'));
+    expect(await rowOf(page, `flow #${id}`).textContent()).toContain('waits for its children');
+  });
+
+  it('page the audit both ways, with the keyboard at the top of each page', async () => {
+    const { server, act } = await bootDashboard(database);
+    for (const number of range(160)) await act('pause', { queue: `q${number}.` });
+    const page = await open(`${server.url}#/audit`);
+    for (const [link, top] of [
+      ['Older', 109],
+      ['Older', 59],
+      ['Older', 9],
+      ['Newer', 59],
+      ['Newer', 109],
+      ['Newer', 159],
+    ] as const) {
+      await follow(page, link);
+      await eventually(async () => expect(await rowOf(page, 'Pause').textContent()).toContain(`q${top}.`));
+      expect(await page.evaluate('document.activeElement.tagName')).toBe('MAIN');
+    }
+    expect(await page.getByRole('link', { name: 'Newer' }).count()).toBe(0);
+  });
+
   it('say that a budget has too little room, and that a count is partial while workers are full', async () => {
     const { open: finish, opened } = latch();
     const { queuety, at } = await bootGuarded(database, {

@@ -1,5 +1,6 @@
+import { randomBytes } from 'node:crypto';
 import { QueuetyDashboardModule } from 'queuety/dashboard';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { grantAction, grantView } from '../../libs/queuety/src/dashboard/access.js';
 import { ACTIONS } from '../../libs/queuety/src/dashboard/actions.js';
 import { VIEWS } from '../../libs/queuety/src/dashboard/views.js';
@@ -102,25 +103,32 @@ onSqlite("the dashboard's permissions", (database) => {
 });
 
 onEveryEngine('a viewer without payloads', (database) => {
-  it('gets no user data from any view, before or after a viewer who may see it', async () => {
-    const { queuety } = await bootMarked(database);
-    const { as } = await mountWithRoles(database);
-    const ids = (await queuety.list()).items.map(({ id }) => id);
-    const marked = new Set<string>();
-    for (const { name } of ROUTES.filter(({ method }) => method === 'GET')) {
-      for (const params of name === 'job' ? ids.map((id) => ({ id })) : [{ id: ids.at(-1) }]) {
-        const read = (can: string[]) => as(can)('GET', name, params);
-        const before = await read(WITHOUT_PAYLOADS);
-        const [whole, beside] = await Promise.all([read(EVERYTHING), read(WITHOUT_PAYLOADS)]);
-        expect([200, 403]).toContain(before.status);
-        expect(before.text + beside.text, name).not.toContain(MARKER);
-        if (whole.text.includes(MARKER)) marked.add(name);
+  it.each(['off', 'on'])(
+    'gets no user data from any view, before or after a viewer who may see it, with encryption %s',
+    async (encryption) => {
+      if (encryption === 'on') {
+        vi.stubEnv('QUEUETY_ENCRYPTION_KEYS', randomBytes(32).toString('base64'));
+        onTestFinished(() => void vi.unstubAllEnvs());
       }
-    }
-    expect([...marked]).toEqual(
-      expect.arrayContaining(['jobs', 'job', 'limits', 'numbers', 'buried', 'keys']),
-    );
-  });
+      const { queuety } = await bootMarked(database);
+      const { as } = await mountWithRoles(database);
+      const ids = (await queuety.list()).items.map(({ id }) => id);
+      const marked = new Set<string>();
+      for (const { name } of ROUTES.filter(({ method }) => method === 'GET')) {
+        for (const params of name === 'job' ? ids.map((id) => ({ id })) : [{ id: ids.at(-1) }]) {
+          const read = (can: string[]) => as(can)('GET', name, params);
+          const before = await read(WITHOUT_PAYLOADS);
+          const [whole, beside] = await Promise.all([read(EVERYTHING), read(WITHOUT_PAYLOADS)]);
+          expect([200, 403]).toContain(before.status);
+          expect(before.text + beside.text, name).not.toContain(MARKER);
+          if (whole.text.includes(MARKER)) marked.add(name);
+        }
+      }
+      expect([...marked]).toEqual(
+        expect.arrayContaining(['jobs', 'job', 'limits', 'numbers', 'buried', 'keys']),
+      );
+    },
+  );
 
   it('still sees states, steps and the limits that the code declares', async () => {
     const { done, buried } = await bootMarked(database);

@@ -21,7 +21,7 @@ export function Tabs({
           onClick={(event) => {
             if (event.ctrlKey || event.metaKey || event.shiftKey) return;
             event.preventDefault();
-            changeFilter({ [name]: value });
+            changeFilter({ [name]: value }, page);
           }}
           aria-current={params[name] === value}
         >

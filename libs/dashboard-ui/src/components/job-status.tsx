@@ -15,22 +15,23 @@ const REASONS = {
   worker: 'waits for a worker',
 };
 
+type Job = Pick<JobLine, 'status' | 'waitingFor' | 'availableAt' | 'undo' | 'isSuspended'>;
+
+function reasonOf({ waitingFor, availableAt, isSuspended }: Job): string | null {
+  if (waitingFor === 'time') return `due ${relative(Date.parse(availableAt) - now())}`;
+  if (waitingFor === 'job' && isSuspended) return 'waits for its children';
+  return waitingFor && REASONS[waitingFor];
+}
+
 /** The status, and under it the reason why a pending job waits. */
-export function JobStatus({
-  job: { status, waitingFor, availableAt, isSilent, undo },
-}: {
-  job: Pick<JobLine, 'status' | 'waitingFor' | 'availableAt' | 'undo'> & { isSilent?: boolean };
-}) {
+export function JobStatus({ job }: { job: Job & { isSilent?: boolean } }) {
+  const { status, waitingFor, isSilent, undo } = job;
   return (
     <>
       <Badge tone={status} />
       {isSilent && <small class="error">its worker is silent</small>}
       {undo && <small class={undo === 'failed' ? 'error' : undefined}>undo {undo}</small>}
-      {waitingFor && (
-        <small>
-          {waitingFor === 'time' ? `due ${relative(Date.parse(availableAt) - now())}` : REASONS[waitingFor]}
-        </small>
-      )}
+      {waitingFor && <small>{reasonOf(job)}</small>}
     </>
   );
 }

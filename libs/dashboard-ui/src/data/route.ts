@@ -23,9 +23,9 @@ function routeOf(hash: string): { page: string; params: RouteParams } {
 }
 
 /** Starts again at the first page. It reads the address anew, since a field that has just been left may have changed it. */
-export function changeFilter(changes: RouteParams): void {
+export function changeFilter(changes: RouteParams, otherPage?: string): void {
   const { page, params } = routeOf(location.hash);
-  goTo(page, { ...params, cursor: undefined, after: undefined, offset: undefined, ...changes });
+  goTo(otherPage ?? page, { ...params, cursor: undefined, after: undefined, offset: undefined, ...changes });
 }
 
 /** For what changes with each key that is typed: Back returns to it, but does not step through it. */

@@ -3,6 +3,7 @@ import { Notice } from '../components/layout.js';
 import { NextRoom, Time } from '../components/marks.js';
 import type { View, Worker } from '../data/api.js';
 import { count, fullTime, sumOf } from '../data/format.js';
+import { can } from '../data/permissions.js';
 import { linkTo, type PageProps } from '../data/route.js';
 import { liveOf, serves } from '../data/workers.js';
 
@@ -14,9 +15,11 @@ function Held({ kind, job: { limit, units } }: { kind: keyof typeof LIMITS; job:
   if (!limit) return <>{LIMITS[kind]} holds it until there is room.</>;
   const { label, used, max } = limit;
   const isTooSmall = max !== null && used < max && used + (units ?? 0) > max;
+  // Without 'payloads' the label is a stand-in, which no search would find.
+  const search = can('payloads') ? label : undefined;
   return (
     <>
-      {LIMITS[kind]} holds it: <a href={linkTo('limits', { search: label })}>{label}</a> is at {count(used)}
+      {LIMITS[kind]} holds it: <a href={linkTo('limits', { search })}>{label}</a> is at {count(used)}
       {max !== null && ` of ${count(max)}`}. It keeps its place in line, and uses no attempt.{' '}
       {isTooSmall ? (
         `The first in line needs ${count(units!)} units, and only ${count(max - used)} are free.`

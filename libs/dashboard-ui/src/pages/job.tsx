@@ -31,6 +31,8 @@ function Tags({ tags }: Pick<Job, 'tags'>) {
 function Facts({ job }: { job: Job }) {
   const { queue, schedule, startedAt, finishedAt, worker } = job;
   const hasRunToEnd = job.status === 'completed' && startedAt && finishedAt;
+  // A job that has ended before its time will never be due.
+  const hasDueTime = finishedAt === null || job.availableAt <= finishedAt;
   const facts: [string, ComponentChildren][] = [
     ['Status', <Badge tone={job.status} />],
     ['Undo', job.undo && <UndoBadge undo={job.undo} />],
@@ -42,7 +44,7 @@ function Facts({ job }: { job: Job }) {
     ['Priority', PRIORITIES[job.priority]],
     ['Attempts', attemptsOf(job)],
     ['Created', <Time at={job.createdAt} />],
-    ['Due', <Time at={job.availableAt} />],
+    ['Due', hasDueTime && <Time at={job.availableAt} />],
     ['Started', <Time at={startedAt} />],
     ['Finished', <Time at={finishedAt} />],
     ['Run time', hasRunToEnd && duration(Math.max(0, Date.parse(finishedAt) - Date.parse(startedAt)))],

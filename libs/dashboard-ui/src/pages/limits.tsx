@@ -61,9 +61,13 @@ function ChangeLimit({ name, target: given, max, codedMax, isOverridden }: Setti
       detail: `${reachOf(given)} It holds on all workers, and outlasts deploys. The code has ${numberOf(codedMax)}. 0 holds every job.`,
       verb: 'Change the limit',
       fields: [{ name: 'max', label: 'Number', value: String(max ?? ''), isRequired: true }],
-      // The page prints a thousand as 1,000.
-      submit: (entered) =>
-        write('set-limit', { target, max: entered.max!.replace(/(?<=\d),(?=\d{3}\b)/g, '') }),
+      async submit(entered) {
+        // The page prints a thousand as 1,000.
+        const typed = entered.max!.trim().replace(/(?<=\d),(?=\d{3}\b)/g, '');
+        // The server's refusal would offer null, which this field does not take.
+        if (!/^\d+$/.test(typed)) throw new Error('The max must be a whole number from 0.');
+        await write('set-limit', { target, max: typed });
+      },
     });
     return answer && `The limit is ${count(Number(answer.max!.replaceAll(',', '')))} now.`;
   }

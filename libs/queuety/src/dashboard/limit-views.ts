@@ -91,8 +91,8 @@ export function viewKeys({ store, registry }: Shard, params: Params) {
     const holderOf = (holderId: number | null) => {
       const job = holders.find(({ id }) => id === holderId);
       if (!job) return null;
-      const { status, waitingFor, availableAt, undo, createdAt } = job;
-      return { status, waitingFor, availableAt, undo, createdAt };
+      const { status, waitingFor, availableAt, undo, isSuspended, createdAt } = job;
+      return { status, waitingFor, availableAt, undo, isSuspended, createdAt };
     };
     return { ...page, rows: page.rows.map((row) => ({ ...row, holder: holderOf(row.holderId) })), isPartial };
   });
