@@ -166,6 +166,17 @@ onSqlite('erase', (database) => {
     expect(await columnsWithMarker(database)).toEqual([]);
   });
 
+  it("erases a keyed window's name, also if only this process knows the handler", async () => {
+    const rateLimit = { max: 5, window: '1h', key: (tenant) => tenant };
+    const { queuety } = await boot(database, { providers: [handler('keyed', undefined, { rateLimit })] });
+    await queuety.dispatch('keyed', tag).withTags(tag);
+    await queuety.flush();
+    await database.query('DELETE FROM queuety_handlers');
+    expect(await columnsWithMarker(database)).toContain('limits.label');
+    expect(await queuety.erase({ tag })).toBe(1);
+    expect(await columnsWithMarker(database)).toEqual([]);
+  });
+
   it('gives an alert the tags of the buried job, also beside as many of its own', async () => {
     const Alert = handler('alert', undefined, { on: JobBuried, tags: ['alerts'] });
     const { queuety } = await boot(database, { providers: [Failing, Alert] });

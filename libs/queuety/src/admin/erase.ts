@@ -7,7 +7,6 @@ import type { Settings } from '../core/settings.js';
 import { checkTags } from '../core/tags.js';
 import { applySchema } from '../handlers/apply-schema.js';
 import type { Registry } from '../handlers/registry.js';
-import type { DeclaredLimit } from '../limits/declared-limits.js';
 import { isKeyedWindow } from '../limits/demands.js';
 import { parseTarget } from '../limits/limit-target.js';
 import { eraseJobs } from '../store/erase/erase-jobs.js';
@@ -22,10 +21,10 @@ import { setOverride } from '../store/limits/overrides.js';
 import { readJobRecords } from '../store/reports/job-records.js';
 import { CONTROLS } from '../store/schema/entities.js';
 import { isPending } from '../store/schema/job-state.js';
-import { parseStored } from '../store/schema/stored-json.js';
 import type { Store } from '../store/store.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 import { awaitTags } from './await-tags.js';
+import type { LimitAdmin } from './limit-admin.js';
 
 /** A deletion can make jobs, such as a batch's callback, and so can a handler until it has stopped. Each pass finds those. */
 const MOST_PASSES = 10;
@@ -42,6 +41,7 @@ export class Erasure {
     private readonly store: Store,
     private readonly registry: Registry,
     private readonly settings: Settings,
+    private readonly limits: LimitAdmin,
     /** As the caller has given it. Only `search.tag` may be compared with a stored tag. */
     private readonly tag: string,
     private readonly search: JobSearch,
@@ -142,16 +142,15 @@ export class Erasure {
       if (!('queue' in limit) && ('group' in limit ? limit.group : limit.rate) === this.tag)
         await setOverride(store, target!, null, codedMax);
     }
-    const handlers = [...published.values()];
-    const declared = new Map(
-      handlers.flatMap(({ limits }) => (parseStored(limits) ?? []) as DeclaredLimit[]),
-    );
+    const declared = await this.limits.declared();
+    // A declared rate's key function may have put a user's name into the label of each window.
+    const handlers = [...published.keys(), ...this.registry.names];
     await eraseLimitNames(
       store,
       ({ label, target }) =>
         target !== null &&
         declared.has(reveal(target)) &&
-        !handlers.some(({ name }) => isKeyedWindow(reveal(label), name)),
+        !handlers.some((name) => isKeyedWindow(reveal(label), name)),
     );
   }
 }

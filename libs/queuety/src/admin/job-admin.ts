@@ -49,6 +49,7 @@ import { locateJob, readKeyedIds } from '../store/unique/locate-job.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 import { awaitTags } from './await-tags.js';
 import { Erasure } from './erase.js';
+import type { LimitAdmin } from './limit-admin.js';
 import { type CheckedFilter, FILTER, type Moment, strictFilterOf } from './filter-checks.js';
 import { type QueueSummary, readQueueSummaries } from './queue-summaries.js';
 
@@ -120,6 +121,7 @@ export class JobAdmin {
     private readonly registry: Registry,
     private readonly settings: Settings,
     private readonly drafts: Drafts,
+    private readonly limits: LimitAdmin,
   ) {}
 
   /** An id is returned unread. A key that names no stored job is refused. */
@@ -254,7 +256,7 @@ export class JobAdmin {
   async erase(options: EraseOptions, onProgress?: BulkOptions['onProgress']): Promise<number> {
     const tag = required(checkErasure(options, 'erase').tag, 'erase.tag');
     const search = await this.searchOf({ tag }, 'erase');
-    return new Erasure(this.store, this.registry, this.settings, tag, search, onProgress).run();
+    return new Erasure(this.store, this.registry, this.settings, this.limits, tag, search, onProgress).run();
   }
 
   recover(): Promise<number> {

@@ -80,8 +80,8 @@ export class Shard implements Runtime {
       { store, localHandlers: () => registry.names, enter: (work) => this.enter(work) },
       host.drains,
     );
-    this.admin = new JobAdmin(store, registry, settings, this.dispatcher.drafts);
     this.limits = new LimitAdmin(store, registry, settings);
+    this.admin = new JobAdmin(store, registry, settings, this.dispatcher.drafts, this.limits);
     this.audit = new Audit(store, this.limits, this.log);
     this.schedules = new Schedules(store, registry, this.dispatcher, settings, name === DEFAULT_SHARD);
     this.subscriptions = new Subscriptions(store, registry);

@@ -11,7 +11,7 @@ import { hasEnded } from '../schema/job-state.js';
 import { keyKeptMsOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
-import { findOwing } from '../undo/owed-undos.js';
+import { withoutOwing } from '../undo/owed-undos.js';
 import { lockKeys } from '../unique/unique-keys.js';
 import { eraseFromParents } from './parents.js';
 
@@ -26,12 +26,7 @@ export async function eraseJobs(store: Store, ids: readonly number[], tag: strin
   const kept = new Set<number>();
   await linkAllDependents(store);
   const count = await changeFreeJobs(store, ids, async (tx, jobs) => {
-    const owing = await findOwing(tx.session, jobs);
-    const erased = await eraseFromParents(
-      tx,
-      jobs.filter(({ id }) => !owing.has(id)),
-      tag,
-    );
+    const erased = await eraseFromParents(tx, await withoutOwing(tx.session, jobs), tag);
     const erasedIds = new Set(idsOf(erased));
     for (const { id } of jobs) kept[erasedIds.has(id) ? 'delete' : 'add'](id);
     const endings = jobs.flatMap((job): Ending[] => {

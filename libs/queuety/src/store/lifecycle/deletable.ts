@@ -1,7 +1,7 @@
 import type { JobFacts } from '../jobs/job-facts.js';
 import { withoutAwaited } from '../steps/families.js';
 import type { Transaction } from '../transaction.js';
-import { findOwing } from '../undo/owed-undos.js';
+import { withoutOwing } from '../undo/owed-undos.js';
 import { withoutBusyKeys } from '../unique/unique-keys.js';
 
 /** Leaves out the children that their parents still need, and the jobs that have steps to undo. */
@@ -9,11 +9,7 @@ export async function withoutNeeded(
   { session }: Transaction,
   jobs: readonly JobFacts[],
 ): Promise<JobFacts[]> {
-  const owing = await findOwing(session, jobs);
-  return withoutAwaited(
-    session,
-    jobs.filter(({ id }) => !owing.has(id)),
-  );
+  return withoutAwaited(session, await withoutOwing(session, jobs));
 }
 
 /** Returns those of the locked jobs that a deletion of many may take now. */

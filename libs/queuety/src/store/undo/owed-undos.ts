@@ -46,6 +46,12 @@ export async function findOwing(session: Session, jobs: readonly Job[]): Promise
   ]);
 }
 
+/** Leaves out the jobs that `findOwing` finds, which must not be deleted yet. */
+export async function withoutOwing<T extends Job>(session: Session, jobs: readonly T[]): Promise<T[]> {
+  const owing = await findOwing(session, jobs);
+  return jobs.filter(({ id }) => !owing.has(id));
+}
+
 export function readUndoHooks(
   session: Session,
   jobIds: readonly number[],
