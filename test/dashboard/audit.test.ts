@@ -98,6 +98,20 @@ onSqlite('the audit', (database) => {
     expect((await queuety.audit()).items).toMatchObject([{ who: null, action: 'pause', outcome: 'done' }]);
   });
 
+  it('records each delay that the action accepts, and no other text that begins with a number', async () => {
+    const { queuety, act } = await bootDashboard(database);
+    const id = await queuety.dispatch('mail');
+    const delays = ['1h 30m 15s', '500 milliseconds', '2H', '.5'];
+    for (const delay of delays) await act('reschedule', { id, delay });
+    await act('reschedule', { id, delay: '12 elmroad', priority: '12 elmroad' });
+    await act('set-limit', { target: JSON.stringify({ queue: 'default' }), max: '12 elmroad' });
+    expect(await oldestFirst(queuety)).toEqual([
+      ...delays.map((delay) => ['reschedule', 'done', { id, delay }]),
+      ['reschedule', 'failed', { id, withheld: ['delay', 'priority'] }],
+      ['set-limit', 'failed', { withheld: expect.arrayContaining(['max', 'target']) }],
+    ]);
+  });
+
   it('keeps an action from running if it cannot be recorded', async () => {
     const { queuety, act } = await bootDashboard(database);
     const id = await queuety.dispatch('mail');

@@ -1,4 +1,8 @@
 import type { AuditDetails } from '../core/audit-entry.js';
+import type { Check } from '../core/checks.js';
+import { checkDuration } from '../core/duration.js';
+import { EraseIncompleteException } from '../core/erasure.js';
+import { checkPriorityText } from '../core/priority.js';
 
 /** Returns the value to record, or nothing if it does not have the expected form. */
 type Reader = (value: unknown) => string | number | boolean | undefined;
@@ -6,11 +10,19 @@ type Reader = (value: unknown) => string | number | boolean | undefined;
 const whole: Reader = (value) => (/^\d{1,15}$/.test(String(value)) ? Number(value) : undefined);
 const name: Reader = (value) => (typeof value === 'string' ? value : undefined);
 const words: Reader = (value) => (/^[a-z,]{1,60}$/.test(String(value)) ? String(value) : undefined);
-/** These are recorded before the action has checked them. */
-const amount: Reader = (value) =>
-  /^(\d{1,10}(\.\d+)? ?[a-z]{0,7}( ?\d{1,3}[a-z]{1,2})?|none)$/.test(String(value))
-    ? String(value)
-    : undefined;
+const max: Reader = (value) => (value === 'none' ? value : whole(value)?.toString());
+
+/** An input is recorded before its action has checked it, so this asks the action's own check. */
+const acceptedBy =
+  (check: Check<unknown>): Reader =>
+  (value) => {
+    try {
+      check(value, 'The input');
+      return String(value);
+    } catch {
+      return undefined;
+    }
+  };
 
 /** Entries are neither encrypted nor erased, so an input that is not listed here is recorded by its name alone. */
 const RECORDED = new Map<string, Reader>(
@@ -26,10 +38,10 @@ const RECORDED = new Map<string, Reader>(
     event: name,
     status: words,
     undo: words,
-    delay: amount,
-    olderThan: amount,
-    priority: amount,
-    max: amount,
+    delay: acceptedBy(checkDuration),
+    olderThan: acceptedBy(checkDuration),
+    priority: acceptedBy(checkPriorityText),
+    max,
     force: (value) => value === true,
   } satisfies { [Key in keyof AuditDetails]: Reader }),
 );
@@ -46,6 +58,11 @@ export function detailsOfInputs(inputs: object): AuditDetails {
     ...Object.fromEntries(given.filter(([, value]) => value !== undefined)),
     ...(withheld.length > 0 && { withheld }),
   };
+}
+
+/** An erasure that is not complete has still deleted jobs, and a later call does not count those again. */
+export function detailsOfFailure(error: unknown): AuditDetails {
+  return error instanceof EraseIncompleteException ? { count: error.count } : {};
 }
 
 /** `result` is a new job's id, or an object. */

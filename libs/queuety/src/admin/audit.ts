@@ -6,7 +6,7 @@ import { ROWS_PER_PAGE } from '../core/paging.js';
 import { describeTarget, parseTarget } from '../limits/limit-target.js';
 import { endAuditEntry, insertAuditEntry, readAuditEntries } from '../store/operator/audit-rows.js';
 import type { Store } from '../store/store.js';
-import { detailsOfInputs, detailsOfResult } from './audit-details.js';
+import { detailsOfFailure, detailsOfInputs, detailsOfResult } from './audit-details.js';
 import { checkLimit } from './job-admin.js';
 import type { LimitAdmin, LimitRecord } from './limit-admin.js';
 
@@ -49,8 +49,12 @@ export class Audit {
     // The action is over by now. Reporting this failure to its caller would have them do it again.
     const warn = (error: unknown): void =>
       this.log.warn(`The outcome of the audit's entry ${id} could not be recorded. ${summarize(error)}`);
-    const fail = (): Promise<void> =>
-      endAuditEntry(this.store, { id, outcome: 'failed', details }).catch(warn);
+    const fail = (error: unknown): Promise<void> =>
+      endAuditEntry(this.store, {
+        id,
+        outcome: 'failed',
+        details: { ...details, ...detailsOfFailure(error) },
+      }).catch(warn);
     const succeed = async (result: unknown): Promise<void> => {
       const more = { ...detailsOfResult(entry.action, result), ...(await this.limitIn(result)) };
       await endAuditEntry(this.store, { id, outcome: 'done', details: { ...details, ...more } });
@@ -60,7 +64,7 @@ export class Audit {
     try {
       answer = await work();
     } catch (error) {
-      await fail();
+      await fail(error);
       throw error;
     }
     const result = resultOf(answer);
