@@ -126,6 +126,38 @@ onSqlite("the dashboard's answers", (database) => {
     expect(await page.getByRole('link', { name: 'Newer' }).count()).toBe(0);
   });
 
+  it("chart one handler's last five minutes, and list the runs of one of its schedules", async () => {
+    const { queuety, at, advance } = await bootGuarded(database, {
+      providers: [handler('report'), handler('other')],
+    });
+    for (const name of ['europe', 'america'])
+      await queuety.schedule(name, { handler: 'report', every: '1d' });
+    const run = await queuety.runSchedule('europe');
+    await queuety.flush();
+    await queuety.metrics();
+    advance(20 * 60);
+    await queuety.runSchedule('america');
+    await queuety.dispatch('other');
+    await queuety.flush();
+    await queuety.metrics();
+
+    const page = await open(at('overview'));
+    await rowOf(page, 'report').locator('a[href^="#/overview"]').click();
+    await see(page, 'The charts show only the handler “report”');
+    const completedAre = (count: string[]) =>
+      eventually(async () =>
+        expect(await page.locator('td[data-label=Completed]').allTextContents()).toEqual(count),
+      );
+    await completedAre(['2']);
+    await follow(page, '5m');
+    await completedAre(['1']);
+
+    await follow(page, 'Schedules');
+    await follow(page, 'europe');
+    await see(page, `report #${run}`);
+    await rowsAre(page, 1);
+  });
+
   it('say that a budget has too little room, and that a count is partial while workers are full', async () => {
     const { open: finish, opened } = latch();
     const { queuety, at } = await bootGuarded(database, {
