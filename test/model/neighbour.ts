@@ -38,6 +38,10 @@ export class Neighbour {
     return this.layout === 'servers' ? 'default' : 'neighbour';
   }
 
+  get allShards() {
+    return this.layout === 'none' ? [this.shardUnderTest] : [this.shardUnderTest, this.shard];
+  }
+
   get options(): QueuetyOptions {
     const { url, otherUrl, schema, engine } = this.world.database;
     if (this.layout === 'schemas') return { database: url, shards: { neighbour: { schema } } };

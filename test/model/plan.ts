@@ -9,15 +9,17 @@ export type Plan = ReturnType<typeof planFrom>;
 /**
  * What one seed is made of. Each seed leaves out about half of the features, and leans on a few of the rest. That finds
  * more than an even mix would, in which any two rare features would seldom meet in one job.
+ *
+ * `privacy` picks the rotation and the erases. It is a source of its own, so a seed with neither is the same as without them.
  */
-export function planFrom(random: Random) {
+export function planFrom(random: Random, privacy: Random) {
   const some = (names: string[], share: number) => names.filter(() => random.chance(share));
   const traits = new Set([
     ...some(TRAIT_NAMES, 0.45),
     ...some(['steps', 'failures', 'slowWork'], 0.6),
     ...some(['undos', 'streams'], 0.25),
   ]);
-  return {
+  const plan = {
     workers: random.pick([1, 1, 1, 2, 2, 2, 3]),
     worker: {
       concurrency: concurrencyFrom(random),
@@ -37,5 +39,15 @@ export function planFrom(random: Random) {
     hasAlerts: random.chance(0.3),
     hasTransactions: random.chance(0.6),
     isEncrypted: random.chance(0.35),
+    /** The moves after which the encryption key's rotation goes on to its next deploy. */
+    deploysAfter: [] as number[],
   };
+  if (plan.isEncrypted && privacy.chance(0.6))
+    plan.deploysAfter = [privacy.between(3, 9), privacy.between(10, 15)];
+  // An erase needs tagged jobs, and the even mix would seldom give a seed both.
+  if (privacy.chance(0.25)) {
+    Object.assign(plan.odds, { tags: 0.6, tagConfig: 0.15 });
+    plan.operations.push(...Array(4).fill('erase'));
+  }
+  return plan;
 }

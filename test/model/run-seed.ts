@@ -9,6 +9,7 @@ import { randomFrom } from './harness/random.js';
 import { Time } from './harness/time.js';
 import { History, isLive, nameOf, owesUndo, statusOf } from './history.js';
 import { planFrom } from './plan.js';
+import { rotateKey } from './rotation.js';
 import {
   dispatchAlone,
   dispatchBystander,
@@ -41,11 +42,15 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
   const random = randomFrom(`seed ${seed}`);
   const time = new Time(randomFrom(`jitter ${seed}`).fraction);
   const history = new History(time);
-  const world = new World(database, planFrom(random), random, history, randomFrom(`shards ${seed}`));
+  const plan = planFrom(random, randomFrom(`privacy ${seed}`));
+  const world = new World(database, plan, random, history, randomFrom(`shards ${seed}`));
   history.note(JSON.stringify({ ...world.plan, shards: world.neighbour.layout }));
   try {
     await world.start();
-    for (let move = 0; move < MOVES && !history.isAborted; move++) await makeMove(world);
+    for (let move = 0; move < MOVES && !history.isAborted; move++) {
+      await makeMove(world);
+      if (world.plan.deploysAfter.includes(move)) await rotateKey(world);
+    }
     await windDown(world);
     await checkHistory(world);
     await world.finish(world.neighbour.check());

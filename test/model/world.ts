@@ -6,6 +6,7 @@ import type { Time } from './harness/time.js';
 import type { History } from './history.js';
 import { Neighbour } from './neighbour.js';
 import type { Plan } from './plan.js';
+import { KEYS_BY_DEPLOY } from './rotation.js';
 import { BUDGETS } from './workload/catalog.js';
 import { Generator } from './workload/generator.js';
 import { handlersFor } from './workload/handlers.js';
@@ -13,14 +14,15 @@ import { handlersFor } from './workload/handlers.js';
 /** Long enough for a heartbeat, a poll, a look for lost workers and most other chores. */
 export const LONG_TICK_MS = 2000;
 
-const ENCRYPTION = { keys: [Buffer.alloc(32, 'model').toString('base64')] };
-
 /** The processes of one seed, and the passing of time for them. */
 export class World {
   readonly generator: Generator;
   readonly time: Time;
   readonly neighbour: Neighbour;
-  readonly dispatcher: Process;
+  /** The last is in use. An earlier one stays open for its streams' readers, and writes nothing. */
+  private readonly dispatchers: Process[] = [];
+  /** How often the processes have been replaced with ones that have other keys. */
+  deploys = 0;
   /** All that have ever started. */
   readonly workers: Process[] = [];
   /** Each worker's `concurrency` over time, and the way to change it if `work()` has started the worker. */
@@ -39,7 +41,10 @@ export class World {
     this.time = history.time;
     this.generator = new Generator(random, history, plan.odds);
     this.neighbour = new Neighbour(this, shardRandom);
-    this.dispatcher = new Process('the dispatcher', history);
+  }
+
+  get dispatcher() {
+    return this.dispatchers.at(-1)!;
   }
 
   get queuety() {
@@ -51,8 +56,17 @@ export class World {
   }
 
   async start() {
-    await this.boot(this.dispatcher, this.plan.dispatcherHasHandlers, false);
+    await this.startDispatcher();
     if (!this.plan.workersStartLate) await this.replaceWorkers();
+  }
+
+  /** A rolling deploy with the next keys. The old workers shut down while the new ones work. */
+  async deploy() {
+    this.history.note(`deploy ${++this.deploys} changes the encryption keys`);
+    await this.time.settle();
+    await this.startDispatcher();
+    for (const worker of this.runningWorkers) void worker.stop();
+    await this.replaceWorkers();
   }
 
   /** Starts workers until the seed has its number of them. */
@@ -72,7 +86,7 @@ export class World {
 
   /** Moves the time. The processes then work until `time.settle()` resolves. */
   jump(ms: number) {
-    for (const process of [this.dispatcher, ...this.workers]) process.calls = { reads: 0, writes: 0 };
+    for (const process of [...this.dispatchers, ...this.workers]) process.calls = { reads: 0, writes: 0 };
     this.time.jump(ms);
   }
 
@@ -102,10 +116,15 @@ export class World {
 
   /** Ends every process at once, which is quicker than a shutdown and works whatever state they are in. */
   async end() {
-    for (const process of [this.dispatcher, ...this.workers]) process.crash();
+    for (const process of [...this.dispatchers, ...this.workers]) process.crash();
     await this.time.settle();
     // Fires the timers that close the last sockets.
     await this.tick(LONG_TICK_MS);
+  }
+
+  private startDispatcher() {
+    this.dispatchers.push(new Process('the dispatcher', this.history));
+    return this.boot(this.dispatcher, this.plan.dispatcherHasHandlers, false);
   }
 
   private async boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {
@@ -114,7 +133,7 @@ export class World {
       : { providers: [], middleware: [] };
     const options = {
       ...this.neighbour.options,
-      ...(this.plan.isEncrypted && { encryption: ENCRYPTION }),
+      ...(this.plan.isEncrypted && { encryption: { keys: KEYS_BY_DEPLOY[this.deploys] } }),
       poolSize: 3,
       backoff: [0.05, 1],
       budgets: BUDGETS,
