@@ -63,6 +63,22 @@ onEveryEngine('a stream', (database) => {
     ]);
   });
 
+  it('has nothing twice after the retry of a job that was buried in its first run', async () => {
+    const { queuety, settles, log } = await bootFlow(
+      database,
+      async ({ emit, step }, note) => {
+        emit('before');
+        await step('work', () => (emit('within'), note('try'), log.length === 1 && fail()));
+      },
+      { config: { maxAttempts: 1 } },
+    );
+    const id = await queuety.dispatch('flow');
+    await settles(id, { status: 'buried' });
+    await queuety.retry(id);
+    await settles(id, { status: 'completed' });
+    expect(await textsOf(queuety, id)).toEqual(['1 before', '1 within', '2 within']);
+  });
+
   it('gets the chunks that a crash has lost between steps that were stored together', async () => {
     const { queuety, advance } = await bootFlow(database, async ({ emit, step, sleep: nap }) => {
       emit('begin');

@@ -10,7 +10,9 @@ import { JOBS_PER_PIECE } from '../jobs/cascades.js';
 import { type JobFacts, lockJobs, readStates } from '../jobs/job-facts.js';
 import { FACT_BYTES, inReads, readSizes } from '../jobs/job-sizes.js';
 import { readJobGroups } from '../jobs/read-job-groups.js';
+import { NOT_SUSPENDED } from '../jobs/suspensions.js';
 import { countMoves } from '../jobs/totals.js';
+import { isUnderWay } from '../jobs/under-way.js';
 import { linkDependents } from '../lifecycle/link-dependents.js';
 import { readSuccessors } from '../lifecycle/replacements.js';
 import { lockFreeJob } from '../limits/lock-free-jobs.js';
@@ -19,6 +21,7 @@ import { keepMatches } from '../reports/confirm-matches.js';
 import { JOBS } from '../schema/entities.js';
 import { ManualRetry, State, statusOf, UndoState, undoStatusOf } from '../schema/job-state.js';
 import { readChildGroups, unstopChildren } from '../steps/families.js';
+import { findWithCalls } from '../steps/read-steps.js';
 import { reopenEscaped } from '../steps/reopen-escaped.js';
 import { retryUndos } from '../steps/undo-progress.js';
 import type { Store } from '../store.js';
@@ -175,6 +178,9 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
     jobs.map((job) => ({ job })),
   );
   await reopenEscaped(tx, idsOf(jobs));
+  // A job that has ended in its first run is not marked as under way, and its next run must know that it replays.
+  const withCalls = await findWithCalls(tx.session, idsOf(jobs.filter((job) => !isUnderWay(job))));
+  for (const job of jobs) if (withCalls.has(job.id)) job.awaits = NOT_SUSPENDED;
   await unstopChildren(tx, idsOf(jobs.filter(({ state }) => state === State.Cancelled)));
   const jobGroups = await lockJobGroups(tx, jobs);
   for (const { jobGroupId, state } of jobs) {
@@ -192,6 +198,7 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
   updateRows(tx.session, JOBS, jobs, {
     manualRetry: ({ state }) =>
       state === State.Buried ? ManualRetry.LastAttempt : ManualRetry.WithAttemptsLeft,
+    awaits: ({ id }) => (withCalls.has(id) ? NOT_SUSPENDED : undefined),
     finishedAt: 0,
     workerId: 0,
     leasedUntil: 0,
