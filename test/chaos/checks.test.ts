@@ -186,6 +186,18 @@ describe('the checks of loops and streams', () => {
     ]);
   });
 
+  it('accept the repeat of a round after a failover only if its record or its claim was lost', () => {
+    const outcome = { type: 'outcome', at: 4000, tag: 'L', name: 'round 1' };
+    const repeatedAfter = (at, more, claim) => {
+      const history = loop({ rounds: [round(0, 10), round(1, at), round(1, 9000)], more });
+      const claimed = { state: 'processing', claim: 1, chunks: WHOLE };
+      const failover = failoverOf(history.tables.jobs, 5000, claimed, { ...claimed, claim });
+      return violations({ ...history, failover }).length === 0;
+    };
+    expect([repeatedAfter(20, [outcome], 1), repeatedAfter(20, [], 1)]).toEqual([true, false]);
+    expect([repeatedAfter(6000, [], 2), repeatedAfter(6000, [], 1)]).toEqual([true, false]);
+  });
+
   it('find rounds that share a key', () => {
     expect(violations(loop({ rounds: [round(0, 10), { ...round(1, 20), key: 'key 0' }] }))).toEqual([
       'Loop L does not have one key for each round.',

@@ -12,13 +12,22 @@ export function* noRoundIsLost({ jobs }) {
 }
 
 /** A lost worker that wakes may start the round that it was about to, whatever has happened since. */
-export function* roundsRepeatOnlyAfterALoss({ records, lostAt, isEndLost, promotedAt }) {
+export function* roundsRepeatOnlyAfterALoss({ records, lostAt, isEndLost, isClaimLost, promotedAt, undone }) {
   const live = records('round').filter(({ pid, at }) => lostAt(pid, at - SLACK_MS, at) === undefined);
   for (const [tag, runs] of groupBy(live, (run) => run.tag)) {
     for (const [place, later] of runs.slice(1).entries()) {
       const { id, pid, at, round, throws } = runs[place];
       const spansFailover = at < promotedAt && promotedAt <= later.at;
-      const mayRepeat = throws || lostAt(pid, at, later.at) !== undefined || (spansFailover && isEndLost(id));
+      const isRecordLost = undone.some(
+        (record) => record.type === 'outcome' && record.tag === tag && record.name === `round ${round}`,
+      );
+      // A run whose claim is lost may wait out the failover before its step, and start it beside the job's next run.
+      const hasLostClaim = isClaimLost(id) && runs.findIndex((run) => run.at >= promotedAt) === place;
+      const mayRepeat =
+        throws ||
+        lostAt(pid, at, later.at) !== undefined ||
+        (spansFailover && (isEndLost(id) || isRecordLost)) ||
+        hasLostClaim;
       if (later.round < round) yield `Loop ${tag} went back from round ${round} to round ${later.round}.`;
       else if (later.round === round && !mayRepeat)
         yield `Loop ${tag} repeated round ${round} at ${later.at}, though process ${pid} was not lost.`;
