@@ -57,7 +57,7 @@ trap finish EXIT
 trap 'exit 130' INT TERM
 
 install_debian_packages() {
-  local packages=(mariadb-server mariadb-client postgresql openssl procps "$@")
+  local packages=(mariadb-server mariadb-client postgresql redis-server openssl procps "$@")
   [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u)" != installed ] || return 0
   apt-get update -qq &&
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}" >/dev/null
