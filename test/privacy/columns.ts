@@ -12,7 +12,7 @@ export const WITH_USER_DATA = {
   logs: 'line',
   payloads: 'payload',
   results: 'items',
-  schedules: 'payload tags',
+  schedules: 'job_options payload tags',
   steps: 'error outcome',
 };
 

@@ -75,7 +75,11 @@ export async function runProgram(database: TestDatabase, options = {}) {
   const app = await boot(database, { ...options, providers: handlersOf(state) });
   const { queuety } = app;
   const dispatch = (name: string, payload: unknown = marked('payload')) =>
-    queuety.dispatch(name, payload).withTags(MARKER).withMetadata(marked('metadata'));
+    queuety
+      .dispatch(name, payload)
+      .withTags(MARKER)
+      .withMetadata(marked('metadata'))
+      .withHeaders({ note: marked('headers') });
   const item = (name: string) => ({ handler: name, payload: marked('item') });
 
   const bystander = await queuety.dispatch('echo', 'of another tenant').withTags('other');
@@ -88,6 +92,14 @@ export async function runProgram(database: TestDatabase, options = {}) {
   await queuety.send(workflow, 'untaken', marked('event'), { id: marked('other event id') });
   await dispatch('echo', LARGE);
   await dispatch('echo').unique(marked('kept'), { for: '1d' });
+  await dispatch('echo')
+    .onQueue('paused')
+    .unique(marked('queue key'), { scope: 'queue', while: [], for: '1d' });
+  await queuety.update(await dispatch('echo').delay('1h'), {
+    payload: LARGE,
+    progress: marked('progress'),
+    log: marked('log'),
+  });
   await dispatch('echo').debounce(marked('debounce'), '1h');
   await dispatch('echo').fairBy(marked('fair')).onQueue('paused');
   await dispatch('echo').after(workflow).expiresIn('1d');
@@ -112,7 +124,13 @@ export async function runProgram(database: TestDatabase, options = {}) {
       .dispatch();
   }
   await queuety.publish('signed_up', marked('published'), { id: marked('published id'), tags });
-  await queuety.schedule('digest', { handler: 'echo', payload: marked('schedule'), every: '1h', tags });
+  await queuety.schedule('digest', {
+    handler: 'echo',
+    payload: marked('schedule'),
+    every: '1h',
+    tags,
+    headers: { note: marked('headers') },
+  });
   await queuety.runSchedule('digest');
   await insertIntoInbox(database);
   await queuety.pause('paused');

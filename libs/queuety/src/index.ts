@@ -1,4 +1,10 @@
-export type { DeleteOptions, ListOptions, PurgeOptions, RescheduleOptions } from './admin/job-admin.js';
+export type {
+  DeleteOptions,
+  ListOptions,
+  PurgeOptions,
+  RescheduleOptions,
+  UpdateOptions,
+} from './admin/job-admin.js';
 export type { LimitRecord } from './admin/limit-admin.js';
 export type { Backoff } from './core/backoff.js';
 export type { BulkContext, BulkJob } from './core/bulk.js';

@@ -159,6 +159,7 @@ export function JobPage({ params: { id }, workers }: PageProps) {
             <Value id={job.id} title="Progress" value={job.progress} />
             <Value id={job.id} title="Payload" value={job.payload} />
             <Value id={job.id} title="Metadata" value={job.metadata} />
+            <Value id={job.id} title="Headers" value={job.headers} />
             <Value id={job.id} title="Result" value={job.result} />
             {job.chain && <Chain chain={job.chain} current={job.id} />}
             {job.batch && (

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import {
   type Check,
   type Checked,
+  checkBoolean,
   checkId,
   checkKey,
   checkName,
@@ -41,14 +42,23 @@ export const checkMoment: Check<Moment> = (value, label) => {
 const checkParent: Check<unknown> = (value, label) =>
   typeof value === 'object' && value !== null && 'key' in value ? value : checkId(value, label);
 
+const MOST_IDS = 1000;
+
+const checkIds: Check<number[]> = (value, label) =>
+  Array.isArray(value) && value.length > MOST_IDS
+    ? refuse(label, `a list of at most ${MOST_IDS} ids`, value)
+    : listOf(checkId, { allowEmpty: true })(value, label);
+
 /** It takes the app's handlers to check `handler` and `parentId`, so `JobAdmin` does that. */
 export const FILTER = {
+  ids: checkIds,
   status: checkStatuses,
   queue: checkName,
   handler: unchecked,
   tag: checkKey,
   schedule: checkName,
   waitingFor: oneOf(WAITING_REASONS),
+  isDue: checkBoolean,
   since: checkMoment,
   until: checkMoment,
   search: checkSearch,

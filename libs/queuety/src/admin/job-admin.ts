@@ -4,10 +4,12 @@ import {
   checkCount,
   checkId,
   checkName,
+  checkText,
   oneOf,
   refuse,
   required,
   shapeOf,
+  unchecked,
 } from '../core/checks.js';
 import { distinct } from '../core/collections.js';
 import { checkDuration, type Duration } from '../core/duration.js';
@@ -23,22 +25,25 @@ import {
   type JobStatus,
   type QueueStats,
 } from '../core/job-record.js';
+import { encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
 import type { StepRecord } from '../core/steps.js';
-import { checkDelay, type Drafts } from '../dispatch/job-draft.js';
+import { checkDelay, declaredBy, type Drafts } from '../dispatch/job-draft.js';
 import type { Registry } from '../handlers/registry.js';
 import { beyond, type JobSearch } from '../store/filters/job-filter.js';
 import { asStored } from '../store/filters/stored-search.js';
 import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { finishAllCascades } from '../store/lifecycle/finish-cascades.js';
 import { setPaused } from '../store/limits/controls.js';
+import { extendScale } from '../store/limits/priority-scales.js';
 import { rescheduleJob } from '../store/operator/reschedule-job.js';
 import { retryBuriedJobs, retryJob } from '../store/operator/retry-jobs.js';
 import { stopBatch, stopJob, stopJobs } from '../store/operator/stop-jobs.js';
+import { readHandlerOf, updateJob } from '../store/operator/update-job.js';
 import { recoverJobsNow } from '../store/recovery/recover.js';
 import { readBatchRecords } from '../store/reports/batch-records.js';
-import { countJobs, findJobs } from '../store/reports/find-jobs.js';
+import { countJobs, findJobs, findNthNewest } from '../store/reports/find-jobs.js';
 import { readJobRecords } from '../store/reports/job-records.js';
 import { readStats } from '../store/reports/queue-stats.js';
 import { purgeJobs } from '../store/retention/purge-jobs.js';
@@ -64,6 +69,17 @@ export interface ListOptions extends JobFilter {
 
 export interface PurgeOptions extends JobFilter {
   olderThan?: Duration;
+  /** Leaves this many of the jobs that match the filter, those that were dispatched last. 0 is allowed. */
+  keep?: number;
+}
+
+/** What `update` changes. */
+export interface UpdateOptions<Input = unknown> {
+  /** Takes the place of the job's payload, from its next attempt on. */
+  payload?: Input;
+  progress?: unknown;
+  /** One more line for the job's log. */
+  log?: string;
 }
 
 export interface DeleteOptions {
@@ -94,12 +110,18 @@ export const checkLimit: Check<number> = (value, label) => {
   return limit <= LARGEST_PAGE ? limit : refuse(label, `at most ${LARGEST_PAGE}`, value);
 };
 
+const checkKeep: Check<number> = (value, label) =>
+  Number.isSafeInteger(value) && (value as number) >= 0
+    ? (value as number)
+    : refuse(label, 'a whole number from 0', value);
+
+const checkUpdate = shapeOf({ payload: unchecked, progress: unchecked, log: checkText });
 const checkRescheduling = shapeOf({ delay: checkDelay, priority: checkPriority, queue: checkName });
 const checkDeletion = shapeOf({ force: checkBoolean });
 const checkErasure = shapeOf({ tag: FILTER.tag });
 const checkFilter = shapeOf(FILTER);
 const checkChangeFilter = strictFilterOf(FILTER);
-const checkPurge = strictFilterOf({ ...FILTER, olderThan: checkDuration });
+const checkPurge = strictFilterOf({ ...FILTER, olderThan: checkDuration, keep: checkKeep });
 const checkList = shapeOf({
   ...FILTER,
   cursor: (value, label) => (value === null ? undefined : checkId(value, label)),
@@ -108,6 +130,7 @@ const checkList = shapeOf({
 });
 
 const UNFINISHED = ['pending', 'processing'] as const;
+const HISTORY = ['completed', 'cancelled'] as const;
 
 function allowOnly(allowed: readonly JobStatus[], { status = [] }: CheckedFilter, call: string): void {
   const other = status.find((each) => !allowed.includes(each));
@@ -220,6 +243,30 @@ export class JobAdmin {
     await rescheduleJob(this.store, await this.idOf(job), { ...rest, ...delay });
   }
 
+  async update(job: JobRef, options: UpdateOptions): Promise<void> {
+    const checked = checkUpdate(options, 'update');
+    if (Object.keys(checked).length === 0)
+      throw new InvalidInputException('update needs a payload, a progress or a log.');
+    const encode = (name: 'payload' | 'progress'): string | undefined =>
+      name in checked
+        ? encodePayload(checked[name], this.drafts.maxPayloadBytes, `update.${name}`)
+        : undefined;
+    const [payload, progress] = [encode('payload'), encode('progress')];
+    const id = await this.idOf(job);
+    if (payload !== undefined) {
+      const handler = await this.store.read((session) => readHandlerOf(session, id));
+      const declared = typeof job === 'object' && 'handler' in job ? declaredBy(job.handler) : undefined;
+      await this.registry.refresh();
+      await this.drafts.validate({ handler, payload, ...declared });
+    }
+    await updateJob(this.store, id, { payload, progress, log: checked.log });
+  }
+
+  async priorityScale(queue: string, number?: number): Promise<number[]> {
+    const added = number === undefined ? undefined : checkCount(number, "priorityScale's number");
+    return extendScale(this.store, checkName(queue, QUEUE), added);
+  }
+
   async stop(
     job: JobRef,
     as: 'buried' | 'cancelled' | 'deleted',
@@ -229,9 +276,9 @@ export class JobAdmin {
     await stopJob(this.store, await this.idOf(job), as, checked);
   }
 
-  /** Without a `status` it takes completed and cancelled jobs, and without `olderThan` then only those past retention. */
+  /** Without a `status` it takes completed and cancelled jobs, and without `olderThan` or `keep` then only those past retention. */
   async purge(options: PurgeOptions = {}, { onProgress, isDryRun }: BulkOptions = {}): Promise<number> {
-    const { olderThan, ...filter } = checkPurge(options, 'purge');
+    const { olderThan, keep, ...filter } = checkPurge(options, 'purge');
     if (filter.status?.includes('processing')) {
       throw new InvalidInputException(
         'purge does not take processing jobs. Cancel them, or wait until they end.',
@@ -240,10 +287,13 @@ export class JobAdmin {
     const retention = retentionOf(this.registry, this.settings);
     if (filter.tag !== undefined && filter.status?.includes('pending')) await awaitTags(this.store);
     const search = await this.searchOf(filter, 'purge');
+    if (keep) {
+      search.before = await findNthNewest(this.store, { status: HISTORY, ...search }, keep);
+      if (search.before === undefined) return 0;
+    }
+    const age = olderThan ?? (filter.status || keep !== undefined ? 0 : retention);
     let count = 0;
-    for await (const purged of purgeJobs(this.store, search, olderThan ?? (filter.status ? 0 : retention), {
-      isDryRun,
-    })) {
+    for await (const purged of purgeJobs(this.store, search, age, { isDryRun })) {
       // Only these can have dependents that the deletion cancels.
       if (filter.status?.some((each) => each === 'pending' || each === 'buried'))
         await finishAllCascades(this.store);

@@ -1,5 +1,5 @@
+import { ownerOfKey } from './job-keys.js';
 import type { JobRecord } from './job-record.js';
-import { printable } from './printable.js';
 
 /** The base of every error that Queuety raises. Its message never holds a payload or a password. */
 export class QueuetyException extends Error {
@@ -14,9 +14,9 @@ export class InvalidInputException extends QueuetyException {
 export class JobNotFoundException extends QueuetyException {
   override name = 'JobNotFoundException';
 
-  /** A key often comes from a payload, so the message names only its handler. */
-  constructor(job: number | { handler: string }) {
-    const which = typeof job === 'number' ? job : `of ${printable(job.handler)} with that key`;
+  /** A key often comes from a payload, so the message names only its handler or its queue. */
+  constructor(job: number | { handler: string } | { queue: string }) {
+    const which = typeof job === 'number' ? job : `of ${ownerOfKey(job)} with that key`;
     super(`There is no job ${which}. It never existed, or it was deleted or purged.`);
   }
 }

@@ -10,6 +10,10 @@ export interface JobContext<Payload = unknown> extends Steps {
   readonly payload: Payload;
   /** What `metadata.capture` or `withMetadata` gave the dispatch, or `undefined`. */
   readonly metadata: unknown;
+  /** What `withHeaders` gave this job, or `undefined`. */
+  readonly headers: Record<string, unknown> | undefined;
+  /** When the job was dispatched, by the database's clock. */
+  readonly createdAt: Date;
   /** The name of the published event that this job was made for, or `undefined`. */
   readonly event: string | undefined;
   /** Counts from 1, as `maxAttempts` does. In a workflow it goes back to 1 whenever a call completes. */

@@ -4,6 +4,8 @@ import type { JobStatus, WaitingFor } from './job-record.js';
 
 /** Chooses the jobs that match all of its fields. */
 export interface JobFilter {
+  /** Only the jobs with these ids, of which there may be 1,000. An empty list matches no job. */
+  ids?: readonly number[];
   /** One status, or any of a list. */
   status?: JobStatus | readonly JobStatus[];
   queue?: string;
@@ -14,6 +16,8 @@ export interface JobFilter {
   schedule?: string;
   /** Only the pending jobs that wait for this. */
   waitingFor?: WaitingFor;
+  /** Only the pending jobs whose time has come, or only those whose time has not. */
+  isDue?: boolean;
   /** Only the jobs that were dispatched at or after this time. A duration means that long ago. */
   since?: Date | Duration;
   /** Only the jobs that were dispatched before this time. A duration means that long ago. */

@@ -9,18 +9,29 @@ import type {
   Runnable,
   TypedHandler,
 } from './handler-types.js';
+import type { JobStatus } from './job-record.js';
 import type { Priority } from './priority.js';
 
 /** A handler's name, its contract or its class. */
 export type HandlerRef = string | TypedHandler;
 
-/** A job's id, or the latest job of that handler with that unique or debounce key. */
+/**
+ * A job's id, or the latest job of that handler with that unique or debounce key. With `queue`, it is the latest job whose
+ * unique key has the scope `'queue'`.
+ */
 export type JobRef<Handler extends TypedHandler = TypedHandler> =
-  number | { handler: string | Handler; key: string | number };
+  number | { handler: string | Handler; key: string | number } | { queue: string; key: string | number };
 
 export interface UniqueOptions {
   /** Keeps the key after the job has completed, until this long after the dispatch, even if the job is purged. */
   for?: Duration;
+  /** With `'queue'`, the key belongs to the queue that the dispatch names, whatever the handler. The default is `'handler'`. */
+  scope?: 'handler' | 'queue';
+  /**
+   * The statuses in which the earlier, still stored job makes this dispatch a repeat. With it, the time from `for` holds
+   * the key in every status. It may be empty if `for` is given.
+   */
+  while?: readonly JobStatus[];
 }
 
 /** What a dispatch has done. */
@@ -44,6 +55,8 @@ export interface JobDescription<Input = unknown> {
   unique?: boolean | string | number | ({ key?: string | number } & UniqueOptions);
   tags?: readonly string[];
   metadata?: unknown;
+  /** A plain JSON object of up to 16 KiB that belongs to this job alone. */
+  headers?: Record<string, unknown>;
   fairBy?: string | number;
   orderedBy?: string | number;
   expiresIn?: Duration | Date;

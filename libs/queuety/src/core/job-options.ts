@@ -37,6 +37,8 @@ export interface JobOptions {
   trace?: Record<string, string>;
   /** Encoded as a payload is. */
   metadata?: string;
+  /** A JSON object, as text. */
+  headers?: string;
   isolate?: boolean;
   /** Either key is empty if a key function gave the job none. */
   fairKey?: string;
@@ -62,11 +64,13 @@ export interface JobOptions {
   isAlert?: true;
   /** For how long after the dispatch the job keeps its unique key, once it has completed. */
   keyKeptMs?: number;
+  /** Its `while` lets other pending jobs have the same unique key, so a retry does not need the key back. */
+  sharesKey?: true;
   /** Only until a copy with a new payload is resolved: the original's settings, which its job class's beat. */
   copied?: JobOptions;
   /** How often `context.restart` has started the job again. */
   restarts?: number;
-  /** Only as they are stored: the metadata, the trace and the copied settings of an encrypted job. */
+  /** Only as they are stored: the metadata, the headers, the trace and the copied settings of an encrypted job. */
   sealed?: { salt: string; text: string };
   /** The batch whose callback an encrypted job is. It is added to the payload when that is read. */
   batchId?: number;

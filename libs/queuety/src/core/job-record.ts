@@ -52,6 +52,8 @@ export interface JobRecord<Payload = unknown> {
   payload: Payload;
   /** `undefined` if the job has none. */
   metadata: unknown;
+  /** What `withHeaders` gave the job, or `undefined`. */
+  headers: Record<string, unknown> | undefined;
   tags: string[];
   /** The name of the schedule that has made the job. */
   schedule: string | null;

@@ -70,7 +70,7 @@ export async function viewJob(shard: Shard, params: Params) {
   return shard.store.read(async (session) => {
     const ties = await readJobTies(session, id);
     if (!record || !ties) throw new JobNotFoundException(id);
-    const { payload, metadata, progress, result, ...job } = record;
+    const { payload, metadata, headers, progress, result, ...job } = record;
     const { jobGroupId, jobGroupKind, limitKey } = ties;
     const readChain = async (jobGroup: number) => {
       const ids = await listLinksAround(session, jobGroup, id, MOST_LINKS);
@@ -86,6 +86,7 @@ export async function viewJob(shard: Shard, params: Params) {
       progress: progress === null ? null : showValue(progress),
       result: result === null ? null : showValue(result),
       metadata: metadata === undefined ? null : showValue(metadata),
+      headers: headers === undefined ? null : showValue(headers),
       afterStatus: ties.afterState === null ? null : statusOf(ties.afterState),
       steps: await viewSteps(session, id),
       stream: await viewStream(session, id),

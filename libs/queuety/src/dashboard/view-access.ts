@@ -92,6 +92,7 @@ export const VIEW_ACCESS: { [Name in keyof Views]: ViewAccess<Awaited<ReturnType
       progress: nothing,
       result: nothing,
       metadata: nothing,
+      headers: nothing,
       tags: none,
       logs: none,
       lastError: ERROR,

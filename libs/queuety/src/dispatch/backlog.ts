@@ -15,7 +15,7 @@ export const MOST_WAITING = `${Math.floor(MOST_WAITING_BYTES / MIB)} MiB, a quar
 type Sized = { payload: string; options: JobOptions };
 
 export const bytesOfJob = ({ payload, options }: Sized): number =>
-  payload.length + (options.metadata?.length ?? 0) + BYTES_PER_JOB;
+  payload.length + (options.metadata?.length ?? 0) + (options.headers?.length ?? 0) + BYTES_PER_JOB;
 
 export function bytesOf(jobs: readonly Sized[]): number {
   return jobs.reduce((sum, job) => sum + bytesOfJob(job), BYTES_PER_DISPATCH);

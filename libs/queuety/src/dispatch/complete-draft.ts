@@ -54,6 +54,7 @@ export function completeDraft(draft: JobDraft, knowledge: Knowledge): NewJob {
     delayMs: draft.delayMs,
     dueAt: draft.dueAt,
     uniqueKey: draft.uniqueKey,
+    uniqueWhile: draft.uniqueWhile,
     debounced: draft.debounced,
     afterId: draft.afterId,
     afterKey: draft.afterKey,

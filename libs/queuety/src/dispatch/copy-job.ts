@@ -74,6 +74,7 @@ function settingsOf(options: JobOptions): JobOptions {
 const TIES = [
   'debounced',
   'keyKeptMs',
+  'sharesKey',
   'maxCostUnits',
   'sharedBudgets',
   'heldOrders',
@@ -111,7 +112,7 @@ function withNewPayload(original: Original, settings: JobOptions, payload: strin
     copied: earlier,
     ...copied
   } = settings;
-  const { tags, metadata, event } = copied;
+  const { tags, metadata, headers, event } = copied;
   return {
     handler: original.handler,
     payload,
@@ -125,6 +126,7 @@ function withNewPayload(original: Original, settings: JobOptions, payload: strin
       // A job is found by these, and shown with them, also before it has been resolved.
       ...(tags && { tags }),
       ...(metadata && { metadata }),
+      ...(headers && { headers }),
       ...(event && { event }),
     },
   };

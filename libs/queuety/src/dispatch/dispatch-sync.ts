@@ -35,6 +35,8 @@ function contextOf(
     shard,
     payload,
     metadata,
+    headers: undefined,
+    createdAt: new Date(),
     event: undefined,
     attempt: 1,
     maxAttempts: 1,

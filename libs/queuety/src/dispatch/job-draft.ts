@@ -12,17 +12,17 @@ import {
   unchecked,
 } from '../core/checks.js';
 import { checkBackoff } from '../core/backoff.js';
-import { digest } from '../core/digest.js';
 import { checkDuration, checkPositiveDuration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
+import { encodeHeaders } from '../core/headers.js';
 import { isJobContract, nameIfContract } from '../core/job-contract.js';
 import type { JobDescription } from '../core/job-item.js';
-import { type JobLocator, uniqueDigest } from '../core/job-keys.js';
+import type { JobLocator } from '../core/job-keys.js';
 import type { Class } from '../core/job-middleware.js';
 import type { JobOptions, StoredRate } from '../core/job-options.js';
 import { encodeMetadata } from '../core/metadata.js';
-import { canonicalPayload, decodePayload, encodePayload } from '../core/payload.js';
+import { decodePayload, encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import type { PayloadSchema } from '../core/standard-schema.js';
 import { addTags, checkTags } from '../core/tags.js';
@@ -39,6 +39,7 @@ import { checkRate } from '../limits/rate-limit.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
 import { currentOrigin } from './app-binding.js';
 import { bytesOfJob, MOST_WAITING, MOST_WAITING_BYTES } from './backlog.js';
+import { bindQueueKey, checkUnique, setUnique, type UniqueDraft } from './unique.js';
 
 /** One job of a list. As the type of a variable, it leaves the payload unchecked. */
 export type JobItem = Job | JobDescription;
@@ -47,13 +48,9 @@ type Timing = Pick<NewJob, 'delayMs' | 'dueAt'>;
 
 /** A job as its caller described it, before its handler's config has filled the gaps. */
 export interface JobDraft
-  extends
-    Timing,
-    Pick<NewJob, 'handler' | 'payload' | 'uniqueKey' | 'debounced' | 'maxWaitMs' | 'afterId' | 'afterKey'> {
-  queue?: string;
+  extends Timing, UniqueDraft, Pick<NewJob, 'debounced' | 'maxWaitMs' | 'afterId' | 'afterKey'> {
   priority?: Priority;
   maxAttempts?: number;
-  options: JobOptions;
   /** From the instance, if the job was given as one. */
   jobClass?: ClassSettings;
   /** From that instance's decorator. The registry lacks it in an app that cannot run the class. */
@@ -75,25 +72,6 @@ export const checkDelay: Check<Timing> = (value, label) => {
   return Number.isNaN(value.getTime())
     ? refuse(label, 'a valid Date', 'Invalid Date')
     : { delayMs: undefined, dueAt: Math.max(1, value.getTime()) };
-};
-
-/** Without a `key`, the payload is the key. */
-export function setUnique(draft: JobDraft, key: string | undefined, keptMs: number | undefined): void {
-  const { handler, payload } = draft;
-  draft.uniqueKey =
-    key === undefined
-      ? digest('payload', handler, canonicalPayload(payload))
-      : uniqueDigest({ handler, key });
-  if (keptMs) draft.options.keyKeptMs = keptMs;
-}
-
-const checkLongUnique = shapeOf({ key: checkKey, for: checkPositiveDuration });
-
-const checkUnique: Check<{ key?: string; for?: number } | undefined> = (value, label) => {
-  if (typeof value === 'boolean') return value ? {} : undefined;
-  return typeof value === 'object' && value !== null
-    ? checkLongUnique(value, label)
-    : { key: checkKey(value, label) };
 };
 
 const checkOwnRate: Check<StoredRate> = (value, label) => {
@@ -127,7 +105,7 @@ export function declaredBy(
   };
 }
 
-const checkJobKey = shapeOf({ handler: unchecked, key: checkKey });
+const checkJobKey = shapeOf({ handler: unchecked, queue: checkName, key: checkKey });
 
 const checkDescription = shapeOf({
   handler: unchecked,
@@ -141,6 +119,7 @@ const checkDescription = shapeOf({
   unique: checkUnique,
   tags: checkTags,
   metadata: encodeMetadata,
+  headers: encodeHeaders,
   fairBy: checkLongKey,
   orderedBy: checkLongKey,
   expiresIn: checkExpiry,
@@ -170,10 +149,16 @@ export class Drafts {
     );
   }
 
-  /** Checks a job's id, or its `{ handler, key }`. */
+  /** Checks a job's id, its `{ handler, key }` or its `{ queue, key }`. */
   locatorOf(job: unknown, label = 'A job id'): JobLocator {
     if (typeof job !== 'object' || job === null || 'then' in job) return checkId(job, label);
-    const { handler, key } = checkJobKey(job, 'job');
+    const { handler, queue, key } = checkJobKey(job, 'job');
+    if (queue !== undefined) {
+      if (handler === undefined) return { queue, key: required(key, 'job.key') };
+      throw new InvalidInputException(
+        'A job is named by { handler, key } or by { queue, key }, and not by both.',
+      );
+    }
     return {
       handler: this.nameOf(required(handler, 'job.handler'), 'job.handler'),
       key: required(key, 'job.key'),
@@ -229,7 +214,10 @@ export class Drafts {
     if (orderedBy) draft.options.orderKey = orderedBy;
     if (expiresIn) draft.options.expiry = expiresIn;
     if (maxCostUnits) draft.options.ownBudget = maxCostUnits;
-    if (unique) setUnique(draft, unique.key, unique.for);
+    if (unique) {
+      setUnique(draft, unique, `${label}.unique`);
+      bindQueueKey(draft, `${label}.unique`);
+    }
     addTags(draft.options, tags, `${label}.tags`);
     return draft;
   }

@@ -4,8 +4,17 @@ import { hasFault, mayBlameOneJob } from '../core/exceptions.js';
 import type { DispatchOutcome } from '../core/job-item.js';
 import { repeatOnConflict } from '../db/repeat-on-conflict.js';
 import type { NewJob } from '../store/placing/insert-jobs.js';
+import { repeatsNewJob } from '../store/unique/repeats.js';
 
 type Entry = AnyEntry<NewJob, DispatchOutcome>;
+
+/** How many dispatches from the front get one answer. One with another `while`, or that would make a second job, does not. */
+function countAlike(waiting: readonly Entry[]): number {
+  const first = waiting[0]!.item;
+  if (!repeatsNewJob(first, first)) return 1;
+  const other = waiting.findIndex(({ item }) => item.uniqueWhile?.join() !== first.uniqueWhile?.join());
+  return other < 0 ? waiting.length : other;
+}
 
 /**
  * Lets each unique or debounce key have one write at a time, so that an older payload never overtakes a newer.
@@ -31,14 +40,14 @@ export class KeyTurns {
     this.waitingByKey.delete(key);
   }
 
-  /** One write answers all that wait: that of the first unique job, or of the last debounced one. */
+  /** One write answers all that are alike: that of the first unique job, or of the last debounced one. */
   private async takeTurn(waiting: Entry[]): Promise<void> {
     const waitedThroughout = waiting.length;
     let answered = 0;
     let chosen = 0;
     try {
       const { id, isNew } = await repeatOnConflict(() => {
-        answered = waiting.length;
+        answered = countAlike(waiting);
         chosen = waiting[0]!.item.debounced ? answered - 1 : 0;
         return this.write(waiting[chosen]!.item);
       });

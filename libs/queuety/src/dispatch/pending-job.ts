@@ -3,6 +3,7 @@ import { checkCount, checkKey, checkLongKey, checkName, shapeOf } from '../core/
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import { checkExpiry } from '../core/expiry.js';
+import { encodeHeaders } from '../core/headers.js';
 import { isJobContract } from '../core/job-contract.js';
 import type { DispatchOutcome, JobRef, UniqueOptions } from '../core/job-item.js';
 import { debounceDigest } from '../core/job-keys.js';
@@ -17,7 +18,8 @@ import { bytesOf } from './backlog.js';
 import { capture, type Captured, valueOf } from './captured.js';
 import { DispatchPromise } from './dispatch-promise.js';
 import type { Dispatcher } from './dispatcher.js';
-import { checkDelay, type JobDraft, setMetadata, setUnique } from './job-draft.js';
+import { checkDelay, type JobDraft, setMetadata } from './job-draft.js';
+import { bindQueueKey, checkUniqueOptions, setUnique } from './unique.js';
 
 const OPTIONS = [
   'onQueue',
@@ -38,10 +40,10 @@ const OPTIONS = [
   'expiresIn',
   'withTags',
   'withMetadata',
+  'withHeaders',
   'inTransaction',
 ] as const;
 
-const checkUniqueOptions = shapeOf({ for: checkPositiveDuration });
 const checkDebounceOptions = shapeOf({ maxWait: checkPositiveDuration });
 
 /** A job on its way. It is sent once its options are set, awaited or not, and gives its id once committed. */
@@ -178,8 +180,12 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   unique(key?: string | number, options: UniqueOptions = {}): this {
     return this.set((draft) => {
       if (draft.debounced) refuseTogether('unique');
-      const keptMs = checkUniqueOptions(options, 'unique').for;
-      setUnique(draft, key === undefined ? key : checkKey(key, "unique's key"), keptMs);
+      const checked = checkUniqueOptions(options, 'unique');
+      setUnique(
+        draft,
+        { ...checked, key: key === undefined ? key : checkKey(key, "unique's key") },
+        'unique',
+      );
     });
   }
 
@@ -257,6 +263,11 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     return this.set(() => (this.metadata = encodeMetadata(value)));
   }
 
+  /** Gives the job a plain JSON object of up to 16 KiB, beside its payload. Its children do not inherit it. */
+  withHeaders(headers: Record<string, unknown>): this {
+    return this.set(({ options }) => (options.headers = encodeHeaders(headers, 'withHeaders')));
+  }
+
   /** The job commits or rolls back with this transaction. With `null` it stays out of the ambient one. */
   inTransaction(manager: AppTransaction | null): this {
     return this.change(() => {
@@ -303,6 +314,7 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
     this.isSent = true;
     if (!this.draft) throw this.refusal;
     valueOf(this.ambientJoin);
+    bindQueueKey(this.draft, 'unique');
     setMetadata(this.draft, valueOf(this.metadata));
     return this.dispatcher.storeOne(this.draft, this.transaction).then(({ id, isNew }) => {
       this.isNew = isNew;

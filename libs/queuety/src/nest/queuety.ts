@@ -1,6 +1,12 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { defer, Observable, switchMap } from 'rxjs';
-import type { DeleteOptions, ListOptions, PurgeOptions, RescheduleOptions } from '../admin/job-admin.js';
+import type {
+  DeleteOptions,
+  ListOptions,
+  PurgeOptions,
+  RescheduleOptions,
+  UpdateOptions,
+} from '../admin/job-admin.js';
 import type { LimitRecord } from '../admin/limit-admin.js';
 import type { QueueSummary } from '../admin/queue-summaries.js';
 import type { AuditOptions, AuditPage } from '../core/audit-entry.js';
@@ -374,6 +380,22 @@ export class Queuety {
   /** Changes a pending job. No attempt is used, and no hook fires. */
   reschedule(job: JobRef, options: RescheduleOptions): Promise<void> {
     return this.own.admin.reschedule(job, options);
+  }
+
+  /** Changes a job's payload or progress, or adds a line to its log, in any status. A running attempt keeps its old payload. */
+  update<Handler extends TypedHandler>(
+    job: JobRef<Handler>,
+    options: UpdateOptions<InputFor<Handler>>,
+  ): Promise<void> {
+    return this.own.admin.update(job, options);
+  }
+
+  /**
+   * For an app with priority numbers of its own, which it maps to the four priorities. Returns the queue's stored numbers
+   * in ascending order, after adding `number` if it is new and the scale has fewer than four.
+   */
+  priorityScale(queue: string, number?: number): Promise<number[]> {
+    return this.own.admin.priorityScale(queue, number);
   }
 
   /**

@@ -1,7 +1,10 @@
-import { checkName, checkText, oneOf, shapeOf, unchecked } from '../core/checks.js';
+import { type Backoff, checkBackoff } from '../core/backoff.js';
+import { checkCount, checkName, checkText, oneOf, shapeOf, unchecked } from '../core/checks.js';
 import { checkPositiveDuration, type Duration } from '../core/duration.js';
 import { InvalidInputException } from '../core/exceptions.js';
 import type { InputFor, PayloadField } from '../core/handler-types.js';
+import { encodeHeaders } from '../core/headers.js';
+import type { JobOptions } from '../core/job-options.js';
 import { encodePayload } from '../core/payload.js';
 import { checkPriority, type Priority } from '../core/priority.js';
 import { checkTags } from '../core/tags.js';
@@ -23,6 +26,12 @@ export interface ScheduleOptions<Input = unknown> {
   priority?: Priority;
   /** Tags for each of its jobs, beside those of the handler's config. */
   tags?: readonly string[];
+  /** The attempts of each of its jobs. The default is the handler's. */
+  maxAttempts?: number;
+  /** The waits between those attempts. The default is the handler's. */
+  backoff?: Backoff;
+  /** Headers for each of its jobs, as `withHeaders` takes them. */
+  headers?: Record<string, unknown>;
   /** What a tick does while the last job has not ended. The default is `allow`. */
   overlap?: 'allow' | 'skip' | 'buffer';
 }
@@ -35,6 +44,9 @@ export type ScheduleFor<Handler> = ScheduleOptions<InputFor<Handler>> & {
 /** `cron` is what cron-parser is given. `written` is what the user wrote, where that differs. */
 export type Timing = { cron: string; timeZone: string; written?: string } | { everyMs: number };
 
+/** What a schedule's row has in `jobOptions`. */
+export type ScheduledJobOptions = Pick<JobOptions, 'backoff' | 'headers'> & { maxAttempts?: number };
+
 const checkOptions = shapeOf({
   cron: checkText,
   every: checkPositiveDuration,
@@ -43,6 +55,9 @@ const checkOptions = shapeOf({
   queue: checkName,
   priority: checkPriority,
   tags: checkTags,
+  maxAttempts: checkCount,
+  backoff: checkBackoff,
+  headers: encodeHeaders,
   overlap: oneOf(['allow', 'skip', 'buffer']),
 });
 
@@ -55,7 +70,7 @@ export function checkSchedule(
   options: unknown,
   label: string,
   maxPayloadBytes: number,
-): Pick<ScheduleSpec, 'timing' | 'overlap' | 'payload' | 'queue' | 'priority' | 'tags'> {
+): Pick<ScheduleSpec, 'timing' | 'overlap' | 'payload' | 'queue' | 'priority' | 'tags' | 'jobOptions'> {
   const {
     cron,
     every,
@@ -63,6 +78,9 @@ export function checkSchedule(
     payload,
     overlap = 'allow',
     tags,
+    maxAttempts,
+    backoff,
+    headers,
     ...placing
   } = checkOptions(options, label);
   if ((cron === undefined) === (every === undefined)) {
@@ -70,12 +88,15 @@ export function checkSchedule(
   }
   const timing =
     cron === undefined ? { everyMs: every! } : cronTiming(checkCron(cron, `${label}.cron`, name), timeZone);
+  const jobOptions = JSON.stringify({ maxAttempts, backoff, headers } satisfies ScheduledJobOptions);
   return {
     timing: JSON.stringify(timing),
     overlap,
     payload: encodePayload(payload, maxPayloadBytes, `${label}.payload`),
     ...placing,
     ...(tags?.length && { tags: JSON.stringify(tags) }),
+    // An absent key keeps the fingerprint that earlier releases gave the same decorator.
+    ...(jobOptions !== '{}' && { jobOptions }),
   };
 }
 

@@ -23,10 +23,10 @@ import {
 } from '../store/schedules/save-schedules.js';
 import { runSchedule, setSchedulePaused } from '../store/schedules/steer-schedules.js';
 import type { ScheduleRow } from '../store/schema/entities.js';
-import { parseStored } from '../store/schema/stored-json.js';
+import { fieldsOf, parseStored } from '../store/schema/stored-json.js';
 import type { Store } from '../store/store.js';
 import { correctTicksAt } from './clock-steps.js';
-import { checkSchedule, nextTick, type Timing } from './schedule-options.js';
+import { checkSchedule, nextTick, type ScheduledJobOptions, type Timing } from './schedule-options.js';
 
 export interface ScheduleRecord {
   name: string;
@@ -162,13 +162,19 @@ export class Schedules {
     const complete = await this.dispatcher.completer();
     const { vault } = this.store;
     return (stored) => {
-      const { name, handler, payload, overlap, queue, priority, tags } = openUnlessDamaged(vault, stored);
+      const { name, handler, payload, overlap, queue, priority, tags, jobOptions } = openUnlessDamaged(
+        vault,
+        stored,
+      );
+      const { maxAttempts, ...options }: ScheduledJobOptions = fieldsOf(parseStored(jobOptions));
       return complete({
         handler,
         payload,
         queue: queue ?? undefined,
         priority: priority ?? undefined,
+        maxAttempts,
         options: {
+          ...options,
           schedule: name,
           ...(overlap === 'buffer' && { serialSchedule: name }),
           ...(tags !== null && { tags: parseStored(tags) as string[] }),

@@ -106,6 +106,7 @@ function describeJob(job: JobRecord, steps: readonly StepRecord[]): string {
   const values = Object.entries({
     Payload: job.payload,
     Metadata: job.metadata,
+    Headers: job.headers,
     Progress: job.progress ?? undefined,
     Result: job.result ?? undefined,
   })

@@ -33,6 +33,7 @@ export const placeOf = {
   stepError: (jobId: number, name: string) => `step-error ${jobId} ${name}`,
   results: (jobGroupId: number, part: number) => `results ${jobGroupId} ${part}`,
   schedule: (name: string) => `schedule ${name}`,
+  scheduleOptions: (name: string) => `schedule-options ${name}`,
 };
 
 const saltOf = (seal: string): string => seal.slice(KEY_ID_LENGTH);
@@ -88,15 +89,15 @@ export function sealOptions(
   text: string | null,
 ): string | null {
   if (seal === null || text === null) return text;
-  const { metadata, trace, copied, ...options } = withKeys(fieldsOf(parseStored(text)), (key) =>
+  const { metadata, headers, trace, copied, ...options } = withKeys(fieldsOf(parseStored(text)), (key) =>
     vault.hide(key),
   );
   if (options.bulk) options.bulk = { ...options.bulk, key: vault.hash(options.bulk.key) };
-  if ((metadata ?? trace ?? copied) !== undefined) {
+  if ((metadata ?? headers ?? trace ?? copied) !== undefined) {
     const salt = saltOf(seal);
     options.sealed = {
       salt,
-      text: vault.seal(JSON.stringify({ metadata, trace, copied }), `options ${salt}`),
+      text: vault.seal(JSON.stringify({ metadata, headers, trace, copied }), `options ${salt}`),
     };
   }
   return JSON.stringify(options);
@@ -117,6 +118,13 @@ export function showMetadata(vault: Vault, job: Parameters<typeof openOptions>[1
   const { metadata, sealed } = fieldsOf(job.options && parseStored(job.options));
   if (sealed) return orNote(() => openOptions(vault, job).metadata, JSON.stringify);
   return typeof metadata === 'string' ? metadata : undefined;
+}
+
+/** The same for the job's headers. */
+export function showHeaders(vault: Vault, job: Parameters<typeof openOptions>[1]): string | undefined {
+  const { headers, sealed } = fieldsOf(job.options && parseStored(job.options));
+  if (sealed) return orNote(() => openOptions(vault, job).headers, String);
+  return typeof headers === 'string' ? headers : undefined;
 }
 
 type Unsealed = Pick<JobRow, 'handler' | 'payload' | 'options'> & { seal?: string; uniqueKey?: string };

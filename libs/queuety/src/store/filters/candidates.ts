@@ -5,7 +5,7 @@ import { HOOKS, REVOCATIONS, TAGS } from '../schema/entities.js';
 import type { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import { seekInOrder } from './index-order.js';
-import { beyond, digestsOf, inOrder, type JobSearch, type Span } from './job-filter.js';
+import { beyond, digestsOf, inOrder, type JobSearch, type Span, TIMED_STATES } from './job-filter.js';
 import { areOpen, readOpenIds } from './open-jobs.js';
 
 // The candidates of a search are the ids that an index gives for one of its fields. Their rows decide which of them match.
@@ -61,10 +61,11 @@ async function bestDigest(
 export async function* walkCandidates(
   store: Store,
   search: JobSearch,
-  states: readonly State[],
+  wanted: readonly State[],
   span: Span,
   size: number,
 ): AsyncGenerator<number[]> {
+  const states = search.isDue === false ? wanted.filter((state) => TIMED_STATES.includes(state)) : wanted;
   const few = search.ids ?? (search.undo && (await store.read((session) => readUndoIds(session, span))));
   if (few) return yield* chunks(inOrder(few, span.order), size);
   const digest = await store.read((session) => bestDigest(session, search, states, span));

@@ -1,9 +1,9 @@
 import { distinct } from '../../core/collections.js';
 import type { JobStatus, WaitingFor } from '../../core/job-record.js';
-import { allOf, idIn, raw, type Sql, sql } from '../../db/sql.js';
+import { allOf, idIn, NOW, raw, type Sql, sql } from '../../db/sql.js';
 import { scheduleDigest, tagDigest } from '../jobs/tags.js';
 import { handlerIn, JOB_GROUPS, STEPS, TAGS, WAIT_LISTS } from '../schema/entities.js';
-import { type State, STATES_OF, UndoState } from '../schema/job-state.js';
+import { State, STATES_OF, UndoState } from '../schema/job-state.js';
 import { mayHaveText } from './text-search.js';
 
 /** A checked `JobFilter`, and what the dashboard's links can ask for beside one. */
@@ -19,6 +19,7 @@ export interface JobSearch {
   parentId?: number;
   /** Why a job waits also depends on the handlers that this process has. */
   waiting?: { reason: WaitingFor; localHandlers: readonly string[] };
+  isDue?: boolean;
   /** Only the jobs that were made from this time on, and before that one. */
   createdFrom?: number;
   createdBefore?: number;
@@ -66,6 +67,19 @@ export const ALL_STATES = Object.values(STATES_OF).flat();
 export const statesOf = ({ status }: Pick<JobSearch, 'status'>): State[] | undefined =>
   status && distinct([status].flat()).flatMap((each) => STATES_OF[each]);
 
+/** A job is put in these states only when its time has come. */
+export const DUE_STATES = [State.Gathering, State.Held, State.Ready];
+/** In the other pending states, the job's row says whether its time has come. */
+export const TIMED_STATES = STATES_OF.pending.filter((state) => !DUE_STATES.includes(state));
+
+export const hasTimeCome = (isDue: boolean): Sql =>
+  isDue ? sql`available_at <= ${NOW}` : sql`available_at > ${NOW}`;
+
+function byDueTime(isDue: boolean, state: Sql): Sql {
+  const timed = sql`${state} IN (${TIMED_STATES}) AND ${hasTimeCome(isDue)}`;
+  return isDue ? sql`(${state} IN (${DUE_STATES}) OR ${timed})` : timed;
+}
+
 /** The entries that a match must have in the tags table. */
 export const digestsOf = ({ tag, schedule }: JobSearch): string[] => [
   ...(tag === undefined ? [] : [tagDigest(tag)]),
@@ -93,6 +107,7 @@ export function matching(filter: JobSearch, state = raw('state')): Sql {
   return allOf(
     states && sql`${state} IN (${states})`,
     filter.waiting && sql`${state} IN (${STATES_OF.pending})`,
+    filter.isDue !== undefined && byDueTime(filter.isDue, state),
     queue !== undefined && sql`queue = ${queue}`,
     handler !== undefined && handlerIn([handler]),
     after !== undefined && sql`id > ${after}`,

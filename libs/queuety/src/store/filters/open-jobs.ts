@@ -12,7 +12,8 @@ export const areOpen = (states: readonly State[]): boolean => !states.some(isOve
 
 /** Returns the states to which the search is confined, if all of them are open. */
 export function openStatesOf(search: JobSearch): State[] | undefined {
-  const implied = search.waiting ? STATES_OF.pending : search.errorGroup !== undefined && STATES_OF.buried;
+  const isPending = (search.waiting ?? search.isDue) !== undefined;
+  const implied = isPending ? STATES_OF.pending : search.errorGroup !== undefined && STATES_OF.buried;
   const states = implied || statesOf(search);
   return states && areOpen(states) ? states : undefined;
 }

@@ -10,6 +10,7 @@ import { type LogRow, LOGS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
 
 export const LINES_KEPT = 200;
+export const LONGEST_LINE = 2000;
 
 type NewLine = Omit<LogRow, 'id'>;
 

@@ -25,7 +25,7 @@ export async function debounce(
   keyed: ReadonlyMap<string, NewJob>,
   holders: Map<string, number>,
 ): Promise<void> {
-  const contested = [...holders].filter(([digest]) => keyed.get(digest)!.debounced);
+  const contested = [...holders];
   if (contested.length === 0) return;
   const update = ({ uniqueKey }: Pick<JobFacts, 'uniqueKey'>): NewJob => keyed.get(uniqueKey!)!;
   const locked = await lockHolders(

@@ -1,6 +1,7 @@
+import { distinct } from '../../core/collections.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { DispatchOutcome } from '../../core/job-item.js';
-import { printable } from '../../core/printable.js';
+import { ownerOfKey } from '../../core/job-keys.js';
 import { NOW } from '../../db/sql.js';
 import { sealJobs } from '../encryption/sealed-jobs.js';
 import { lockJobs, readStates } from '../jobs/job-facts.js';
@@ -10,7 +11,8 @@ import { insertJobs, needsRowsBeside, type NewJob, statementsOf } from '../placi
 import { State } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
 import { locateJob } from '../unique/locate-job.js';
-import { assignKeys, lockKeys, readCommittedHolders } from '../unique/unique-keys.js';
+import { findRepeats } from '../unique/repeats.js';
+import { assignKeys, isHeld, lockKeys, readCommittedUses } from '../unique/unique-keys.js';
 import { debounce } from './debounce.js';
 import { linkDependents } from './link-dependents.js';
 import { recordReplacements } from './replacements.js';
@@ -37,23 +39,25 @@ export async function enqueue(
   if (given.every(isPlain)) return (await insertJobs(tx, given)).map(asNew);
 
   const jobs = await checkPrerequisites(tx, given);
-  const keyed = new Map<string, NewJob>();
-  for (const job of jobs) {
-    if (job.uniqueKey && (job.debounced || !keyed.has(job.uniqueKey))) keyed.set(job.uniqueKey, job);
-  }
-  const unique = [...keyed].flatMap(([digest, job]) => (job.debounced ? [] : digest));
-  const committed = await readCommittedHolders(tx, unique);
-  const { held, buried } = await lockKeys(
+  const debounced = new Map(jobs.flatMap((job) => (job.debounced ? [[job.uniqueKey!, job] as const] : [])));
+  const unique = jobs.filter((job) => job.uniqueKey && !job.debounced);
+  const committed = await readCommittedUses(tx, distinct(unique.map((job) => job.uniqueKey!)));
+  const open = unique.filter(({ uniqueKey, uniqueWhile }) => {
+    const use = committed.get(uniqueKey!);
+    return !use || !isHeld(use, uniqueWhile);
+  });
+  const { uses, held, buried } = await lockKeys(
     tx,
-    [...keyed.keys()].filter((digest) => !committed.has(digest)),
+    [...debounced.keys(), ...open.map((job) => job.uniqueKey!)],
     forKeys,
   );
-  const holders = new Map([...committed, ...held]);
+  const repeats = findRepeats(unique, new Map([...committed, ...uses]));
+  const holders = new Map([...held].filter(([digest]) => debounced.has(digest)));
   const earlier = new Map([...holders, ...buried]);
-  await debounce(tx, keyed, holders);
+  await debounce(tx, debounced, holders);
 
-  const fresh = jobs.filter(
-    (job) => !job.uniqueKey || (keyed.get(job.uniqueKey) === job && !holders.has(job.uniqueKey)),
+  const fresh = jobs.filter((job) =>
+    job.debounced ? debounced.get(job.uniqueKey!) === job && !holders.has(job.uniqueKey!) : !repeats.has(job),
   );
   const freshIds = await insertJobs(tx, fresh);
   const ids = new Map(fresh.map((job, at) => [job, freshIds[at]!]));
@@ -70,7 +74,7 @@ export async function enqueue(
   recordReplacements(
     tx,
     keys
-      .filter(({ digest }) => keyed.get(digest)!.debounced && earlier.has(digest))
+      .filter(({ digest }) => debounced.has(digest) && earlier.has(digest))
       .map(({ digest, jobId }) => ({ jobId: earlier.get(digest)!, successorId: jobId })),
   );
   for (const { digest, jobId } of keys) holders.set(digest, jobId);
@@ -80,9 +84,11 @@ export async function enqueue(
     const dependents = fresh.filter((job) => job.afterId).map((job) => ids.get(job)!);
     await linkDependents(tx, await lockJobs(tx, dependents));
   }
-  return jobs.map((job) =>
-    ids.has(job) ? asNew(ids.get(job)!) : { id: holders.get(job.uniqueKey!)!, isNew: false },
-  );
+  return jobs.map((job) => {
+    if (ids.has(job)) return asNew(ids.get(job)!);
+    const holder = repeats.get(job) ?? holders.get(job.uniqueKey!)!;
+    return { id: typeof holder === 'number' ? holder : ids.get(holder)!, isNew: false };
+  });
 }
 
 /** For a dispatch on Queuety's own connections, which must not all end up waiting for one key. */
@@ -94,7 +100,7 @@ async function withAfterId(tx: Transaction, job: NewJob): Promise<NewJob> {
   const afterId = await locateJob(tx, job.afterKey!);
   if (afterId !== undefined) return { ...job, afterId };
   throw new InvalidInputException(
-    `after names no job: ${printable(job.afterKey!.handler)} has none with that key. It never existed, or it was deleted or purged.`,
+    `after names no job: ${ownerOfKey(job.afterKey!)} has none with that key. It never existed, or it was deleted or purged.`,
   );
 }
 

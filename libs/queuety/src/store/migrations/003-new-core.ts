@@ -2,6 +2,7 @@ import type { Dialect } from '../../db/driver.js';
 import { APP_TERMS } from './003-app-terms.js';
 import { addAudit } from './003-audit.js';
 import { addBulkCalls } from './003-bulk.js';
+import { addScheduleOptions } from './003-schedule-options.js';
 import { WORKFLOWS } from './003-workflows.js';
 import { SchemaChanges } from './schema-changes.js';
 
@@ -32,6 +33,7 @@ const STEPS: Step[] = [
   addAudit,
   ...WORKFLOWS,
   addSeals,
+  addScheduleOptions,
   dropVersionsTable,
 ];
 

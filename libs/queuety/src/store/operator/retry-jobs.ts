@@ -20,6 +20,7 @@ import { unblock } from '../placing/unblock.js';
 import { keepMatches } from '../reports/confirm-matches.js';
 import { JOBS } from '../schema/entities.js';
 import { ManualRetry, State, statusOf, UndoState, undoStatusOf } from '../schema/job-state.js';
+import { sharesKey } from '../schema/stored-options.js';
 import { readChildGroups, unstopChildren } from '../steps/families.js';
 import { findWithCalls } from '../steps/read-steps.js';
 import { reopenEscaped } from '../steps/reopen-escaped.js';
@@ -213,7 +214,8 @@ async function revive(tx: Transaction, ended: readonly JobFacts[]): Promise<JobF
   return jobs;
 }
 
-async function retakeKeys(tx: Transaction, jobs: readonly JobFacts[]): Promise<JobFacts[]> {
+async function retakeKeys(tx: Transaction, given: readonly JobFacts[]): Promise<JobFacts[]> {
+  const jobs = given.filter((job) => !sharesKey(job));
   const { held: holders } = await lockKeys(
     tx,
     jobs.flatMap((job) => job.uniqueKey ?? []),
@@ -226,5 +228,6 @@ async function retakeKeys(tx: Transaction, jobs: readonly JobFacts[]): Promise<J
       !uniqueKey || (!successors.has(id) && !holders.has(uniqueKey) && holders.set(uniqueKey, id)),
   );
   assignKeys(tx, free);
-  return free;
+  const retaken = new Set(free);
+  return given.filter((job) => retaken.has(job) || sharesKey(job));
 }

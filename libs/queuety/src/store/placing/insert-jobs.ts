@@ -1,6 +1,7 @@
 import { chunks } from '../../core/collections.js';
 import { deadlineOf } from '../../core/expiry.js';
 import type { JobKey } from '../../core/job-keys.js';
+import type { JobStatus } from '../../core/job-record.js';
 import type { Priority } from '../../core/priority.js';
 import { ROWS_PER_STATEMENT, TEXT_PER_STATEMENT, type Values } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
@@ -29,6 +30,8 @@ export interface NewJob {
   delayMs?: number;
   dueAt?: number;
   uniqueKey?: string;
+  /** The statuses in which the key's earlier job makes this one a repeat, if the dispatch has named them. */
+  uniqueWhile?: readonly JobStatus[];
   /** The key replaces a waiting job's payload, instead of keeping this job out. */
   debounced?: boolean;
   afterId?: number;

@@ -89,7 +89,7 @@ export async function rekeyOthers(total: Tally): Promise<void> {
       tally.unlessUnreadable(() => sealSchedule(vault, openSchedule(vault, row)));
     if (sealed)
       session.defer(
-        sql`UPDATE ${SCHEDULES} SET payload = ${sealed.payload}, tags = ${sealed.tags} WHERE name = ${row.name}`,
+        sql`UPDATE ${SCHEDULES} SET payload = ${sealed.payload}, tags = ${sealed.tags}, job_options = ${sealed.jobOptions} WHERE name = ${row.name}`,
       );
     return !!sealed;
   });

@@ -22,7 +22,7 @@ import { statusOf } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 import { confirmMatches } from './confirm-matches.js';
 import { listJobIds } from './list-jobs.js';
-import { readStats, statsOf } from './queue-stats.js';
+import { readStats, readStatsByDueTime, statsOf } from './queue-stats.js';
 
 const IDS_PER_PIECE = 10_000;
 const PIECES_PER_PAGE = 10;
@@ -116,8 +116,21 @@ export async function findJobs(
   return pageOf(ids);
 }
 
+/** Returns the id of the match that is `n`th from the newest, unless there are fewer. */
+export async function findNthNewest(store: Store, search: JobSearch, n: number): Promise<number | undefined> {
+  for (let [rest, left] = [search, n]; ;) {
+    const { ids, next } = await findJobs(store, rest, Math.min(left, IDS_PER_PIECE));
+    if ((left -= ids.length) === 0) return ids.at(-1);
+    if (next === null) return undefined;
+    rest = beyond(rest, 'newest', next);
+  }
+}
+
 export async function countJobs(store: Store, search: JobSearch): Promise<QueueStats> {
   if (isIndexed(search)) return store.read((session) => readStats(session, search));
+  const { isDue, ...rest } = search;
+  if (isDue !== undefined && isIndexed(rest))
+    return store.read((session) => readStatsByDueTime(session, rest, isDue));
   const counts = statsOf([]);
   for await (const { jobs } of scan(store, search, 'newest'))
     for (const { state } of jobs) counts[statusOf(state)]++;

@@ -1,10 +1,11 @@
+import { decodeHeaders } from '../../core/headers.js';
 import type { JobRecord, LogLine, WaitingFor } from '../../core/job-record.js';
 import { decodePayload } from '../../core/payload.js';
 import { type Vault } from '../../core/vault.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
-import { placeOf, showMetadata, showPayload, showValue } from '../encryption/sealed-jobs.js';
+import { placeOf, showHeaders, showMetadata, showPayload, showValue } from '../encryption/sealed-jobs.js';
 import { vaultOf } from '../encryption/vault-of.js';
 import { errorOfDropped, isDropped, showResult } from '../jobs/dropped-result.js';
 import { showErrors } from '../jobs/job-facts.js';
@@ -91,6 +92,7 @@ function toRecord(vault: Vault, row: Row, waitingFor: WaitingFor | null, logs: L
     batchId: row.batchId,
     payload: readValue(showPayload(vault, row, row.separatePayload ?? row.payload)),
     metadata: readMetadata(vault, row),
+    headers: decodeHeaders(showHeaders(vault, row)),
     tags: tagsOf(row).map((tag) => vault.reveal(tag)),
     schedule: scheduleOf(row) ?? null,
     event: eventOf(row) ?? null,

@@ -17,6 +17,7 @@ export interface JobSummary extends Omit<
   | 'batchId'
   | 'logs'
   | 'metadata'
+  | 'headers'
   | 'lastError'
   | 'errors'
   | 'progress'

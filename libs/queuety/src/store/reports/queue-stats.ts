@@ -1,8 +1,15 @@
 import { distinct, groupBy } from '../../core/collections.js';
 import type { JobStatus, QueueStats } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
-import { allOf, join, NOTHING, sql } from '../../db/sql.js';
-import { type JobSearch, matching, matchingAmong } from '../filters/job-filter.js';
+import { allOf, join, NOTHING, type Sql, sql } from '../../db/sql.js';
+import {
+  DUE_STATES,
+  hasTimeCome,
+  type JobSearch,
+  matching,
+  matchingAmong,
+  TIMED_STATES,
+} from '../filters/job-filter.js';
 import { totalParts } from '../jobs/totals.js';
 import { readPaused } from '../limits/controls.js';
 import { JOBS } from '../schema/entities.js';
@@ -44,6 +51,19 @@ export async function readStats(session: Session, search: JobSearch): Promise<Qu
       SELECT state, -COUNT(*) FROM ${JOBS.by()}
       WHERE ${matchingAmong(sql`id >= ${before}`, filter)} AND state + 0 >= ${State.Completed} GROUP BY state`);
   }
+  return statsOf(await session.all<Tally>(join(parts, ' UNION ALL ')));
+}
+
+/** For a search that `isIndexed` apart from `isDue`. It reads no row of a ready job, and with `false` no index entry either. */
+export async function readStatsByDueTime(
+  session: Session,
+  search: JobSearch,
+  isDue: boolean,
+): Promise<QueueStats> {
+  const count = (condition: Sql): Sql =>
+    sql`SELECT state, COUNT(*) AS count FROM ${UNFINISHED} AND ${condition} AND ${matching(search)} GROUP BY state`;
+  const parts = [count(sql`state IN (${TIMED_STATES}) AND ${hasTimeCome(isDue)}`)];
+  if (isDue) parts.push(count(sql`state IN (${DUE_STATES})`));
   return statsOf(await session.all<Tally>(join(parts, ' UNION ALL ')));
 }
 

@@ -12,7 +12,7 @@ export type ScheduleSpec = Pick<
   ScheduleRow,
   'name' | 'handler' | 'timing' | 'overlap' | 'payload' | 'fingerprint'
 > &
-  Partial<Pick<ScheduleRow, 'queue' | 'priority' | 'tags'>>;
+  Partial<Pick<ScheduleRow, 'queue' | 'priority' | 'tags' | 'jobOptions'>>;
 
 /** The first tick after `after`. `previous` is a tick before it, where there has been one. */
 export type NextTick = (timing: string, after: number, previous?: number) => number;

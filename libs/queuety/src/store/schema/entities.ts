@@ -720,8 +720,8 @@ export const RETENTIONS = new Table<RetentionRow>('retentions', {
 
 /** One thing that an operator or a throttle has set for all workers. A column that its kind does not use is zero. */
 export interface ControlsRow {
-  /** A `throttle` holds a handler that has no rate. `closed` is a limit that a throttle has just closed. For `key`, see `store/encryption/keyring.ts`. */
-  kind: 'pause' | 'rate' | 'override' | 'throttle' | 'closed' | 'key';
+  /** A `throttle` holds a handler that has no rate. `closed` is a limit that a throttle has just closed. For `key`, see `store/encryption/keyring.ts`, and for `scale`, `store/limits/priority-scales.ts`. */
+  kind: 'pause' | 'rate' | 'override' | 'throttle' | 'closed' | 'key' | 'scale';
   /** The paused queue, the handler of a rate or a throttle, the digest of an override's target, or the closed limit's key. */
   name: string;
   /** The limits that an override is for. */
@@ -780,6 +780,8 @@ export interface ScheduleRow {
   priority: Priority | null;
   /** A JSON list. */
   tags: string | null;
+  /** A JSON object with the attempts, the backoff and the headers of its jobs. It is encrypted as a whole. */
+  jobOptions: string | null;
   paused: Flag;
 }
 
@@ -800,6 +802,7 @@ export const SCHEDULES = new Table<ScheduleRow>('schedules', {
     priority: 'tiny?',
     paused: 'flag=0',
     tags: 'text?',
+    jobOptions: 'text?',
   },
   indexes: { next: ['nextAt'], code: ['fingerprint'] },
 });

@@ -64,4 +64,6 @@ export const isAlert = (job: Job): boolean => optionOf(job, 'isAlert') === true;
 /** Zero for a job that keeps its unique key only until it ends. */
 export const keyKeptMsOf = (job: Job): number => Number(optionOf(job, 'keyKeptMs')) || 0;
 
+export const sharesKey = (job: Job): boolean => optionOf(job, 'sharesKey') === true;
+
 export const restartsOf = (job: Job): number => Number(optionOf(job, 'restarts')) || 0;

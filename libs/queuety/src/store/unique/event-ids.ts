@@ -3,7 +3,7 @@ import { upsertRows } from '../../db/rows.js';
 import { NOW, sql } from '../../db/sql.js';
 import { KEYS } from '../schema/entities.js';
 import type { Transaction } from '../transaction.js';
-import { lockKeys, readCommittedHolders } from './unique-keys.js';
+import { isHeld, lockKeys, readCommittedUses } from './unique-keys.js';
 
 const KEPT_MS = 7 * 86_400_000;
 
@@ -11,7 +11,8 @@ const KEPT_MS = 7 * 86_400_000;
 export async function takeEventId(tx: Transaction, event: string, id: string): Promise<boolean> {
   tx.vault.checkUnlocked();
   const key = tx.vault.hash(digest('event', event, id));
-  if ((await readCommittedHolders(tx, [key])).size > 0) return false;
+  const committed = (await readCommittedUses(tx, [key])).get(key);
+  if (committed && isHeld(committed)) return false;
   // Queuety's own connections must not all end up waiting for one caller's transaction.
   if ((await lockKeys(tx, [key], { waits: tx.readOutside !== undefined })).held.size > 0) return false;
   upsertRows(tx.session, KEYS, [{ digest: key, jobId: 0, keptUntil: sql`${NOW} + ${KEPT_MS}` }]);

@@ -1,4 +1,4 @@
-import { debounceDigest, type JobKey, type JobLocator, uniqueDigest } from '../../core/job-keys.js';
+import { digestsOfKey, type JobKey, type JobLocator } from '../../core/job-keys.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
@@ -12,7 +12,7 @@ export async function readKeyedIds(session: Session, keys: readonly JobKey[]): P
   vault.checkUnlocked();
   const rows = await selectEach<{ jobId: number }>(
     session,
-    keys.flatMap((key) => [uniqueDigest(key), debounceDigest(key)]).map((digest) => vault.hash(digest)),
+    keys.flatMap(digestsOfKey).map((digest) => vault.hash(digest)),
     (slice) => sql`
       SELECT job_id FROM ${KEYS.by()}
       WHERE digest IN (${slice}) AND (SELECT id FROM ${JOBS} WHERE id = job_id) IS NOT NULL`,

@@ -1,16 +1,33 @@
 import { chunks, distinct } from '../../core/collections.js';
 import { DatabaseException, hasFault } from '../../core/exceptions.js';
+import type { JobStatus } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { deleteRows, KEYS_PER_LIST, selectEach, upsertRows } from '../../db/rows.js';
 import { NOTHING, SKIP_LOCKED, type Sql, sql } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
 import { readStates } from '../jobs/job-facts.js';
 import { type JobRow, type KeyRow, KEYS } from '../schema/entities.js';
-import { hasEnded, State } from '../schema/job-state.js';
+import { hasEnded, State, statusOf } from '../schema/job-state.js';
 import { keyKeptMsOf } from '../schema/stored-options.js';
 import { Transaction } from '../transaction.js';
 
+/** The latest job with a key. */
+export interface KeyUse {
+  jobId: number;
+  /** Undefined if the job is no longer stored. */
+  state: State | undefined;
+  /** Whether the time from that job's `for` is still running. */
+  isKept: boolean;
+}
+
+/** Whether a dispatch with the key is a repeat. `statuses` is that dispatch's `while`. */
+export function isHeld({ state, isKept }: Omit<KeyUse, 'jobId'>, statuses?: readonly JobStatus[]): boolean {
+  if (statuses) return isKept || (state !== undefined && statuses.includes(statusOf(state)));
+  return state === undefined || state === State.Completed ? isKept : !hasEnded(state);
+}
+
 export interface Keys {
+  uses: Map<string, KeyUse>;
   /** The job of each key that is held: a pending or processing job, or a completed job that keeps its key. */
   held: Map<string, number>;
   /** The buried job of each key whose latest job is buried. A retry may bring it back. */
@@ -37,16 +54,16 @@ export async function lockKeys(
 }
 
 /**
- * Returns the holders that have committed, for a caller's transaction. Its snapshot may be older than their keys' rows,
+ * Returns the uses of the keys that have committed, for a caller's transaction. Its snapshot may be older than their keys' rows,
  * and it may then be unable to lock those. A unique dispatch that has found its holder writes nothing, and needs no lock.
  */
-export async function readCommittedHolders(
+export async function readCommittedUses(
   tx: Transaction,
   digests: readonly string[],
-): Promise<Map<string, number>> {
+): Promise<Map<string, KeyUse>> {
   if (!tx.readOutside || digests.length === 0) return new Map();
   return tx.readOutside(
-    async (session) => (await sortKeys(new Transaction(session), await readKeys(session, digests))).held,
+    async (session) => (await sortKeys(new Transaction(session), await readKeys(session, digests))).uses,
   );
 }
 
@@ -123,11 +140,12 @@ async function sortKeys(tx: Transaction, rows: readonly KeyRow[]): Promise<Keys>
     ),
     rows.some(({ keptUntil }) => keptUntil > 0) ? tx.now() : 0,
   ]);
-  const keys: Keys = { held: new Map(), buried: new Map() };
+  const keys: Keys = { uses: new Map(), held: new Map(), buried: new Map() };
   for (const { digest, jobId, keptUntil } of rows) {
-    const state = states.get(jobId) ?? State.Completed;
-    if (state === State.Buried) keys.buried.set(digest, jobId);
-    else if (state === State.Completed ? keptUntil > now : !hasEnded(state)) keys.held.set(digest, jobId);
+    const use = { jobId, state: states.get(jobId), isKept: keptUntil > now };
+    keys.uses.set(digest, use);
+    if (use.state === State.Buried) keys.buried.set(digest, jobId);
+    else if (isHeld(use)) keys.held.set(digest, jobId);
   }
   return keys;
 }

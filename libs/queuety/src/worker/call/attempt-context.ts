@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import type { Duration } from '../../core/duration.js';
 import { asUnrecoverable, InvalidInputException } from '../../core/exceptions.js';
+import { decodeHeaders } from '../../core/headers.js';
 import type { JobContext } from '../../core/job-context.js';
 import { decodeMetadata } from '../../core/metadata.js';
 import type { Restart, StepNews, Steps, Suspension } from '../../core/steps.js';
@@ -63,6 +64,7 @@ export class AttemptContext implements JobContext {
   readonly queue: string;
   payload: unknown;
   readonly metadata: unknown;
+  readonly headers: Record<string, unknown> | undefined;
   readonly event: string | undefined;
   /** A workflow sets it as its calls complete. */
   attempt: number;
@@ -85,6 +87,7 @@ export class AttemptContext implements JobContext {
     } = run.job);
     this.payload = run.plan.payload;
     this.metadata = decodeMetadata(run.plan.options.metadata);
+    this.headers = decodeHeaders(run.plan.options.headers);
     this.event = run.plan.options.event;
   }
 
@@ -100,6 +103,10 @@ export class AttemptContext implements JobContext {
 
   get [CONTROLS](): AttemptControls {
     return this.#run;
+  }
+
+  get createdAt(): Date {
+    return new Date(this.#run.job.createdAt);
   }
 
   get isUndoing(): boolean {

@@ -5,11 +5,9 @@ import type { Log } from '../../core/log.js';
 import { LogLimiter } from '../../core/log-limiter.js';
 import { clip } from '../../core/printable.js';
 import type { ClaimedJob } from '../../store/jobs/fetched-job.js';
-import { appendLogs, LINES_KEPT } from '../../store/jobs/logs.js';
+import { appendLogs, LINES_KEPT, LONGEST_LINE } from '../../store/jobs/logs.js';
 import { lockFences } from '../../store/steps/run-fences.js';
 import type { Store } from '../../store/store.js';
-
-const LONGEST_LINE = 2000;
 
 type Author = Pick<ClaimedJob, 'id' | 'attempts' | 'workerId' | 'claim' | 'undoId'>;
 
