@@ -98,4 +98,4 @@ export type { ResultOptions } from './waiting/waiters.js';
 export type { Concurrency } from './core/concurrency.js';
 export type { PayloadSchema } from './core/standard-schema.js';
 export type { RunningWorker } from './nest/app-worker.js';
-export type { AppWorkerOptions, WorkerOptions } from './worker/common/worker-options.js';
+export type { AppWorkerOptions, FallbackHandler, WorkerOptions } from './worker/common/worker-options.js';

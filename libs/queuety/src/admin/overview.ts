@@ -49,7 +49,7 @@ function toSummary({
     host,
     pid,
     queues: profile.queues,
-    handlers: profile.handlers,
+    handlers: profile.handlers.map((name) => name || '(fallback)'),
     concurrency: profile.concurrency,
     running,
     startedAt: new Date(startedAt),

@@ -2,6 +2,7 @@ import { distinct, indexBy, remembered } from '../core/collections.js';
 import type { Demand } from '../core/demand.js';
 import type { JobOptions } from '../core/job-options.js';
 import { type Vault } from '../core/vault.js';
+import { fallbackOf } from '../core/fallback.js';
 import type { Session } from '../db/driver.js';
 import type { DeclaredLimit } from '../limits/declared-limits.js';
 import { demandsOf, type HandlerLimits } from '../limits/job-limits.js';
@@ -38,8 +39,10 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
     readControls(session, 0),
     new Transaction(session).now(),
   ]);
-  const declaredBy = remembered((handler: string) =>
-    declaredLimits(handler, published.get(handler), controls),
+  const declaredBy = remembered((queue: string) =>
+    remembered((handler: string) =>
+      declaredLimits(handler, published.get(handler) ?? published.get(fallbackOf(queue)), controls),
+    ),
   );
   const groups = due
     .map((jobs) =>
@@ -50,7 +53,7 @@ export async function countReadyJobs(session: Session): Promise<Map<string, numb
     .filter(({ queue }) => !controls.paused.has(queue))
     .map((jobs) => ({
       ...jobs,
-      needs: sharesOf(jobs, needsOf(vaultOf(session), jobs, declaredBy(jobs.handler))),
+      needs: sharesOf(jobs, needsOf(vaultOf(session), jobs, declaredBy(jobs.queue)(jobs.handler))),
     }));
   const keys = distinct(groups.flatMap(({ needs }) => needs.map(({ limitKey }) => limitKey)));
   const rows = indexBy(await readLimits(session, keys), ({ digest }) => digest);

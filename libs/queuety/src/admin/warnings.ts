@@ -1,6 +1,7 @@
 import { didYouMean } from '../core/checks.js';
 import { distinct, idsOf } from '../core/collections.js';
 import { formatDuration } from '../core/duration.js';
+import { FALLBACK, fallbackOf } from '../core/fallback.js';
 import type { JobStatus } from '../core/job-record.js';
 import { printable } from '../core/printable.js';
 import type { JobSearch } from '../store/filters/job-filter.js';
@@ -47,16 +48,22 @@ export function queueWarnings(queues: readonly QueueCounts[], live: readonly Wor
 
 /** With no live worker, it goes by the handlers that workers have ever had. */
 export async function readHandlerWarnings(store: Store, live: readonly WorkerInfo[]): Promise<Warning[]> {
-  const known = distinct(
-    live.length > 0
-      ? live.flatMap(({ profile }) => profile.handlers)
-      : (await store.read(readPublishedHandlers)).keys(),
-  );
+  const published = live.length > 0 ? [] : [...(await store.read(readPublishedHandlers)).values()];
+  const known = distinct([
+    ...live.flatMap(({ profile }) => profile.handlers),
+    ...published.map(({ name }) => name),
+  ]);
+  const fallbackQueues = [
+    ...live.flatMap(({ profile }) => (profile.handlers.includes(FALLBACK) ? profile.queues! : [])),
+    ...published.flatMap(({ name, queue }) => (queue !== null && name === fallbackOf(queue) ? queue : [])),
+  ];
   if (live.length + known.length === 0) return [];
-  return (await store.read((session) => readStrangeHandlers(session, known))).map((handler) => ({
-    text: `No live worker has the handler "${printable(handler)}", which has pending jobs.${didYouMean(handler, known)}`,
-    jobs: { status: 'pending', handler },
-  }));
+  return (await store.read((session) => readStrangeHandlers(session, known, fallbackQueues))).map(
+    (handler) => ({
+      text: `No live worker has the handler "${printable(handler)}", which has pending jobs.${didYouMean(handler, known)}`,
+      jobs: { status: 'pending', handler },
+    }),
+  );
 }
 
 export async function readScheduleWarnings(store: Store): Promise<Warning[]> {

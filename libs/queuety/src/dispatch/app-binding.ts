@@ -15,6 +15,8 @@ export interface App {
 
 interface Binding {
   open: App[];
+  /** Those who wait for the first app to be made. */
+  waiting?: ((app: App) => void)[];
   running: AsyncLocalStorage<{ app: App; shard: string; origin: Origin | undefined }>;
   /** The async context in which this package was loaded, before any provider, request or job could set a store. */
   cleanContext: AsyncResource;
@@ -37,6 +39,14 @@ const binding = ((globalThis as { [BINDING]?: Binding })[BINDING] ??= {
 
 export function bindApp(app: App): void {
   binding.open.push(app);
+  for (const resolve of binding.waiting?.splice(0) ?? []) resolve(app);
+}
+
+/** The current app, or else the next that is made. */
+export async function someApp(): Promise<App> {
+  return binding.open.length > 0
+    ? currentApp()
+    : new Promise((resolve) => (binding.waiting ??= []).push(resolve));
 }
 
 export function unbindApp(app: App): void {

@@ -1,4 +1,5 @@
 import type { Expiry } from '../core/expiry.js';
+import { fallbackOf } from '../core/fallback.js';
 import { decodePayload } from '../core/payload.js';
 import { Priority } from '../core/priority.js';
 import type { Settings } from '../core/settings.js';
@@ -89,7 +90,9 @@ function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
     return known ?? { config, isComplete: false };
   }
   if (draft.isDeclaredFinal) return { config: declared, isComplete: true };
-  const row = published?.get(handler);
+  const row =
+    published?.get(handler) ??
+    (draft.queue && !declared ? published?.get(fallbackOf(draft.queue)) : undefined);
   // Until a worker has published the handler, its decorator gives the queue on which the job is shown.
   const { queue, maxAttempts } = row ?? declared ?? registry.earlyConfig(handler) ?? {};
   const expiresIn = parseStored(row?.expiry ?? null) as Expiry | undefined;

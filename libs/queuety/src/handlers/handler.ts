@@ -24,6 +24,8 @@ export interface HandlerConfig<Payload = AnyPayload> {
   maxAttempts?: number;
   backoff?: Backoff;
   timeout?: Duration;
+  /** This many runs of a job may be lost with their worker without using an attempt. The default is 0. */
+  rerunsAfterCrash?: number;
   rateLimit?: RateLimit<Payload>;
   concurrencyGroup?: Key<Payload>;
   concurrencyLimit?: number;
@@ -77,15 +79,18 @@ export const COMMON_SETTINGS = {
   isolate: checkBoolean,
 };
 
-export const checkHandlerConfig = shapeOf({
+export const HANDLER_SETTINGS = {
   ...COMMON_SETTINGS,
   maxAttempts: checkCount,
+  rerunsAfterCrash: (value: unknown, label: string) => (value === 0 ? 0 : checkCount(value, label)),
   rateLimit: checkRate,
   tags: checkTagsOrFunction,
   on: checkEvents,
   schema: checkSchema,
   retention: checkDuration,
   bulk: checkBulk,
-});
+};
+
+export const checkHandlerConfig = shapeOf(HANDLER_SETTINGS);
 
 export type CheckedConfig = ReturnType<typeof checkHandlerConfig>;

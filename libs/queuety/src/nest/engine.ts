@@ -59,6 +59,9 @@ export class Engine implements ShardHost {
   private readonly workers = new Map<Worker, Promise<void> | undefined>();
   // Each worker keeps one connection, so more at once would leave the pool none to work with.
   private readonly flushTurns = new Semaphore(8);
+  /** Resolves when the boot has ended well. */
+  readonly booted = new Promise<void>((resolve) => (this.noteBooted = resolve));
+  declare private noteBooted: () => void;
   private opening: Promise<void> | undefined;
   private closing: Promise<void> | undefined;
   private announcing: Promise<void> = Promise.resolve();
@@ -126,7 +129,7 @@ export class Engine implements ShardHost {
       const queues = setup.queues ? printable(setup.queues.join(', ')) : 'every queue';
       const { length } = this.registry.names;
       this.log.log(
-        `Working ${queues}${where}, ${describeSlots(slotsOf(setup.concurrency, setup.queues))} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}`,
+        `Working ${queues}${where}, ${describeSlots(slotsOf(setup.concurrency, setup.queues))} at a time, with ${length} ${length === 1 ? 'handler' : 'handlers'}${setup.fallback ? ' and a fallback' : ''}`,
       );
     }
     // Its log lines and queries do not belong to the request that called `flush`.
@@ -204,6 +207,7 @@ export class Engine implements ShardHost {
       if (typeof entry === 'function') this.registry.injector.ofClass(entry);
     await this.connections.open();
     this.registry.registered$.subscribe(() => this.announceSubscribers());
+    this.noteBooted();
   }
 
   /** Lets other apps publish to a handler that came after the boot. If this fails, the next publish or worker does it. */

@@ -34,7 +34,7 @@ import { DEFAULT_SHARD } from '../core/shards.js';
 import type { PayloadSchema } from '../core/standard-schema.js';
 import type { SendOptions, StepRecord } from '../core/steps.js';
 import type { StreamChunk, StreamOptions } from '../core/stream.js';
-import { runInApp } from '../dispatch/app-binding.js';
+import { currentApp, runInApp, someApp } from '../dispatch/app-binding.js';
 import { copyJob, type CopyOptions } from '../dispatch/copy-job.js';
 import { dispatchSync } from '../dispatch/dispatch-sync.js';
 import { PendingBatch } from '../dispatch/pending-batch.js';
@@ -97,6 +97,18 @@ export class Queuety {
         complete: () => engine.shard(DEFAULT_SHARD).enter(() => subscriber.complete()),
       }),
     );
+  }
+
+  /** For code that Nest does not inject: the `Queuety` of the running job's app, or else of the newest open app. It throws if none is open. */
+  static current(): Queuety {
+    return new Queuety(currentApp() as Engine);
+  }
+
+  /** Resolves to the same once that app has booted, after every `onModuleInit`. If no app is open, it waits for the next. */
+  static async booted(): Promise<Queuety> {
+    const engine = (await someApp()) as Engine;
+    await engine.booted;
+    return new Queuety(engine);
   }
 
   private get own(): Shard {
@@ -265,6 +277,13 @@ export class Queuety {
   /** Removes a handler that `register` has added, with its subscriptions. Its running jobs finish, and its pending jobs stay. */
   unregister(name: string | JobContract): void {
     this.engine.registry.unregister(name);
+  }
+
+  /** The queue that the config of this app's handler names. It is `undefined` if there is no such handler, or it names none. */
+  queueOf(handler: HandlerRef): string | undefined {
+    const { registry, dispatcher } = this.own;
+    const name = dispatcher.drafts.nameOf(handler);
+    return (registry.current(name)?.config ?? registry.earlyConfig(name))?.queue;
   }
 
   /** Stores a schedule, or replaces the one with this name. */

@@ -53,7 +53,7 @@ export class ShardWorker {
       () => executor,
       (hook) => planUndo(runtime, planner, hook),
     );
-    const hooks = new HookRunner(runtime, largestPool, undos, onChange);
+    const hooks = new HookRunner(runtime, largestPool, options.fallback && options.queues, undos, onChange);
     const executor: Executor = new Executor({ runtime, options, resources, hooks, onChange });
     const poller: Poller = new Poller(
       runtime,

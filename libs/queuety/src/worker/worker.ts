@@ -1,6 +1,7 @@
 import { endsWithin } from '../core/alarm.js';
 import { type ByPool, slotsOf } from '../core/concurrency.js';
 import type { Log } from '../core/log.js';
+import { withFallback } from './common/fallback-handlers.js';
 import type { Runtime } from './common/runtime.js';
 import { type CheckedWorkerOptions, DEFAULT_SHUTDOWN_MS } from './common/worker-options.js';
 import { IdleShards } from './idle-shards.js';
@@ -43,12 +44,14 @@ export class Worker implements WholeWorker {
     readonly options: WorkerSetup,
     private readonly log: Log,
   ) {
-    const { watchdog, flush, once, concurrency, queues } = options;
+    const { watchdog, flush, once, concurrency, queues, fallback } = options;
     const isolation = flush ? 'in-process' : watchdog ? 'children' : 'refused';
     const slots = slotsOf(concurrency, queues);
     this.resources = new Resources({ options, slots, watchdog, isolation, clock: runtimes[0]!.clock, log });
     this.idleShards = flush || once ? new IdleShards() : undefined;
-    this.shards = runtimes.map((runtime) => new ShardWorker(runtime, this));
+    this.shards = runtimes.map(
+      (runtime) => new ShardWorker(fallback ? withFallback(runtime, queues!, fallback) : runtime, this),
+    );
   }
 
   get attemptsMade(): number {

@@ -5,6 +5,7 @@ import { allOf, FOR_UPDATE, join, NOW, raw, type Sql, sql, variable } from '../.
 import { statementsOf } from '../engines/engines.js';
 import type { ClaimOutput, ClaimStatements, QueueRead } from '../engines/statements.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, ownedBy } from '../jobs/fetched-job.js';
+import { ofHandlers } from '../jobs/scope.js';
 import { WORKERS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
@@ -23,6 +24,8 @@ export interface PlainJobs {
   exceptQueues: readonly string[];
   /** Some jobs will wait for a slot, where a crash would cost them an attempt. So a job on its last attempt is not plain. */
   needSpareAttempt: boolean;
+  /** The handlers with `rerunsAfterCrash`, whose jobs need no spare attempt. */
+  forgiving: readonly string[];
 }
 
 export interface ClaimRequest {
@@ -91,7 +94,7 @@ async function runWithClaim(
 ): Promise<ClaimOutput<FetchedJob>> {
   const { fence, plain } = request;
   const driver = await store.driver();
-  const maxAttempts = attemptsAllowed(request.maxAttempts);
+  const maxAttempts = attemptsAllowed(request);
   const claim: ClaimStatements = {
     // This lock keeps recovery out, and waits out an earlier transaction of this worker that was cut off.
     lock: sql`SELECT id FROM ${WORKERS} WHERE id = ${fence.workerId} ${FOR_UPDATE}`,
@@ -103,7 +106,7 @@ async function runWithClaim(
       sql`EXISTS (SELECT 1 FROM ${WORKERS} AS own WHERE own.id = ${fence.workerId})`,
       isFree(fence.workerId, store.vault.readableIds),
     ),
-    plain: plain ? plainCondition(plain, maxAttempts) : raw('1 = 0'),
+    plain: plain ? plainCondition(plain, request.handlers, maxAttempts) : raw('1 = 0'),
     claim: sql`
         state = ${State.Processing}, worker_id = ${fence.workerId}, claim = ${variable(fence.claim)}, started_at = ${NOW},
         attempts = attempts + 1, max_attempts = ${maxAttempts}`,
@@ -136,21 +139,27 @@ function announceIfAll(store: Store, completions: readonly Completion[], matched
 }
 
 /** `resolveSettings`' answer for the attempts, for a row that the worker has not seen. */
-function attemptsAllowed(byHandler: ReadonlyMap<string, number>): Sql {
+function attemptsAllowed({ maxAttempts: byHandler, handlers: all }: ClaimRequest): Sql {
   const cases = [...groupBy(byHandler.keys(), (handler) => byHandler.get(handler)!)].map(
-    ([count, handlers]) => sql`WHEN handler IN (${handlers}) THEN ${count}`,
+    ([count, handlers]) => sql`WHEN ${ofHandlers(handlers, all)} THEN ${count}`,
   );
   return cases.length === 0
     ? raw('max_attempts')
     : sql`CASE WHEN attempts_pinned = 1 THEN max_attempts ${join(cases, ' ')} ELSE max_attempts END`;
 }
 
-function plainCondition({ handlers, exceptQueues, needSpareAttempt }: PlainJobs, maxAttempts: Sql): Sql {
+function plainCondition(
+  { handlers, exceptQueues, needSpareAttempt, forgiving }: PlainJobs,
+  all: readonly string[],
+  maxAttempts: Sql,
+): Sql {
+  const hasSpare = sql`manual_retry = 0 AND attempts + 1 < ${maxAttempts}`;
   return allOf(
     // No column of the sum is negative, so each must be zero. A job that may have killed a worker (the last three) is
     // leased too, so that the worker can guard its key functions or make room to run it alone.
-    sql`handler IN (${handlers}) AND has_limits + losses + plan_losses + leased_until = 0`,
+    sql`${ofHandlers(handlers, all)} AND has_limits + losses + plan_losses + leased_until = 0`,
     exceptQueues.length > 0 && sql`queue NOT IN (${exceptQueues})`,
-    needSpareAttempt && sql`manual_retry = 0 AND attempts + 1 < ${maxAttempts}`,
+    needSpareAttempt &&
+      (forgiving.length > 0 ? sql`(${ofHandlers(forgiving, all)} OR ${hasSpare})` : hasSpare),
   );
 }

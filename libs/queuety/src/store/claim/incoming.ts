@@ -1,5 +1,6 @@
 import { chunks, distinct, idsOf, indexBy } from '../../core/collections.js';
 import { deadlineOf } from '../../core/expiry.js';
+import { FALLBACK } from '../../core/fallback.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach, updateRows } from '../../db/rows.js';
 import { FOR_UPDATE, idIn, join, type Sql, sql } from '../../db/sql.js';
@@ -7,11 +8,12 @@ import { sealOptions } from '../encryption/sealed-jobs.js';
 import { setDeadlines } from '../jobs/deadlines.js';
 import { type Fence, FETCHED_COLUMNS, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
 import { LIGHT_FACT_COLUMNS, type LightFacts, NO_LEASE } from '../jobs/job-facts.js';
+import type { Scope } from '../jobs/scope.js';
 import { writeTags } from '../jobs/tags.js';
 import { isUnderWay } from '../jobs/under-way.js';
 import { enterOrders, passOrders, vacantOrders } from '../placing/orders.js';
 import { incomingListOf, place } from '../placing/place.js';
-import { HANDLERS, type JobRow, JOBS } from '../schema/entities.js';
+import { BY_ID_IN_STATE, HANDLERS, type JobRow, JOBS } from '../schema/entities.js';
 import { State, Unresolved } from '../schema/job-state.js';
 import { expiryOf, orderOf } from '../schema/stored-options.js';
 import type { Store } from '../store.js';
@@ -50,9 +52,30 @@ const firstOnLists = (
   SELECT ${columns} FROM ${JOBS.by('wait')} WHERE wait_list IN (${lists}) AND handler IN (${handlers})
   ORDER BY wait_list, wait_order, id LIMIT ${limit}`;
 
-/** Selects the id of some incoming job of these handlers. */
-export const anyIncoming = (handlers: readonly string[]): Sql =>
-  firstOnLists(listsOf(handlers), handlers, 1, sql`id`);
+/** A job whose dispatch named no queue may belong on any, so a fallback leaves it alone. */
+const firstOnQueues = (
+  queues: Scope['queues'],
+  limit = AT_ONCE,
+  columns = sql`id, handler, unique_key`,
+): Sql => sql`
+  SELECT ${columns} FROM ${JOBS.by('state')}
+  WHERE state = ${State.Incoming} AND queue IN (${queues!}) AND unresolved <> ${Unresolved.All}
+  ORDER BY queue, priority_rank, ${BY_ID_IN_STATE} LIMIT ${limit}`;
+
+/** Selects the id of some incoming job that a worker can resolve. */
+export function anyIncoming({ handlers, queues }: Scope): Sql {
+  const named = firstOnLists(listsOf(handlers), handlers, 1, sql`id`);
+  return handlers.includes(FALLBACK)
+    ? sql`COALESCE((${named}), (${firstOnQueues(queues, 1, sql`id`)}))`
+    : named;
+}
+
+async function findResolvable(session: Session, { handlers, queues }: Scope): Promise<Found[]> {
+  const named = await findEarliest(session, handlers);
+  return named.length === 0 && handlers.includes(FALLBACK)
+    ? session.all<Found>(firstOnQueues(queues))
+    : named;
+}
 
 /** Whether one of these handlers has an incoming job with a lower id. */
 export async function hasUnresolvedJobs(
@@ -96,13 +119,9 @@ async function lockIncoming<Row extends { id: number }>(
   return rows.toSorted((a, b) => a.id - b.id);
 }
 
-/** Leases and returns the earliest incoming jobs of these handlers. */
-export async function leaseIncoming(
-  store: Store,
-  handlers: readonly string[],
-  fence: Fence,
-): Promise<FetchedJob[]> {
-  const found = await store.read((session) => findEarliest(session, handlers));
+/** Leases and returns the earliest incoming jobs that a worker can resolve. */
+export async function leaseIncoming(store: Store, scope: Scope, fence: Fence): Promise<FetchedJob[]> {
+  const found = await store.read((session) => findResolvable(session, scope));
   if (found.length === 0) return [];
   return store.transact(async ({ session }) => {
     const jobs = await lockIncoming<{ id: number; isFree: number }>(

@@ -4,7 +4,8 @@ import { type Changes, selectEach, updateRows } from '../../db/rows.js';
 import { FOR_UPDATE, idIn, NOTHING, NOW, SKIP_LOCKED, type Sql, sql, variable, allOf } from '../../db/sql.js';
 import { isReadable } from '../encryption/sealed-jobs.js';
 import { type Fence, type FetchedJob, isStill, ownedBy } from '../jobs/fetched-job.js';
-import { BY_ID_IN_STATE, handlerIn, type JobRow, JOBS } from '../schema/entities.js';
+import { ofHandlers, ofHandlersInOrder } from '../jobs/scope.js';
+import { BY_ID_IN_STATE, type JobRow, JOBS } from '../schema/entities.js';
 import { type Place, State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 
@@ -151,7 +152,7 @@ export async function findEarlier(
     return session.all<{ id: number; isLeased: number }>(sql`
       SELECT id, leased_until > 0 AS is_leased FROM ${JOBS.by('state')}
       WHERE state = ${State.Ready} AND queue = ${queue} AND priority_rank = ${rank} AND id > ${id - NEARBY_IDS} AND id < ${id}
-        AND ${handlerIn(handlers)} AND (handler IN (${limitedHandlers}) OR has_limits = 1)
+        AND ${ofHandlersInOrder(handlers)} AND (${ofHandlers(limitedHandlers, handlers)} OR has_limits = 1)
         AND worker_id <> ${workerId}
         AND (leased_until > ${NOW} + ${LEASE_MS - ORDER_MS} OR leased_until = 0 AND losses = 0 AND unique_key IS NULL)
       ORDER BY ${BY_ID_IN_STATE} LIMIT 1`);

@@ -1,3 +1,4 @@
+import { FALLBACK } from '../../core/fallback.js';
 import type { Session } from '../../db/driver.js';
 import { columns, NOW, Sql, sql, variable } from '../../db/sql.js';
 import { statementsOf } from '../engines/engines.js';
@@ -5,8 +6,8 @@ import { FIRST_INBOX_ROW } from '../inbox/take-inbox.js';
 import { inScope, type Scope, type WorkerScope } from '../jobs/scope.js';
 import { REVISION } from '../limits/controls.js';
 import { nextWakeAt } from '../limits/read-wait-lists.js';
-import { ARRIVALS, EXPIRIES, JOBS } from '../schema/entities.js';
-import { type State, WAITS_FOR_TIME } from '../schema/job-state.js';
+import { ARRIVALS, BY_ID_IN_STATE, EXPIRIES, JOBS } from '../schema/entities.js';
+import { State, WAITS_FOR_TIME } from '../schema/job-state.js';
 import type { ReadyJob } from '../transaction.js';
 import { type HookTargets, unownedHooks } from '../workers/hooks.js';
 import { anyIncoming } from './incoming.js';
@@ -56,6 +57,12 @@ function readyJobs(
   const leftOut = [...excluded, ...(scope.except ?? [])];
   const only = scope.queues?.filter((queue) => !leftOut.includes(queue)) ?? null;
   const { handlers } = scope;
+  // The handler index cannot find jobs whose names are not known.
+  if (handlers.includes(FALLBACK))
+    return sql`
+      SELECT ${wanted} FROM ${JOBS.by('state')}
+      WHERE state = ${State.Ready} AND queue IN (${only!}) AND queue > ${after} AND ${isFree(workerId, keyIds)}
+      ORDER BY queue, priority_rank, ${BY_ID_IN_STATE} LIMIT ${limit}`;
   const search = { wanted, handlers, only, excluded: leftOut, after, free: isFree(workerId, keyIds), limit };
   return new Sql((spelling) => statementsOf(spelling.dialect).findReady(search).spell(spelling));
 }
@@ -69,7 +76,7 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
       ${NEXT_DUE_AT} AS next_due_at,
       ${nextWakeAt(inScope(search.scope, paused))} AS next_wake_at,
       (${unownedHooks(hooks, 1)}) AS hook_id,
-      (${anyIncoming(search.scope.handlers)}) AS incoming_id,
+      (${anyIncoming(search.scope)}) AS incoming_id,
       ${FIRST_ARRIVAL} AS arrival_id,
       ${FIRST_INBOX_ROW} AS inbox_id,
       (SELECT due_at FROM ${EXPIRIES.by('due')} ORDER BY due_at LIMIT 1) AS next_expiry_at`;
@@ -77,7 +84,7 @@ export function pollStatement(search: PollSearch, paused: Iterable<string>, hook
 
 /** A condition that is true if a job is ready, incoming, in the inbox, due or let go by its limit. A waiting worker tests it, in case the watcher is frozen. */
 export function hasWaitingWork(search: PollSearch): Sql {
-  return sql`(${readyJobs(search, sql`id`, 1)}) IS NOT NULL OR (${anyIncoming(search.scope.handlers)}) IS NOT NULL
+  return sql`(${readyJobs(search, sql`id`, 1)}) IS NOT NULL OR (${anyIncoming(search.scope)}) IS NOT NULL
     OR ${NEXT_DUE_AT} <= ${NOW} OR ${FIRST_ARRIVAL} IS NOT NULL OR ${FIRST_INBOX_ROW} IS NOT NULL
     OR ${nextWakeAt(inScope(search.scope, search.excluded))} <= ${NOW}`;
 }

@@ -1,6 +1,7 @@
 import type { Session } from '../../db/driver.js';
 import { raw, type Sql, sql, variable } from '../../db/sql.js';
-import { BY_ID_IN_STATE, handlerIn, JOBS } from '../schema/entities.js';
+import { ofHandlersInOrder } from '../jobs/scope.js';
+import { BY_ID_IN_STATE, JOBS } from '../schema/entities.js';
 import { RANKS, State } from '../schema/job-state.js';
 import type { ClaimOutput, ClaimStatements } from './statements.js';
 
@@ -21,7 +22,7 @@ function takeJobs({ reads, handlers, free, plain, claim, lease, columns }: Claim
         SELECT id, is_plain FROM unnest(cursors) WITH ORDINALITY AS ranks (cursor_id, place), LATERAL (
           SELECT id, ${plain} AS is_plain FROM ${JOBS}
           WHERE state = ${State.Ready} AND queue = wanted_queue AND priority_rank = place - 1 AND id > cursor_id
-            AND ${handlerIn(handlers)} AND ${free}
+            AND ${ofHandlersInOrder(handlers)} AND ${free}
           ORDER BY ${BY_ID_IN_STATE} LIMIT wanted FOR UPDATE SKIP LOCKED
         ) AS of_rank LIMIT wanted
       ) AS of_queue

@@ -1,4 +1,6 @@
+import { FALLBACK, takes } from '../../core/fallback.js';
 import { allOf, type Sql, sql } from '../../db/sql.js';
+import { handlerIn } from '../schema/entities.js';
 
 /** The jobs that one worker may run. */
 export interface Scope {
@@ -10,7 +12,7 @@ export interface Scope {
 }
 
 export function serves(scope: Scope, job: { queue: string; handler: string }): boolean {
-  return (scope.queues?.includes(job.queue) ?? true) && scope.handlers.includes(job.handler);
+  return (scope.queues?.includes(job.queue) ?? true) && takes(scope.handlers, job.handler);
 }
 
 /** Whether the worker has room for jobs of this queue now. */
@@ -41,8 +43,19 @@ export function ofQueues(
 }
 
 export function inScope(scope: Scope, paused: Iterable<string>): Sql {
-  return sql`${ofQueues(scope, paused)} AND handler IN (${scope.handlers})`;
+  return sql`${ofQueues(scope, paused)} AND ${ofHandlers(scope.handlers)}`;
 }
+
+/** The condition for the jobs of `some` of a worker's handlers. The fallback's jobs are those that no other entry of `all` has. */
+export function ofHandlers(some: readonly string[], all = some): Sql {
+  if (!some.includes(FALLBACK)) return sql`handler IN (${some})`;
+  const others = all.filter((name) => !some.includes(name));
+  return allOf(others.length > 0 && sql`handler NOT IN (${others})`);
+}
+
+/** The same for all of a worker's handlers, in a read that goes by the state index's order. */
+export const ofHandlersInOrder = (handlers: readonly string[]): Sql =>
+  handlers.includes(FALLBACK) ? ofHandlers(handlers) : handlerIn(handlers);
 
 /** A worker, and the jobs that it takes. */
 export interface WorkerScope {

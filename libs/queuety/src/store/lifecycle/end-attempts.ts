@@ -32,8 +32,8 @@ export type Outcome = { hasSteps?: boolean; verdict?: Verdict } & (
   | { kind: 'expired' }
   /** It can never start: buried without using the attempt. */
   | { kind: 'refused'; error: JobError }
-  /** Cut off in mid-run. The attempt is used, and there is no backoff. */
-  | { kind: 'lost'; error: JobError }
+  /** Cut off in mid-run. The attempt is used unless it `isFree`, and there is no backoff. */
+  | { kind: 'lost'; error: JobError; isFree?: boolean }
 );
 
 export interface EndedAttempt {
@@ -75,7 +75,8 @@ export async function endAttempts(
   const replaced: { job: JobFacts; successorId: number }[] = [];
   for (const { job: before, outcome } of ended.map(restartCount)) {
     const job = { ...recount(before, outcome), permits: kept.get(before.id) ?? null };
-    if (outcome.kind === 'lost') tx.announce({ type: 'recovered', ...subjectOf(job), attempt: job.attempts });
+    if (outcome.kind === 'lost')
+      tx.announce({ type: 'recovered', ...subjectOf(job), attempt: before.attempts });
     if (outcome.kind === 'completed') endings.push({ job, as: 'completed', ...outcome });
     else if (outcome.kind === 'expired') endings.push(expired(job));
     else if (outcome.kind === 'replaced') replaced.push({ job, ...outcome });
@@ -151,7 +152,8 @@ function restartCount({ job, outcome, hasAdvanced }: Progress): EndedAttempt {
 }
 
 function recount(job: JobFacts, outcome: Outcome): JobFacts {
-  const isUsed = outcome.kind === 'completed' || outcome.kind === 'failed' || outcome.kind === 'lost';
+  const isUsed =
+    outcome.kind === 'completed' || outcome.kind === 'failed' || (outcome.kind === 'lost' && !outcome.isFree);
   const needsResolving = outcome.kind === 'unstarted' && outcome.needs === 'resolving';
   return {
     ...job,
@@ -172,7 +174,7 @@ export function mayBury(outcome: Outcome): boolean {
 }
 
 function isBurial(job: JobFacts, outcome: Outcome): boolean {
-  return mayBury(outcome) && (outcome.kind !== 'lost' || isLastAttempt(job));
+  return mayBury(outcome) && (outcome.kind !== 'lost' || (!outcome.isFree && isLastAttempt(job)));
 }
 
 function dueAt(job: JobFacts, outcome: Outcome, now: number): number {

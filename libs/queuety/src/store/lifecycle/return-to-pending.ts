@@ -31,7 +31,14 @@ export async function returnToPending(
   const isUnwanted = (job: Returning): boolean =>
     jobGroups.get(job.jobGroupId!)?.stopped === 1 && !job.manualRetry;
   const errorsOf = ({ outcome, ...job }: Returning): string | undefined =>
-    'error' in outcome ? appendError(tx.vault, job, outcome.error, now) : undefined;
+    'error' in outcome
+      ? appendError(
+          tx.vault,
+          { ...job, attempts: job.attempts + Number(outcome.kind === 'lost' && outcome.isFree === true) },
+          outcome.error,
+          now,
+        )
+      : undefined;
   const isNeverDue = ({ id, outcome }: Returning): boolean =>
     outcome.kind === 'suspended' && outcome.suspension.dueAt === null && !answered.has(id);
 

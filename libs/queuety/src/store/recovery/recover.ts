@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { idsOf } from '../../core/collections.js';
+import { entryFor } from '../../core/fallback.js';
 import { deleteRows } from '../../db/rows.js';
 import { FOR_UPDATE, SKIP_LOCKED, sql } from '../../db/sql.js';
-import { lockJobsOf } from '../jobs/job-facts.js';
+import { type JobFacts, lockJobsOf } from '../jobs/job-facts.js';
 import { endAttempts, type Outcome } from '../lifecycle/end-attempts.js';
 import { wakeForWorker } from '../limits/deploys.js';
 import { WORKERS } from '../schema/entities.js';
@@ -95,14 +96,21 @@ async function dismiss(
     // Waits for a transaction that the worker has left under way.
     tx.session.defer(sql`SELECT id FROM ${WORKERS} WHERE id = ${workerId} ${FOR_UPDATE}`);
     const [workers, jobs] = await Promise.all([readWorkers(tx.session), lockJobsOf(tx, workerId)]);
+    const profile = workers.find(({ id }) => id === workerId)?.profile;
+    const reruns = new Map(profile?.reruns);
+    const isFree = ({ handler, losses }: JobFacts): boolean =>
+      losses < (reruns.get(entryFor(profile?.handlers ?? [], handler)) ?? 0);
     await endAttempts(
       tx,
-      jobs.map((job) => ({ job, outcome })),
+      jobs.map((job) => ({
+        job,
+        outcome: outcome.kind === 'lost' ? { ...outcome, isFree: isFree(job) } : outcome,
+      })),
     );
     await closeRevocations(tx, workerId, () => 'ran');
     disownHooks(tx, workerId, outcome.kind === 'lost');
     deleteRows(tx.session, WORKERS, [workerId]);
-    return { count: jobs.length, profile: workers.find(({ id }) => id === workerId)?.profile };
+    return { count: jobs.length, profile };
   });
   if (dismissed?.profile) await wakeForWorker(store, dismissed.profile, 'stopped');
   return dismissed?.count ?? 0;

@@ -91,10 +91,15 @@ export async function readQueueCounts(
 }
 
 /** Some of the handlers that pending jobs name, other than the given ones. */
-export async function readStrangeHandlers(session: Session, known: readonly string[]): Promise<string[]> {
+export async function readStrangeHandlers(
+  session: Session,
+  known: readonly string[],
+  fallbackQueues: readonly string[],
+): Promise<string[]> {
+  const elsewhere = fallbackQueues.length > 0 ? sql`AND queue NOT IN (${fallbackQueues})` : NOTHING;
   const others = known.length > 0 ? sql`AND handler NOT IN (${known})` : NOTHING;
   const rows = await session.all<{ handler: string }>(
-    sql`SELECT DISTINCT handler FROM ${JOBS.by('state')} WHERE state <= ${State.Ready} ${others} LIMIT 20`,
+    sql`SELECT DISTINCT handler FROM ${JOBS.by('state')} WHERE state <= ${State.Ready} ${others} ${elsewhere} LIMIT 20`,
   );
   return rows.map(({ handler }) => handler);
 }

@@ -1,5 +1,6 @@
 import { distinct } from '../../core/collections.js';
 import type { DemandKind } from '../../core/demand.js';
+import { fallbackOf } from '../../core/fallback.js';
 import type { WaitingFor } from '../../core/job-record.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
@@ -63,7 +64,10 @@ export async function explainWaits(
     if (atQueue.length > 0) return atQueue.some((profile) => serves(profile, row)) ? 'worker' : 'handler';
     // With no worker here now, go by the handlers that workers have ever had.
     const isUnheardOf =
-      published.size > 0 && !published.has(row.handler) && !localHandlers.includes(row.handler);
+      published.size > 0 &&
+      !published.has(row.handler) &&
+      !published.has(fallbackOf(row.queue)) &&
+      !localHandlers.includes(row.handler);
     return isUnheardOf ? 'handler' : 'worker';
   };
 }

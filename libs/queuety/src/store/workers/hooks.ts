@@ -11,6 +11,8 @@ export interface HookTargets {
   /** Every handler, with or without `failed`: only a worker that has it can tell. These are the targets of undos too. */
   failed: readonly string[];
   catch: readonly string[];
+  /** The queues of a worker with a fallback, which has a handler for every job on them. */
+  queues?: readonly string[];
   /** The worker's encryption keys, if it lacks one of the queue's. */
   keyIds?: readonly string[];
 }
@@ -77,10 +79,14 @@ export function unownedHooks(targets: HookTargets, limit: number): Sql {
   const mayRead = targets.keyIds
     ? sql`AND (SELECT 1 FROM ${JOBS} AS job WHERE job.id = job_id AND ${isReadable(targets.keyIds)}) = 1`
     : NOTHING;
+  const isOfHandler = targets.queues
+    ? sql`(SELECT queue FROM ${JOBS} AS job WHERE job.id = job_id) IN (${targets.queues})`
+    : sql`target IN (${targets.failed})`;
+  const isOfTarget = targets.queues ? NOTHING : sql`AND target IN (${[...targets.failed, ...targets.catch]})`;
   return sql`
     SELECT id FROM ${HOOKS.by('due')}
-    WHERE worker_id = ${UNOWNED} AND target IN (${[...targets.failed, ...targets.catch]}) AND due_at <= ${NOW}
-      AND (kind <> 'catch' AND target IN (${targets.failed}) OR kind = 'catch' AND target IN (${targets.catch})) ${mayRead}
+    WHERE worker_id = ${UNOWNED} ${isOfTarget} AND due_at <= ${NOW}
+      AND (kind <> 'catch' AND ${isOfHandler} OR kind = 'catch' AND target IN (${targets.catch})) ${mayRead}
     ORDER BY target, worker_id, due_at LIMIT ${limit}`;
 }
 

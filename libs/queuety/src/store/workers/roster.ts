@@ -13,6 +13,8 @@ export interface WorkerProfile extends Scope {
   retentionMs?: number;
   /** For the handlers whose config has a retention of its own. */
   retentions?: readonly (readonly [handler: string, retentionMs: number])[];
+  /** For the handlers that have `rerunsAfterCrash`. Whoever recovers this worker's jobs may lack those handlers. */
+  reruns?: readonly (readonly [handler: string, count: number])[];
   /** The fingerprints of the schedules that its decorators declare. */
   schedules: readonly string[];
   /** The fingerprints of its handlers' subscriptions. A stored profile may lack the list. */

@@ -24,11 +24,27 @@ export interface Subscribing {
   review(): Promise<boolean>;
 }
 
+export type WorkerHandlers = Readonly<
+  Pick<
+    Registry,
+    | 'names'
+    | 'all'
+    | 'get'
+    | 'current'
+    | 'injector'
+    | 'catchClasses'
+    | 'unresolved'
+    | 'isStale'
+    | 'refresh'
+    | 'registered$'
+  >
+>;
+
 /** One shard of the app that a worker works for. */
 export interface Runtime extends Readonly<StepHost> {
   readonly name: string;
   readonly store: Store;
-  readonly registry: Registry;
+  readonly registry: WorkerHandlers;
   readonly clock: Clock;
   readonly log: Log;
   readonly schedules: Ticker;

@@ -1,8 +1,18 @@
-import { type Check, checkBoolean, checkCount, checkName, listOf, shapeOf } from '../../core/checks.js';
+import {
+  type Check,
+  checkBoolean,
+  checkCount,
+  checkFunction,
+  checkName,
+  listOf,
+  required,
+  shapeOf,
+} from '../../core/checks.js';
 import { distinct } from '../../core/collections.js';
 import { checkConcurrency, type Concurrency } from '../../core/concurrency.js';
 import { checkDuration, type Duration } from '../../core/duration.js';
 import { InvalidInputException } from '../../core/exceptions.js';
+import { type Handler, HANDLER_SETTINGS, type HandlerConfig } from '../../handlers/handler.js';
 
 export interface WorkerOptions {
   /** In strict order: the first is emptied first. The default is every queue, taking turns. */
@@ -40,19 +50,49 @@ export const WORKER_OPTIONS = {
   isolatedProcesses: checkCount,
 };
 
-const checkWorkerOptions = shapeOf(WORKER_OPTIONS);
+/** Runs the jobs on a worker's queues that have no handler in this app. `context.name` is the job's name. */
+export interface FallbackHandler
+  extends
+    Pick<Handler, 'handle'>,
+    Pick<HandlerConfig, 'maxAttempts' | 'backoff' | 'timeout' | 'rateLimit' | 'rerunsAfterCrash'> {}
+
+const { maxAttempts, backoff, timeout, rateLimit, rerunsAfterCrash } = HANDLER_SETTINGS;
+const checkFallbackKeys = shapeOf({
+  handle: checkFunction<Function>,
+  maxAttempts,
+  backoff,
+  timeout,
+  rateLimit,
+  rerunsAfterCrash,
+});
+
+function checkFallback(value: unknown, label: string) {
+  const fallback = checkFallbackKeys(value, label);
+  return { ...fallback, handle: required(fallback.handle, `${label}.handle`) };
+}
+
+export type CheckedFallback = ReturnType<typeof checkFallback>;
+
+const checkWorkerOptions = shapeOf({ ...WORKER_OPTIONS, fallback: checkFallback });
 
 /** `shutdownTimeout` is in milliseconds here. */
 export type CheckedWorkerOptions = ReturnType<typeof checkWorkerOptions>;
 
 /** The options of a worker inside the app, which starts no processes. */
-export type AppWorkerOptions = Omit<WorkerOptions, 'workers' | 'isolatedProcesses'>;
+export interface AppWorkerOptions extends Omit<WorkerOptions, 'workers' | 'isolatedProcesses'> {
+  /** Runs the jobs on `queues` that have no handler in this app, whatever their names. */
+  fallback?: FallbackHandler;
+}
 
 export const checkAppWorker: Check<CheckedWorkerOptions> = (value, label) => {
   const options = checkWorkerOptions(value, label);
   const starter = (['workers', 'isolatedProcesses'] as const).find((name) => options[name]);
   if (starter)
     throw new InvalidInputException(`${label}.${starter} starts processes, which only runWorker can do.`);
+  if (options.fallback && !options.queues)
+    throw new InvalidInputException(
+      `${label}.fallback needs queues, or it would take the jobs of every other app.`,
+    );
   return options;
 };
 

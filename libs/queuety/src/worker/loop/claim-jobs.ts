@@ -158,6 +158,7 @@ function plainJobs(
     handlers: planner.handlers('unlimited', poller.controls),
     exceptQueues: [...runtime.settings.queueBudgets.keys()],
     needSpareAttempt: [...room.pools.values()].some(({ ahead }) => ahead > 0),
+    forgiving: runtime.registry.all.flatMap(({ name, config }) => (config.rerunsAfterCrash ? name : [])),
   };
 }
 

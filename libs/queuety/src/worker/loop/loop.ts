@@ -2,6 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers/promises';
 import { Alarm } from '../../core/alarm.js';
 import { idsOf } from '../../core/collections.js';
+import { FALLBACK } from '../../core/fallback.js';
 import type { Admission } from '../../store/claim/admit.js';
 import { hasReports, isCompletion, NO_REPORTS, type Reports } from '../../store/claim/settle.js';
 import type { Fence } from '../../store/jobs/fetched-job.js';
@@ -115,7 +116,7 @@ export class Loop implements Claimant {
 
     await this.reporter.repair(fence);
     if (shift.isClaiming()) await this.poll(round, fence, scope);
-    if (shift.isClaiming()) await this.placeIncoming(round, fence);
+    if (shift.isClaiming()) await this.placeIncoming(round, fence, scope);
     if (this.mayLinger(shift)) this.parts.claimOrder.withdraw(this);
     else await this.work(round, fence, scope, shift);
     await this.callHooks(fence, shift);
@@ -180,12 +181,12 @@ export class Loop implements Claimant {
   }
 
   /** Works out the settings of jobs whose dispatcher lacked the handler. This needs no slot. */
-  private async placeIncoming(round: Round, fence: Fence): Promise<void> {
+  private async placeIncoming(round: Round, fence: Fence, scope: Scope): Promise<void> {
     const { poller } = this.parts;
     if (!poller.seesIncoming) return;
     // Cleared first, so that news of another job that comes meanwhile is kept.
     poller.seesIncoming = false;
-    if (await resolveIncoming(this.parts, fence)) poller.seesIncoming = round.hasProgressed = true;
+    if (await resolveIncoming(this.parts, fence, scope)) poller.seesIncoming = round.hasProgressed = true;
   }
 
   /**
@@ -318,10 +319,11 @@ export class Loop implements Claimant {
   hear({ ready, incoming = [], shouldPoll, hasOpenedTurns }: AfterCommit): void {
     const { poller } = this.parts;
     const { handlers } = this.enrolment;
+    const isOwn = (handler: string): boolean => handlers.has(handler) || handlers.has(FALLBACK);
     const own = ready.filter(
-      ({ handler, queue }) => handlers.has(handler) && (this.strictOrder?.includes(queue) ?? true),
+      ({ handler, queue }) => isOwn(handler) && (this.strictOrder?.includes(queue) ?? true),
     );
-    const hasIncoming = incoming.some((handler) => handlers.has(handler));
+    const hasIncoming = incoming.some(isOwn);
     if (hasIncoming) poller.seesIncoming = true;
     if (shouldPoll) poller.pollNow();
     // Fair jobs are held, so the worker finds them as it finds any held job: at a limit that is awake.

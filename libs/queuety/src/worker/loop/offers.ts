@@ -22,7 +22,7 @@ const isLastAttempt = (each: PlannedJob): boolean =>
 export function mayWait(each: PlannedJob): boolean {
   const { job, plan } = each;
   return (
-    !isLastAttempt(each) &&
+    (!isLastAttempt(each) || Boolean(plan.definition.config.rerunsAfterCrash)) &&
     job.losses === 0 &&
     !plan.options.debounced &&
     !plan.isolate &&

@@ -1,5 +1,6 @@
 import { leaseIncoming, placeIncoming } from '../../store/claim/incoming.js';
 import type { Fence } from '../../store/jobs/fetched-job.js';
+import type { Scope } from '../../store/jobs/scope.js';
 import { withPayloads } from './load-payloads.js';
 import type { Parts } from './parts.js';
 import { leaveUnresolved, resolveStored } from './resolve-stored.js';
@@ -8,9 +9,10 @@ import { leaveUnresolved, resolveStored } from './resolve-stored.js';
 export async function resolveIncoming(
   { runtime, executor, planner, keyGuard }: Parts,
   fence: Fence,
+  scope: Scope,
 ): Promise<boolean> {
   const { store, registry, settings } = runtime;
-  const leased = await leaseIncoming(store, registry.names, fence);
+  const leased = await leaseIncoming(store, scope, fence);
   if (leased.length === 0) return false;
   const loaded = await withPayloads(runtime, leased, executor.room(false).payloadBytes);
   const resolutions = await keyGuard.each(loaded, fence, {

@@ -72,6 +72,9 @@ export class Enrolment {
       subscriptions: subscriptions.fingerprints,
       retentionMs: settings.retentionMs,
       retentions: retentionOf(registry, settings).retentions,
+      reruns: registry.all.flatMap(({ name, config: { rerunsAfterCrash } }) =>
+        rerunsAfterCrash ? [[name, rerunsAfterCrash] as const] : [],
+      ),
       limitTerms: registry.all.map((definition) => limitTermsOf(definition, settings)),
     };
     subscriptions.workerIds.add(workerId);

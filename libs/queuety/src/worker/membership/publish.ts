@@ -1,3 +1,4 @@
+import { FALLBACK, fallbackOf } from '../../core/fallback.js';
 import { printable } from '../../core/printable.js';
 import { limitsOfHandler, limitsOfModule } from '../../limits/declared-limits.js';
 import { askForRetention, retentionOf } from '../../store/retention/retention.js';
@@ -32,6 +33,9 @@ export async function publish(
       isJobClass: settingsByName ? (1 as const) : (0 as const),
     };
   });
+  const named = rows.flatMap((row) =>
+    row.name === FALLBACK ? queues!.map((queue) => ({ ...row, name: fallbackOf(queue), queue })) : row,
+  );
   await askForRetention(store, retentionOf(registry, settings), queues);
-  await publishHandlers(store, rows);
+  await publishHandlers(store, named);
 }

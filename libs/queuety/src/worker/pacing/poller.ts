@@ -13,7 +13,7 @@ import {
   pollStatement,
   type ServerState,
 } from '../../store/claim/poll.js';
-import { type Scope, servesQueue, type WorkerScope } from '../../store/jobs/scope.js';
+import { type Scope, serves, servesQueue, type WorkerScope } from '../../store/jobs/scope.js';
 import { DueBacklog } from '../../store/lifecycle/due-backlog.js';
 import { promoteDue } from '../../store/lifecycle/promote-due.js';
 import {
@@ -262,7 +262,10 @@ export class Poller {
     const driver = await this.store.driver();
     const jobs = await (driver.plainSession?.(read) ?? driver.session(read));
     this.lastId = jobs[0]?.id ?? this.lastId;
-    const own = jobs.filter(({ state, handler }) => isPending(state) && scope.handlers.includes(handler));
+    const own = jobs.filter(
+      ({ state, handler, queue }) =>
+        isPending(state) && (scope.handlers.includes(handler) || serves(scope, { handler, queue })),
+    );
     for (const job of own) {
       if (job.state === State.Incoming) this.seesIncoming = true;
       else if (job.state === State.Ready && servesQueue(scope, job.queue)) this.queues.notice(job);

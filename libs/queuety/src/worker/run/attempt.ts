@@ -203,9 +203,9 @@ export class Attempt implements Run {
     const reason = shutdownReason();
     // The error may be why it never ended. Handed back for free, it would stop one worker after another.
     if (uncaught) this.interruption ??= () => this.fail(uncaught);
-    // A job with a single attempt must never start twice.
+    // A job with a single attempt must never start twice, unless its handler allows that.
     const outcome: Outcome =
-      this.job.maxAttempts === 1
+      this.job.maxAttempts === 1 && !this.plan.definition.config.rerunsAfterCrash
         ? { kind: 'lost', error: describeThrown(reason) }
         : { kind: 'released', delayMs: 0 };
     this.interrupt(reason, ABORT_GRACE_MS, this.interruption ?? (() => this.finish(outcome, reason)));

@@ -32,6 +32,7 @@ export class HookRunner {
   constructor(
     private readonly runtime: Runtime,
     private readonly concurrency: number,
+    private readonly fallbackQueues: readonly string[] | undefined,
     readonly undos: UndoRunner,
     private readonly onDone: () => void,
   ) {
@@ -42,7 +43,12 @@ export class HookRunner {
   get targets(): HookTargets {
     const { registry, store } = this.runtime;
     const keyIds = store.vault.readableIds;
-    return this.slots.withRoom({ failed: registry.names, catch: registry.catchClasses.names, keyIds });
+    return this.slots.withRoom({
+      failed: registry.names,
+      catch: registry.catchClasses.names,
+      queues: this.fallbackQueues,
+      keyIds,
+    });
   }
 
   get isIdle(): boolean {

@@ -25,9 +25,9 @@ function cannotIsolate(handler: string): InvalidInputException {
 }
 
 /** For the boot of an app with a worker inside. A job class's `isolate` property shows only with a job. */
-export function refuseIsolatedHandlers(registry: Registry, { queues }: CheckedWorkerOptions): void {
+export function refuseIsolatedHandlers(registry: Registry, { queues, fallback }: CheckedWorkerOptions): void {
   for (const { name, config } of registry.all) {
-    const isServed = !queues || config.queue === undefined || queues.includes(config.queue);
+    const isServed = !queues || (config.queue === undefined ? !fallback : queues.includes(config.queue));
     if (isServed && config.isolate) throw cannotIsolate(name);
   }
 }
