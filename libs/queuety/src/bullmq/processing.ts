@@ -1,0 +1,162 @@
+import { randomUUID } from 'node:crypto';
+import { type JobContext, type Queuety, type QueuetyEvent, UnrecoverableException } from '../index.js';
+import { Job, reasonOf, type Untyped } from './job.js';
+import { asJson, type KeepJobs, notesOf, REMOVALS } from './job-options.js';
+import { Remover } from './remover.js';
+import { UnrecoverableError } from './unsupported.js';
+
+/** The signal aborts at `cancelJob`, at a forced close, and when the job is cancelled in Queuety. */
+export type Processor<Data = Untyped, Result = Untyped, Name extends string = string> = (
+  job: Job<Data, Result, Name>,
+  token?: string,
+  signal?: AbortSignal,
+) => Promise<Result> | Result;
+
+export interface Host {
+  readonly name: string;
+  readonly opts: { removeOnComplete?: KeepJobs; removeOnFail?: KeepJobs };
+  /** It never throws. */
+  announce(event: string, ...details: unknown[]): void;
+}
+
+/** A run that has been taken from its worker gets no event, so the oldest of those that wait for one are dropped. */
+const MOST_UNSTORED = 100_000;
+
+/** Calls a worker's processor, and turns Queuety's events about those runs into BullMQ's. */
+export class Processing {
+  private readonly running = new Map<Job, AbortController>();
+  /** The runs whose outcomes have yet to be stored. */
+  private readonly unstored = new Map<number, { job: Job; outcome: unknown }>();
+  private readonly remover: Remover;
+  private readonly subscription;
+  private readonly token = randomUUID();
+
+  constructor(
+    private readonly queuety: Queuety,
+    private readonly host: Host,
+    private readonly processor: Processor,
+  ) {
+    this.remover = new Remover(queuety, host.name, (error) => host.announce('error', error));
+    this.subscription = queuety.events$.subscribe({
+      next: (event) => this.hear(event),
+      complete: () => this.stop(),
+    });
+  }
+
+  stop(): void {
+    this.remover.stop();
+    this.subscription?.unsubscribe();
+  }
+
+  /** Aborts the signals of the running jobs, or of the one with this id. Returns whether there was any. */
+  cancel(jobId: string | undefined, reason: unknown): boolean {
+    const chosen = [...this.running].filter(([job]) => (jobId ?? job.id) === job.id);
+    for (const [, controller] of chosen) controller.abort(reason);
+    return chosen.length > 0;
+  }
+
+  readonly handle = async (payload: unknown, context: JobContext): Promise<unknown> => {
+    // Only a retry has errors, progress and logs to read.
+    const record = context.attempt > 1 ? await this.queuety.find(context.id) : null;
+    const job = record ? Job.ofRecord(this.queuety, record) : this.firstRunOf(payload, context);
+    Job.setRun(job, { context, onProgress: (progress) => this.host.announce('progress', job, progress) });
+    this.host.announce('active', job, 'waiting');
+    let outcome: unknown;
+    try {
+      outcome = await this.processor(job, `${this.token}:${context.id}`, this.signalFor(job, context));
+      return outcome === undefined ? outcome : asJson(outcome);
+    } catch (error) {
+      outcome = error;
+      throw isUnrecoverable(error)
+        ? Object.assign(new UnrecoverableException(error.message), { stack: error.stack })
+        : error;
+    } finally {
+      this.running.delete(job);
+      Job.setRun(job, undefined);
+      this.unstored.set(context.id, { job, outcome });
+      if (this.unstored.size > MOST_UNSTORED) this.unstored.delete(this.unstored.keys().next().value!);
+    }
+  };
+
+  private firstRunOf(payload: unknown, { id, queue, name, headers, createdAt }: JobContext): Job {
+    const job = new Job(
+      { queuety: this.queuety, queue, id },
+      name,
+      payload,
+      notesOf(headers),
+      createdAt.getTime(),
+    );
+    job.attemptsStarted = 1;
+    job.processedOn = Date.now();
+    job.delay = 0;
+    return job;
+  }
+
+  /** A signal costs more than all the rest of a short job, so a processor that declares no parameter for it gets none. */
+  private signalFor(job: Job, context: JobContext): AbortSignal | undefined {
+    const { length } = this.processor;
+    if (length === 1 || length === 2) return undefined;
+    const controller = new AbortController();
+    this.running.set(job, controller);
+    context.signal.addEventListener('abort', () => controller.abort(context.signal.reason));
+    return controller.signal;
+  }
+
+  private hear(event: QueuetyEvent): void {
+    if (
+      !('queue' in event) ||
+      event.queue !== this.host.name ||
+      event.type === 'started' ||
+      event.type === 'progress'
+    )
+      return;
+    const run = this.unstored.get(event.id);
+    this.unstored.delete(event.id);
+    if (event.type === 'recovered')
+      this.about(event.id, (job) => this.host.announce('stalled', job.id, 'active'));
+    else if (event.type === 'buried' && event.error.name === 'WorkerLostException')
+      this.about(event.id, (job) => this.fail(event.id, job, new UnrecoverableError(reasonOf(event.error))));
+    else if (run && event.type === 'completed') this.complete(event.id, run.job, run.outcome);
+    else if (run && (event.type === 'retrying' || event.type === 'buried')) {
+      const { job, outcome } = run;
+      job.attemptsMade++;
+      job.failedReason = outcome instanceof Error ? outcome.message : event.error.message;
+      job.stacktrace.push(event.error.stack ?? event.error.message);
+      if (event.type === 'buried') return this.fail(event.id, job, outcome);
+      job.delay = event.delayMs;
+      this.host.announce('failed', job, outcome, 'active');
+    }
+  }
+
+  private complete(id: number, job: Job, result: unknown): void {
+    job.attemptsMade++;
+    job.returnvalue = result;
+    this.noteEnd(id, job, 'completed');
+    this.host.announce('completed', job, result, 'active');
+  }
+
+  private fail(id: number, job: Job, error: unknown): void {
+    this.noteEnd(id, job, 'buried');
+    this.host.announce('failed', job, error, 'active');
+  }
+
+  private noteEnd(id: number, job: Job, status: keyof typeof REMOVALS): void {
+    job.finishedOn = Date.now();
+    this.remover.note(id, status, job.opts[REMOVALS[status]] ?? this.host.opts[REMOVALS[status]]);
+  }
+
+  /** For a job that another process was running. */
+  private about(id: number, report: (job: Job) => void): void {
+    this.queuety.find(id).then(
+      (record) => record && report(Job.ofRecord(this.queuety, record)),
+      (error: unknown) => this.host.announce('error', error),
+    );
+  }
+}
+
+/** It goes by the name, because the app may throw BullMQ's own class. */
+const isUnrecoverable = (error: unknown): error is Error => {
+  for (let type = error; type instanceof Error; type = Object.getPrototypeOf(type))
+    if (type.name === 'UnrecoverableError' || type.constructor.name === 'UnrecoverableError') return true;
+  return false;
+};

@@ -1,0 +1,112 @@
+import type { JobFilter, JobRecord, ListOptions, Queuety } from '../index.js';
+import { isGeneratedId, keyOfJobId, notesOf, PRIORITIZED, REMOVALS, removesItself } from './job-options.js';
+import { unsupported } from './unsupported.js';
+
+export type JobState = 'active' | 'completed' | 'delayed' | 'failed' | 'prioritized' | 'waiting';
+export type JobType = JobState | 'wait' | 'paused' | 'waiting-children';
+
+export const ALL_TYPES: JobType[] = [
+  'active',
+  'completed',
+  'delayed',
+  'failed',
+  'prioritized',
+  'waiting',
+  'waiting-children',
+];
+
+const PAGE = 1000;
+
+/** The filter for `waiting` lets the prioritized jobs through too. */
+const FILTERS: Record<JobState, JobFilter> = {
+  active: { status: 'processing' },
+  completed: { status: 'completed' },
+  delayed: { status: 'pending', isDue: false },
+  failed: { status: 'buried' },
+  prioritized: { status: 'pending', isDue: true, tag: PRIORITIZED },
+  waiting: { status: 'pending', isDue: true },
+};
+
+/** Returns nothing for a type that no job here has. */
+function stateNamed(type: JobType): JobState | undefined {
+  if (type === 'paused' || type === 'waiting-children') return undefined;
+  const state = type === 'wait' ? 'waiting' : type;
+  if (!Object.hasOwn(FILTERS, state))
+    throw unsupported(`The job type ${JSON.stringify(type)}`, `one of ${ALL_TYPES.join(', ')}`);
+  return state;
+}
+
+/** A job that was cancelled, or is about to be removed, counts as gone. */
+export function stateOf({ status, waitingFor, headers }: JobRecord): JobState | 'unknown' {
+  const notes = notesOf(headers);
+  if (status === 'processing') return 'active';
+  if (status === 'pending')
+    return waitingFor === 'time' ? 'delayed' : notes.priority ? 'prioritized' : 'waiting';
+  if ((status !== 'completed' && status !== 'buried') || removesItself(notes[REMOVALS[status]]))
+    return 'unknown';
+  return status === 'completed' ? status : 'failed';
+}
+
+export async function findJob(
+  queuety: Queuety,
+  queue: string,
+  jobId: string,
+): Promise<JobRecord | undefined> {
+  const id = String(jobId);
+  const isNumber = isGeneratedId(id) && Number.isSafeInteger(Number(id));
+  const job = await queuety.find(isNumber ? Number(id) : { queue, key: keyOfJobId(id) });
+  return job?.queue === queue && stateOf(job) !== 'unknown' ? job : undefined;
+}
+
+export async function* pagesOf(queuety: Queuety, options: ListOptions): AsyncGenerator<JobRecord[]> {
+  let cursor: string | null = null;
+  do {
+    const page = await queuety.list({ limit: PAGE, ...options, cursor });
+    yield page.items;
+    cursor = page.nextCursor as string | null;
+  } while (cursor);
+}
+
+/** `wanted` is about how many the caller will read. */
+export async function* jobsOfType(
+  queuety: Queuety,
+  queue: string,
+  type: JobType,
+  order: 'oldest' | 'newest',
+  wanted = PAGE,
+): AsyncGenerator<JobRecord[]> {
+  const state = stateNamed(type);
+  if (!state) return;
+  const limit = Math.min(Math.max(wanted, 20), PAGE);
+  for await (const jobs of pagesOf(queuety, { queue, ...FILTERS[state], order, limit }))
+    yield jobs.filter((job) => stateOf(job) === state);
+}
+
+export async function countJobs(
+  queuety: Queuety,
+  queue: string,
+  types: readonly JobType[],
+): Promise<Record<string, number>> {
+  const states = types.map(stateNamed);
+  const countOf = async (state: JobState): Promise<number> =>
+    states.includes(state) || states.includes('waiting') ? queuety.count({ queue, ...FILTERS[state] }) : 0;
+  const [stats, delayed, prioritized] = await Promise.all([
+    queuety.stats(queue),
+    countOf('delayed'),
+    countOf('prioritized'),
+  ]);
+  const counts = {
+    active: stats.processing,
+    completed: stats.completed,
+    delayed,
+    failed: stats.buried,
+    prioritized,
+    // The three counts are not from the same moment.
+    waiting: Math.max(stats.pending - delayed - prioritized, 0),
+  };
+  return Object.fromEntries(types.map((type, at) => [type, states[at] ? counts[states[at]] : 0]));
+}
+
+/** Removes those of the jobs that are not running, and returns their number. */
+export const removeJobs = async (queuety: Queuety, ids: readonly number[]): Promise<number> =>
+  ids.length === 0 ? 0 : queuety.purge({ ids, status: ['pending', 'completed', 'buried', 'cancelled'] });
