@@ -7,6 +7,7 @@ import { ENCRYPTION } from './encryption.mjs';
 import { HISTORY } from './history.mjs';
 import { IDLE_STATEMENTS } from './idle-statements.mjs';
 import { LIMITS } from './limits.mjs';
+import { NEST_BULLMQ } from './nest-bullmq.mjs';
 import { RESTART } from './restart.mjs';
 import { SHARDS } from './shards.mjs';
 import { STREAMS } from './streams.mjs';
@@ -20,6 +21,7 @@ export const MEASURES = [
   ...OVER_THE_LINK,
   BULK,
   ENCRYPTION,
+  ...NEST_BULLMQ,
   CPU_BOUND,
   DISPATCH,
   STEPS,

@@ -28,6 +28,21 @@ onEveryEngine('a lost worker', (database) => {
     expect(heir.events).toContainEqual(expect.objectContaining({ type: 'recovered', id }));
   });
 
+  it('costs a job no attempt as often as rerunsAfterCrash says, also where the handler is not known', async () => {
+    const app = await boot(database);
+    const id = await app.queuety.dispatch('die-twice');
+    for (const [status, attempts] of [
+      ['pending', 0],
+      ['buried', 1],
+    ]) {
+      const worker = startWorker(database);
+      await worker.exited;
+      expect([worker.valuesOf('attempt'), await recoverNow(app)]).toEqual([[1], 1]);
+      expect(await app.queuety.find(id)).toMatchObject({ status, attempts });
+    }
+    expect((await app.queuety.find(id)).errors.map(({ attempt }) => attempt)).toEqual([1, 1]);
+  });
+
   it('is found by recover() straight after the kill, while a live one keeps its jobs', async () => {
     const app = await boot(database);
     const { queuety } = app;

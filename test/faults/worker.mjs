@@ -68,6 +68,7 @@ const providers = [
     { timeout: 0.3 },
   ),
   handler('die', () => sleep(50).then(die)),
+  handler('die-twice', () => sleep(50).then(die), { maxAttempts: 1, rerunsAfterCrash: 1 }),
   handler('throw', () => Promise.reject(new RangeError('out of range')), { maxAttempts: 1 }),
   handler('hoard', () => void hoard.push(Buffer.alloc(400 * 2 ** 20, 1))),
 ];
