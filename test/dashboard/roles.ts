@@ -56,7 +56,8 @@ export async function bootMarked(database) {
     queuety
       .dispatch(name, { [MARKER]: MARKER })
       .withTags(MARKER)
-      .withMetadata({ user: MARKER });
+      .withMetadata({ user: MARKER })
+      .withHeaders({ note: MARKER });
   const done = await dispatch('done').unique(MARKER);
   await queuety.send(done, 'approval', MARKER);
   const buried = await dispatch('failing');

@@ -24,16 +24,18 @@ onEveryEngine('an isolated job', (database) => {
   it('gets its parsed payload, providers and metadata, and sends back progress, logs and its result', async () => {
     const { queuety } = await boot(database);
     const who = { tenant: 7, since: new Date(1) };
-    const id = await queuety.dispatch('cross', { n: '5' }).withMetadata(who);
+    const id = await queuety.dispatch('cross', { n: '5' }).withMetadata(who).withHeaders({ from: 'api' });
     const worker = startWorker(database);
     await reaches(queuety, id, { status: 'completed' });
 
-    const { result, logs } = await queuety.find(id);
+    const { result, logs, createdAt } = await queuety.find(id);
     expect(logs).toMatchObject([{ attempt: 1, text: 'kept with the job' }]);
     expect(result).toMatchObject({
       payload: { n: 5 },
       progress: { at: new Date(5) },
       metadata: who,
+      headers: { from: 'api' },
+      createdAt,
       who,
       big: 7n,
     });

@@ -82,7 +82,8 @@ const providers = [
       new Logger('Cross').log('from the child');
       context.log('kept with the job');
       const next = await queuety.dispatch('plain');
-      return { payload, progress, next, metadata: context.metadata, who: who.getStore(), big: 7n };
+      const { metadata, headers, createdAt } = context;
+      return { payload, progress, next, metadata, headers, createdAt, who: who.getStore(), big: 7n };
     },
     { schema: z.object({ n: z.coerce.number() }) },
   ),
