@@ -143,6 +143,20 @@ onEveryEngine('update', (database) => {
 });
 
 onSqlite('update', (database) => {
+  it("and debounce clear the count of crashes that a worker had raised for the old payload's keys", async () => {
+    const { ran, Step } = recorder({ concurrencyGroup: () => 'all', concurrencyLimit: 1 });
+    const { queuety, advance } = await boot(database, { providers: [Step] });
+    const id = await queuety.dispatch('step', 'old');
+    await queuety.dispatch('step', 'old').debounce('key', '1h');
+    // A worker raises the count before a key function, and cannot clear it once the job has changed.
+    await database.query('UPDATE queuety_jobs SET plan_losses = 2');
+    await queuety.update(id, { payload: 'updated' });
+    await queuety.dispatch('step', 'debounced').debounce('key', '1h');
+    advance('61m');
+    await queuety.flush();
+    expect(ran).toEqual(['updated', 'debounced']);
+  });
+
   it.each([
     [{}, 'needs a payload, a progress or a log'],
     [undefined, 'must be an object'],

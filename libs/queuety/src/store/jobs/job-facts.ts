@@ -54,6 +54,12 @@ export const LIGHT_FACT_COLUMNS = columns(FACTS.filter((fact) => fact !== 'error
 /** Goes with a change to a pending job, which a worker may have leased as it was. */
 export const NO_LEASE = { workerId: 0, claim: 0, leasedUntil: 0 };
 
+/**
+ * Goes with a new payload. A worker may have just raised the count of crashes for the old payload's keys, and cannot clear
+ * it once its lease has been ended.
+ */
+export const UNPLANNED = { ...NO_LEASE, planLosses: 0 };
+
 export type StoredError = JobError & { attempt: number; at: number };
 
 const ERRORS_KEPT = 25;

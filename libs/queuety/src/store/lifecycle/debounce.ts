@@ -3,7 +3,7 @@ import { deadlineOf } from '../../core/expiry.js';
 import { updateRows } from '../../db/rows.js';
 import { NOTHING, SKIP_LOCKED } from '../../db/sql.js';
 import { setDeadlines } from '../jobs/deadlines.js';
-import { type JobFacts, lockJobs, NO_LEASE } from '../jobs/job-facts.js';
+import { type JobFacts, lockJobs, UNPLANNED } from '../jobs/job-facts.js';
 import { replacePayloads } from '../jobs/payloads.js';
 import { recordDepartures } from '../jobs/record-arrivals.js';
 import { writeTags } from '../jobs/tags.js';
@@ -48,7 +48,7 @@ export async function debounce(
     unresolved: (job) => job.unresolved,
     hasLimits: 1,
     availableAt: (job) => job.availableAt,
-    ...NO_LEASE,
+    ...UNPLANNED,
   });
   writeTags(
     tx,

@@ -4,7 +4,7 @@ import type { Session } from '../../db/driver.js';
 import { updateRows } from '../../db/rows.js';
 import { sql } from '../../db/sql.js';
 import { placeOf, sealFor, sealPayload } from '../encryption/sealed-jobs.js';
-import { type JobFacts, lockJobs, NO_LEASE } from '../jobs/job-facts.js';
+import { type JobFacts, lockJobs, UNPLANNED } from '../jobs/job-facts.js';
 import { appendLogs, LONGEST_LINE } from '../jobs/logs.js';
 import { replacePayloads } from '../jobs/payloads.js';
 import { lockFreeJob } from '../limits/lock-free-jobs.js';
@@ -63,7 +63,7 @@ async function replacePayload(store: Store, tx: Transaction, job: JobFacts, payl
   updateRows(session, JOBS, [job], {
     ...(await replacePayloads(tx, [job], () => stored)),
     seal,
-    ...(isPending(job.state) && NO_LEASE),
+    ...(isPending(job.state) && UNPLANNED),
     // A held job has no lease. A worker that has read the old payload sees by this time that the job has changed.
     ...(job.state === State.Held && { availableAt: Math.max(job.availableAt, job.createdAt) + 1 }),
   });
