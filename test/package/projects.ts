@@ -10,12 +10,12 @@ const checkout = fileURLToPath(new URL('../..', import.meta.url));
 const QUIETLY = ['--no-audit', '--no-fund', '--prefer-offline'];
 export const GIT_URL = `git+${pathToFileURL(checkout).href.replace(/\/$/, '')}`;
 
-const nest = (version: string, parts = ['common', 'core', 'platform-express']) =>
+export const nest = (version: string, parts = ['common', 'core', 'platform-express']) =>
   Object.fromEntries(parts.map((part) => [`@nestjs/${part}`, version]));
 
 const oldestPeers = Object.fromEntries(
   Object.entries(manifest.peerDependencies)
-    .filter(([name]) => name !== '@opentelemetry/api')
+    .filter(([name]) => !['@opentelemetry/api', '@nestjs/bullmq', 'bullmq'].includes(name))
     .map(([name, range]) => [name, /[\d.]+/.exec(range)![0]]),
 );
 
@@ -63,9 +63,9 @@ export async function pack(folder: string): Promise<string> {
   );
 }
 
-export async function install(folder: string, tarball: string, { type, module, dependencies }) {
+export async function install(folder: string, tarball: string, { type, module, dependencies, app = 'app' }) {
   const write = (name: string, value: object) => writeFileSync(join(folder, name), JSON.stringify(value));
-  cpSync(new URL('app', import.meta.url), join(folder, 'src'), { recursive: true });
+  cpSync(new URL(app, import.meta.url), join(folder, 'src'), { recursive: true });
   write('package.json', {
     type,
     dependencies: { ...dependencies, '@types/node': '20', queuety: `file:${tarball}` },
@@ -81,6 +81,8 @@ export async function install(folder: string, tarball: string, { type, module, d
       strict: true,
       declaration: true,
       isolatedModules: true,
+      // BullMQ's own declarations name its optional peers.
+      skipLibCheck: 'bullmq' in dependencies,
       experimentalDecorators: true,
       emitDecoratorMetadata: true,
     },
