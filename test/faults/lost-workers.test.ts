@@ -37,7 +37,8 @@ onEveryEngine('a lost worker', (database) => {
     ]) {
       const worker = startWorker(database);
       await worker.exited;
-      expect([worker.valuesOf('attempt'), await recoverNow(app)]).toEqual([[1], 1]);
+      expect(worker.records.at(-1)).toMatchObject({ attempt: 1, lostRuns: attempts });
+      expect(await recoverNow(app)).toBe(1);
       expect(await app.queuety.find(id)).toMatchObject({ status, attempts });
     }
     expect((await app.queuety.find(id)).errors.map(({ attempt }) => attempt)).toEqual([1, 1]);

@@ -16,7 +16,7 @@ function dieOnce(marker) {
 function handler(name, run, config) {
   class FaultyHandler {
     handle(payload, context) {
-      record({ started: context.id, attempt: context.attempt });
+      record({ started: context.id, attempt: context.attempt, lostRuns: context.lostRuns });
       return run(payload, context);
     }
     failed(error, payload) {

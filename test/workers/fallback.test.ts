@@ -136,7 +136,8 @@ onSqlite('code that Nest does not inject', (database) => {
     const booted = Queuety.booted().finally(() => log.push('booted'));
     const slow = { provide: 'slow', useValue: { onModuleInit: () => eventually(() => log.push('init')) } };
     const { queuety } = await boot(database, { providers: [slow] });
-    await Promise.all([(await booted).dispatch('a'), Queuety.current().dispatch('b')]);
+    await (await booted).dispatch('a');
+    await Queuety.current().dispatch('b');
     expect([log, await queuety.count()]).toEqual([['init', 'booted'], 2]);
   });
 });

@@ -16,7 +16,7 @@ class Greeter extends WorkerHost {
 
 @Injectable()
 class Greetings {
-  private readonly events = new QueueEvents('greetings');
+  private readonly events = new QueueEvents('greetings', { connection: {} });
 
   constructor(@InjectQueue('greetings') private readonly queue: Queue) {}
 

@@ -19,6 +19,8 @@ export interface JobContext<Payload = unknown> extends Steps {
   /** Counts from 1, as `maxAttempts` does. In a workflow it goes back to 1 whenever a call completes. */
   readonly attempt: number;
   readonly maxAttempts: number;
+  /** How many of the job's runs were lost with their worker, since it last waited, was released or finished a step. */
+  readonly lostRuns: number;
   /** Whether the job has ended, and this run only replays the handler to undo its steps. It is for middleware. */
   readonly isUndoing: boolean;
   /** Aborts at the timeout, when the job is cancelled, and when a shutdown runs out of time. */

@@ -39,6 +39,7 @@ function contextOf(
     createdAt: new Date(),
     event: undefined,
     attempt: 1,
+    lostRuns: 0,
     maxAttempts: 1,
     isUndoing: false,
     signal,

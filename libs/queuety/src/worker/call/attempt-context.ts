@@ -26,6 +26,7 @@ export interface Run extends AttemptControls, Pick<JobContext, 'signal' | 'progr
     | 'jobGroupId'
     | 'rank'
     | 'createdAt'
+    | 'losses'
     | 'undoId'
     | 'awaits'
     | 'firstPayload'
@@ -103,6 +104,10 @@ export class AttemptContext implements JobContext {
 
   get [CONTROLS](): AttemptControls {
     return this.#run;
+  }
+
+  get lostRuns(): number {
+    return this.#run.job.losses;
   }
 
   get createdAt(): Date {

@@ -21,6 +21,7 @@ export interface Assignment {
   undoId?: number;
   jobGroupId: number | null;
   createdAt: number;
+  losses: number;
   backoff: BackoffRule;
   timeoutMs: number | undefined;
   awaits: string | null;

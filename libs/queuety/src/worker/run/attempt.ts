@@ -247,12 +247,13 @@ export class Attempt implements Run {
     const { id, handler, queue, attempts, maxAttempts, workerId, claim, jobGroupId, rank, payload } =
       this.job;
     const { options, heldKeys, backoff, timeoutMs } = this.plan;
-    const { awaits, firstPayload, createdAt, undoId } = this.job;
+    const { awaits, firstPayload, createdAt, losses, undoId } = this.job;
     const running = child.run(
       {
         shard: this.host.shard,
         awaits,
         createdAt,
+        losses,
         undoId,
         backoff,
         timeoutMs,
