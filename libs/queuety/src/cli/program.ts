@@ -10,6 +10,7 @@ import { addBulkCommands } from './commands/bulk.js';
 import { addDashboardCommand } from './commands/dashboard.js';
 import { addDispatchCommand } from './commands/dispatch.js';
 import { addEraseCommand } from './commands/erase.js';
+import { addImportCommand } from './commands/import-bullmq.js';
 import { addInspectCommand } from './commands/inspect.js';
 import { addJobCommands } from './commands/jobs.js';
 import { addLimitCommands } from './commands/limits.js';
@@ -44,7 +45,7 @@ const GROUPS = {
     addScheduleCommands,
   ],
   'Tracked batches:': [addBatchCommands],
-  'Set up:': [addMigrateCommand, addRekeyCommand],
+  'Set up:': [addMigrateCommand, addRekeyCommand, addImportCommand],
 };
 
 function ownVersion(): string {

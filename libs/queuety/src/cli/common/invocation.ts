@@ -73,8 +73,11 @@ export function shardOf(command: Command, engine: Engine): Shard {
 }
 
 /** Runs a command that needs only one shard's database. It creates no file and no table. */
-export const withShard = (command: Command, work: (shard: Shard) => Promise<Answer | void>): Promise<void> =>
-  withBareEngine(command, (engine) => onShard(command, engine, work));
+export const withShard = (
+  command: Command,
+  work: (shard: Shard, engine: Engine) => Promise<Answer | void>,
+): Promise<void> =>
+  withBareEngine(command, (engine) => onShard(command, engine, (shard) => work(shard, engine)));
 
 /** Runs a command that needs only the databases. Unless `migrate` is set, it creates no file and no table. */
 export const withEngine = (

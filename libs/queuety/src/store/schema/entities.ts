@@ -148,7 +148,7 @@ export const TOTAL_CHANGES = new Table<TotalRow & { id: number }>('total_changes
 /** The latest job with a unique or debounce key. That job's state says whether the key is held. */
 export interface KeyRow {
   digest: string;
-  /** Zero for the id of a published event, which is kept as a key without a job. */
+  /** Zero for the id of a published event and for the mark of an import, which are kept as keys without a job. */
   jobId: number;
   /** Until this time the key is held also if its job has completed or is gone. Otherwise zero. */
   keptUntil: number;
