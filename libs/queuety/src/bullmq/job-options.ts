@@ -86,7 +86,6 @@ const ALTERNATIVES = alternativesOf([
 
 const LONGEST_NAME = 191;
 const LONGEST_BACKOFF = '24d';
-const HIGHEST_PRIORITY = 2 ** 21;
 
 export const seconds = (milliseconds: number): number => milliseconds / 1000;
 
@@ -132,7 +131,9 @@ function keyOf(options: JobsOptions): Pick<DescribedJob, 'unique' | 'debounce'> 
   const { jobId, deduplication, delay } = options;
   if (jobId && deduplication) throw unsupported('A job with both jobId and deduplication', 'one of the two');
   if (jobId) {
-    if (/^-?\d+$/.test(jobId)) throw new InvalidInputException('Custom Id cannot be integers');
+    // As in BullMQ, digits with a leading zero, or too many for a number, are text.
+    if (String(Number.parseInt(jobId, 10)) === jobId)
+      throw new InvalidInputException('Custom Id cannot be integers');
     const ends = (['completed', 'buried'] as const).filter(
       (status) => !removesItself(options[REMOVALS[status]]),
     );
@@ -153,11 +154,23 @@ function keyOf(options: JobsOptions): Pick<DescribedJob, 'unique' | 'debounce'> 
   return { unique: { key, scope: 'queue', ...(ttl ? { while: [], for: seconds(ttl) } : {}) } };
 }
 
+export function checkRemovals(options: Pick<JobsOptions, 'removeOnComplete' | 'removeOnFail'>): void {
+  for (const name of Object.values(REMOVALS)) {
+    const option = options[name];
+    if (option && typeof option === 'object')
+      refuseOptions(option, `${name} option`, ['age', 'count', 'limit']);
+  }
+}
+
 export function checkJobOptions(options: JobsOptions): void {
   refuseOptions(options, 'job option', SUPPORTED, ALTERNATIVES);
+  const { backoff } = options;
+  if (backoff && typeof backoff === 'object')
+    refuseOptions(backoff, 'backoff option', ['type', 'delay', 'jitter']);
+  checkRemovals(options);
   const priority = options.priority || 0;
-  if (!Number.isInteger(priority) || priority < 0 || priority > HIGHEST_PRIORITY)
-    throw new InvalidInputException(`Priority should be a whole number between 0 and ${HIGHEST_PRIORITY}`);
+  if (!Number.isSafeInteger(priority) || priority < 0)
+    throw new InvalidInputException('The priority of a job must be a whole number that is not negative.');
 }
 
 /** Says in Queuety's terms what a call of `add` asks for. `extra` is kept with the job, beside its options. */

@@ -9,7 +9,15 @@ import {
 } from '../index.js';
 import { asJson, type JobNotes, type JobsOptions, notesOf, seconds } from './job-options.js';
 import { type JobState, removeJobs, stateOf } from './states.js';
-import { alternativesOf, FLOWS, NO_REDIS, refuseMethods, refuseOptions, unsupported } from './unsupported.js';
+import {
+  alternativesOf,
+  FLOWS,
+  NO_REDIS,
+  refuseGetters,
+  refuseMethods,
+  refuseOptions,
+  unsupported,
+} from './unsupported.js';
 
 /** The longest that a timer can wait. */
 export const FOR_EVER = '24d';
@@ -27,8 +35,11 @@ export interface Run {
   onProgress(progress: unknown): void;
 }
 
-export const reasonOf = ({ name, message }: JobError): string =>
-  name === 'WorkerLostException' ? 'job stalled more than allowable limit' : message;
+export const STALLED_TOO_OFTEN = 'job stalled more than allowable limit';
+
+export const isStall = (error: JobError | null | undefined): boolean => error?.name === 'WorkerLostException';
+
+export const reasonOf = (error: JobError): string => (isStall(error) ? STALLED_TOO_OFTEN : error.message);
 
 // oxlint-disable-next-line typescript/no-explicit-any -- BullMQ's own types default to any.
 export type Untyped = any;
@@ -78,11 +89,14 @@ export class Job<Data = Untyped, Result = Untyped, Name extends string = string>
   static ofRecord(queuety: Queuety, record: JobRecord): Job {
     const { id, queue, handler, payload, headers, createdAt, attempts, status } = record;
     const job = new Job({ queuety, queue, id }, handler, payload, notesOf(headers), createdAt.getTime());
-    const isStall = ({ name }: JobError): boolean => name === 'WorkerLostException';
+
     const failures = record.errors.filter((error) => !isStall(error));
-    const failure = status === 'buried' ? record.lastError : failures.at(-1);
+    // A job that has outlived the failure of its last attempt has been retried by hand, which clears the reason.
+    const latest = failures.at(-1);
+    const failure =
+      status === 'buried' ? record.lastError : latest && latest.attempt < record.maxAttempts && latest;
     job.progress = record.progress ?? 0;
-    job.returnvalue = record.result;
+    job.returnvalue = record.result ?? null;
     job.stacktrace = failures.map(({ stack, message }) => stack ?? message);
     job.failedReason = failure ? reasonOf(failure) : undefined;
     job.stalledCounter = record.errors.length - failures.length;
@@ -160,7 +174,10 @@ export class Job<Data = Untyped, Result = Untyped, Name extends string = string>
       [],
       alternativesOf([['queuety.copy()', 'resetAttemptsMade resetAttemptsStarted']]),
     );
-    await this.#place.queuety.retry(this.#place.id);
+    await this.#place.queuety.retry(this.#place.id).catch((error: unknown) => {
+      if (!(error instanceof JobStatusException)) throw error;
+      throw new JobStatusException(`Job ${this.id} is not in the failed state. ${error.message}`);
+    });
     this.failedReason = this.finishedOn = this.processedOn = undefined;
   }
 
@@ -192,7 +209,7 @@ export class Job<Data = Untyped, Result = Untyped, Name extends string = string>
   async waitUntilFinished(_queueEvents?: unknown, ttl?: number): Promise<Result> {
     const { queuety, id } = this.#place;
     try {
-      return await queuety.result<Result>(id, { timeout: ttl ? seconds(ttl) : FOR_EVER });
+      return ((await queuety.result(id, { timeout: ttl ? seconds(ttl) : FOR_EVER })) ?? null) as Result;
     } catch (error) {
       if (error instanceof JobFailedException && error.job.lastError)
         throw new Error(reasonOf(error.job.lastError), { cause: error });
@@ -209,6 +226,16 @@ export class Job<Data = Untyped, Result = Untyped, Name extends string = string>
   }
 }
 
+refuseGetters(Job.prototype, 'job', { prefix: NO_REDIS });
+refuseMethods(
+  Job,
+  'Job',
+  alternativesOf([
+    ['queue.add() or queue.addBulk()', 'create createBulk'],
+    ['queue.getJob()', 'fromId fromJSON optsFromJSON'],
+    ['job.log()', 'addJobLog'],
+  ]),
+);
 refuseMethods(
   Job.prototype,
   'job',

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type JobContext, type Queuety, type QueuetyEvent, UnrecoverableException } from '../index.js';
-import { Job, reasonOf, type Untyped } from './job.js';
+import { isStall, Job, STALLED_TOO_OFTEN, type Untyped } from './job.js';
 import { asJson, type KeepJobs, notesOf, REMOVALS } from './job-options.js';
 import { Remover } from './remover.js';
 import { UnrecoverableError } from './unsupported.js';
@@ -14,7 +14,7 @@ export type Processor<Data = Untyped, Result = Untyped, Name extends string = st
 
 export interface Host {
   readonly name: string;
-  readonly opts: { removeOnComplete?: KeepJobs; removeOnFail?: KeepJobs };
+  readonly opts: { removeOnComplete?: KeepJobs; removeOnFail?: KeepJobs; maxStalledCount?: number };
   /** It never throws. */
   announce(event: string, ...details: unknown[]): void;
 }
@@ -56,13 +56,17 @@ export class Processing {
   }
 
   readonly handle = async (payload: unknown, context: JobContext): Promise<unknown> => {
-    // Only a retry has errors, progress and logs to read.
-    const record = context.attempt > 1 ? await this.queuety.find(context.id) : null;
+    // Only a job that has run before has errors, progress and logs to read.
+    const record = context.attempt > 1 || context.lostRuns > 0 ? await this.queuety.find(context.id) : null;
     const job = record ? Job.ofRecord(this.queuety, record) : this.firstRunOf(payload, context);
     Job.setRun(job, { context, onProgress: (progress) => this.host.announce('progress', job, progress) });
     this.host.announce('active', job, 'waiting');
     let outcome: unknown;
     try {
+      // In Queuety a crash past the limit only uses an attempt. BullMQ fails the job, until someone retries it.
+      const hasJustStalled = isStall(record?.errors.at(-1)) && context.attempt <= (job.opts.attempts || 1);
+      if (hasJustStalled && job.stalledCounter > (this.host.opts.maxStalledCount ?? 1))
+        throw new UnrecoverableError(STALLED_TOO_OFTEN);
       outcome = await this.processor(job, `${this.token}:${context.id}`, this.signalFor(job, context));
       return outcome === undefined ? outcome : asJson(outcome);
     } catch (error) {
@@ -114,8 +118,8 @@ export class Processing {
     this.unstored.delete(event.id);
     if (event.type === 'recovered')
       this.about(event.id, (job) => this.host.announce('stalled', job.id, 'active'));
-    else if (event.type === 'buried' && event.error.name === 'WorkerLostException')
-      this.about(event.id, (job) => this.fail(event.id, job, new UnrecoverableError(reasonOf(event.error))));
+    else if (event.type === 'buried' && isStall(event.error))
+      this.about(event.id, (job) => this.fail(event.id, job, new UnrecoverableError(STALLED_TOO_OFTEN)));
     else if (run && event.type === 'completed') this.complete(event.id, run.job, run.outcome);
     else if (run && (event.type === 'retrying' || event.type === 'buried')) {
       const { job, outcome } = run;

@@ -10,13 +10,20 @@ import {
 } from './job-options.js';
 import { Priorities } from './priorities.js';
 import { QueueGetters } from './queue-getters.js';
-import { type JobTemplate, removeScheduler, type RepeatOptions, upsertScheduler } from './schedulers.js';
+import {
+  checkTemplateOptions,
+  type JobTemplate,
+  removeScheduler,
+  type RepeatOptions,
+  upsertScheduler,
+} from './schedulers.js';
 import { findJob, jobsOfType, type JobType, removeJobs } from './states.js';
 import {
   alternativesOf,
   CONNECTION_OPTIONS,
   FLOWS,
   NO_REDIS,
+  refuseGetters,
   refuseMethods,
   refuseOptions,
   unsupported,
@@ -99,6 +106,7 @@ export class Queue<Data = Untyped, Result = Untyped, Name extends string = strin
     template: JobTemplate<Data, Name> = {},
   ): Promise<Job<Data, Result, Name> | undefined> {
     const opts = { ...this.opts.defaultJobOptions, ...template.opts };
+    checkTemplateOptions(template.opts ?? {});
     const jobId = await upsertScheduler(this.queuety, this.name, this.#priorities, id, repeat, {
       ...template,
       opts,
@@ -176,6 +184,7 @@ export class Queue<Data = Untyped, Result = Untyped, Name extends string = strin
   }
 }
 
+refuseGetters(Queue.prototype, 'queue', { jobScheduler: 'queue.upsertJobScheduler()', metaValues: NO_REDIS });
 refuseMethods(
   Queue.prototype,
   'queue',

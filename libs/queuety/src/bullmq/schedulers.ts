@@ -1,7 +1,7 @@
 import { InvalidInputException, type Queuety, type ScheduleRecord } from '../index.js';
 import { describeJob, fitted, type JobsOptions, seconds } from './job-options.js';
 import type { Priorities } from './priorities.js';
-import { alternativesOf, refuseOptions } from './unsupported.js';
+import { alternativesOf, refuseOptions, unsupported } from './unsupported.js';
 
 export interface RepeatOptions {
   /** A cron expression. */
@@ -52,6 +52,13 @@ export async function listSchedulers(queuety: Queuety, queue: string): Promise<J
 
 const hasScheduler = async (queuety: Queuety, queue: string, id: string): Promise<boolean> =>
   (await queuety.schedules()).some(({ name }) => name === fitted(prefixOf(queue) + id));
+
+/** A scheduler decides itself when its jobs start and what they are called, so these options could have no effect. */
+export function checkTemplateOptions({ jobId, delay, deduplication }: JobsOptions): void {
+  const instead = 'a scheduled job that calls queue.add() with it';
+  if (jobId || delay || deduplication)
+    throw unsupported("A scheduler's template with jobId, delay or deduplication", instead);
+}
 
 /** Stores the scheduler, and makes no job now. */
 export async function saveScheduler(

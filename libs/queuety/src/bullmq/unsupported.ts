@@ -30,6 +30,16 @@ export function refuseMethods(target: object, label: string, alternatives: Alter
   }
 }
 
+/** The same for getters. */
+export function refuseGetters(target: object, label: string, alternatives: Alternatives): void {
+  for (const [name, alternative] of Object.entries(alternatives)) {
+    const get = (): never => {
+      throw unsupported(`${label}.${name}`, alternative);
+    };
+    Object.defineProperty(target, name, { get, configurable: true });
+  }
+}
+
 export function refuseOptions(
   options: object,
   label: string,
@@ -37,7 +47,7 @@ export function refuseOptions(
   alternatives: Alternatives = {},
 ): void {
   for (const [name, value] of Object.entries(options)) {
-    if (value === undefined || value === false || known.includes(name)) continue;
+    if (value === undefined || value === null || value === false || known.includes(name)) continue;
     const alternative = Object.hasOwn(alternatives, name)
       ? alternatives[name]!
       : `one of ${known.join(', ')}`;

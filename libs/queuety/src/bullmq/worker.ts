@@ -4,12 +4,13 @@ import { clearTimeout, setTimeout } from 'node:timers';
 import { Logger } from '@nestjs/common';
 import { InvalidInputException, Queuety, type RunningWorker } from '../index.js';
 import { FOR_EVER, type Untyped } from './job.js';
-import { fitted, type KeepJobs, seconds } from './job-options.js';
+import { checkRemovals, fitted, type KeepJobs, seconds } from './job-options.js';
 import { Processing, type Processor } from './processing.js';
 import {
   alternativesOf,
   CONNECTION_OPTIONS,
   NO_REDIS,
+  refuseGetters,
   refuseMethods,
   refuseOptions,
   unsupported,
@@ -107,6 +108,7 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
     refuseOptions(options.limiter ?? {}, 'limiter option', ['max', 'duration'], {
       groupKey: "a handler's rateLimit with a key",
     });
+    checkRemovals(options);
     this.opts = { concurrency: 1, autorun: true, maxStalledCount: 1, ...options };
     this.#processor = processor as Processor;
     this.#concurrency = checkConcurrency(options.concurrency ?? 1);
@@ -243,6 +245,14 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
   }
 }
 
+refuseGetters(
+  Worker.prototype,
+  'worker',
+  alternativesOf([
+    ['queue.upsertJobScheduler()', 'jobScheduler'],
+    [NO_REDIS, 'minimumBlockTimeout maximumBlockTimeout'],
+  ]),
+);
 refuseMethods(Worker, 'Worker', { RateLimitError: THROTTLE });
 refuseMethods(
   Worker.prototype,
