@@ -50,6 +50,14 @@ onBullmqAndLayer('The option jobId', (bull) => {
     expect((await queue.getJob('once')).name).toBe('again');
   });
 
+  it("is free at once by the earlier job's removeOnComplete, or in the layer by the new job's", async () => {
+    const queue = bull.queue();
+    await queue.add('first', {}, { jobId: 'once' });
+    await bull.worker().hears('completed');
+    await queue.add('again', {}, { jobId: 'once', removeOnComplete: true, delay: HOUR });
+    expect((await queue.getJob('once')).name).toBe(bull.differs({ bullmq: 'first', layer: 'again' }));
+  });
+
   it('blocks while the job runs', async () => {
     const queue = bull.queue();
     const worker = bull.worker(() => held.opened);
@@ -105,6 +113,18 @@ onBullmqAndLayer('The option deduplication', (bull) => {
     await queue.add('a', {}, { deduplication: { id: 'x' } });
     await queue.add('b', {}, { jobId: 'x' });
     expect(namesOf(await queue.getWaiting())).toEqual(['a', 'b']);
+  });
+
+  it('lets a failed job be retried while a newer one has its id, except in the layer', async () => {
+    const queue = bull.queue();
+    const options = { deduplication: { id: 'sync' } };
+    const first = await queue.add('first', {}, options);
+    const worker = bull.worker(() => fail());
+    await worker.hears('failed');
+    await worker.close();
+    await queue.add('second', {}, options);
+    await first.retry().catch((error) => expect(error.message).toMatch(/Retry it when the key is free/));
+    expect(await first.getState()).toBe(bull.differs({ bullmq: 'waiting', layer: 'failed' }));
   });
 
   it('with a ttl drops repeats for that long, even after the job has finished', async () => {
@@ -181,8 +201,8 @@ onBullmqAndLayer('The options for order and retries', (bull) => {
     expect(worker.runs).toEqual(['undefined', '1', '5', '9']);
   });
 
-  it('refuse a priority that is a fraction', async () => {
-    await expect(bull.queue().add('bad', {}, { priority: 1.5 })).rejects.toThrow(/priority/i);
+  it.each([1.5, 2 ** 22])('refuse the priority %d', async (priority) => {
+    await expect(bull.queue().add('bad', {}, { priority })).rejects.toThrow(/priority/i);
   });
 
   it('give a job one attempt by default', async () => {
@@ -248,6 +268,25 @@ onBullmqAndLayer('The options for order and retries', (bull) => {
     await reaches(job, 'completed');
     expect(delays).toEqual(waits);
     waits.forEach((wait, at) => expect(starts[at + 1]! - starts[at]!).toBeGreaterThanOrEqual(wait - SLACK));
+  });
+
+  it('shorten a backoff by up to its jitter', async () => {
+    const backoff = { type: 'fixed', delay: HOUR, jitter: 0.25 };
+    await addAll(bull.queue(), [...'abcdefgh'], { attempts: 2, backoff });
+    const worker = bull.worker(() => fail());
+    await worker.hears('failed', 8);
+    const delays = worker.heard.failed.map(([job]) => job.delay);
+    expect(Math.min(...delays)).toBeGreaterThanOrEqual(0.75 * HOUR);
+    expect(Math.max(...delays)).toBeLessThanOrEqual(HOUR);
+    expect(new Set(delays).size).toBeGreaterThan(1);
+  });
+
+  it('take attempts without end, and a backoff of a month', async () => {
+    const backoff = { type: 'exponential', delay: 720 * HOUR };
+    await bull.queue().add('patient', {}, { attempts: Number.MAX_SAFE_INTEGER, backoff });
+    const worker = bull.worker(() => fail());
+    await worker.hears('failed');
+    expect(worker.heard.failed[0][0].delay).toBe(backoff.delay);
   });
 
   it('show a job as delayed during its backoff', async () => {

@@ -156,6 +156,7 @@ onBullmqAndLayer('A queue', (bull) => {
     await addAll(queue, [...'abcde']);
     const listed = async (...args) => namesOf(await queue.getJobs(...args)).join('');
     expect(await listed(['waiting'])).toBe('edcba');
+    expect(await listed(['wait', 'waiting', 'paused'])).toBe('edcba');
     expect(await listed(['waiting'], 1, 2)).toBe('dc');
     expect(await listed(['waiting'], 0, 1, true)).toBe('ab');
     expect(await listed(['waiting'], 3, -1, true)).toBe('de');
@@ -165,6 +166,15 @@ onBullmqAndLayer('A queue', (bull) => {
     expect(await listed(['completed'], 0, 2)).toBe('edc');
     expect(await listed(['completed'], 0, 2, true)).toBe('abc');
     expect(namesOf(await queue.getCompleted(0, 1)).join('')).toBe('ed');
+  });
+
+  it('lists delayed jobs by the time at which they are due, or in the layer were added', async () => {
+    const queue = bull.queue();
+    await queue.add('late', {}, { delay: 2 * HOUR });
+    await queue.add('soon', {}, { delay: HOUR });
+    expect(namesOf(await queue.getDelayed())).toEqual(
+      bull.differs({ bullmq: ['soon', 'late'], layer: ['late', 'soon'] }),
+    );
   });
 
   it('lists more than a thousand jobs', async () => {
@@ -282,6 +292,19 @@ onBullmqAndLayer('A job scheduler', (bull) => {
     await queue.upsertJobScheduler('sweep', { every: HOUR });
     await reaches(await queue.add('last', {}), 'completed');
     expect(worker.runs).toEqual(['sweep', 'last']);
+  });
+
+  it('makes one first job if several processes upsert it at the same time', async () => {
+    await Promise.all(range(3).map(() => bull.queue().upsertJobScheduler('sweep', { every: HOUR })));
+    expect(await countsOf(bull.queue())).toEqual({ waiting: 1 });
+  });
+
+  it('gives a job that is already waiting the new template, except in the layer', async () => {
+    const queue = bull.queue();
+    for (const data of ['old', 'new']) await queue.upsertJobScheduler('sweep', { every: HOUR }, { data });
+    const worker = bull.worker((job) => job.data);
+    await worker.hears('completed');
+    expect(worker.heard.completed[0][1]).toBe(bull.differs({ bullmq: 'new', layer: 'old' }));
   });
 
   it('is replaced by a second upsert with its id, on its own queue only', async () => {

@@ -102,6 +102,31 @@ onBullmqAndLayer('A worker', (bull) => {
       expect(heard.completed.map(([job]) => job.name).sort()).toEqual(runs.toSorted());
   });
 
+  it("has slots of its own beside another queue's worker, and outlives that worker", async () => {
+    const [mail, sms] = [bull.queue(), bull.queue({}, 'sms')];
+    await addAll(mail, [...'abc']);
+    const stuck = bull.worker(() => held.opened, { concurrency: 2 });
+    const held = gate();
+    await stuck.hears('active', 2);
+    const other = bull.worker(undefined, {}, 'sms');
+    await reaches(await sms.add('a', {}), 'completed');
+    await other.close();
+    await sms.add('left', {});
+    expect(stuck.runs).toEqual(['a', 'b']);
+    held.open();
+    await stuck.hears('completed', 3);
+    expect([other.runs, await countsOf(sms)]).toEqual([['a'], { completed: 1, waiting: 1 }]);
+  });
+
+  it('lets a processor wait for a job that it adds to another queue', async () => {
+    const [sms, events] = [bull.queue({}, 'sms'), await bull.queueEvents('sms')];
+    bull.worker(() => 7, {}, 'sms');
+    const worker = bull.worker(async () => (await sms.add('inner', {})).waitUntilFinished(events));
+    await bull.queue().add('outer', {});
+    await worker.hears('completed');
+    expect(worker.heard.completed[0][1]).toBe(7);
+  });
+
   it('shares its limiter with the other workers of the queue', async () => {
     const queue = bull.queue();
     await addAll(queue, [...'abcde']);

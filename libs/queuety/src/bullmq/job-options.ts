@@ -85,7 +85,10 @@ const ALTERNATIVES = alternativesOf([
 ]);
 
 const LONGEST_NAME = 191;
-const LONGEST_BACKOFF = '24d';
+const LONGEST_BACKOFF_MS = 24 * 86_400_000;
+const HIGHEST_PRIORITY = 2 ** 21;
+/** Apps write `Number.MAX_SAFE_INTEGER` for attempts without end. */
+const MOST_ATTEMPTS = 2 ** 31 - 1;
 
 export const seconds = (milliseconds: number): number => milliseconds / 1000;
 
@@ -124,7 +127,8 @@ function backoffOf(option: NonNullable<JobsOptions['backoff']>): Backoff {
   if (type !== 'fixed' && type !== 'exponential')
     throw unsupported('A custom backoff strategy', 'a @QueuetyHandler whose backoff is a list of waits');
   if (delay === 0) return [0];
-  return { first: seconds(delay), max: type === 'fixed' ? seconds(delay) : LONGEST_BACKOFF, jitter };
+  const longest = type === 'fixed' ? delay : Math.max(delay, LONGEST_BACKOFF_MS);
+  return { first: seconds(delay), max: seconds(longest), jitter };
 }
 
 function keyOf(options: JobsOptions): Pick<DescribedJob, 'unique' | 'debounce'> {
@@ -132,7 +136,7 @@ function keyOf(options: JobsOptions): Pick<DescribedJob, 'unique' | 'debounce'> 
   if (jobId && deduplication) throw unsupported('A job with both jobId and deduplication', 'one of the two');
   if (jobId) {
     // As in BullMQ, digits with a leading zero, or too many for a number, are text.
-    if (String(Number.parseInt(jobId, 10)) === jobId)
+    if (String(Number.parseInt(jobId, 10)) === String(jobId))
       throw new InvalidInputException('Custom Id cannot be integers');
     const ends = (['completed', 'buried'] as const).filter(
       (status) => !removesItself(options[REMOVALS[status]]),
@@ -169,8 +173,8 @@ export function checkJobOptions(options: JobsOptions): void {
     refuseOptions(backoff, 'backoff option', ['type', 'delay', 'jitter']);
   checkRemovals(options);
   const priority = options.priority || 0;
-  if (!Number.isSafeInteger(priority) || priority < 0)
-    throw new InvalidInputException('The priority of a job must be a whole number that is not negative.');
+  if (!Number.isInteger(priority) || priority < 0 || priority > HIGHEST_PRIORITY)
+    throw new InvalidInputException(`Priority should be a whole number between 0 and ${HIGHEST_PRIORITY}`);
 }
 
 /** Says in Queuety's terms what a call of `add` asks for. `extra` is kept with the job, beside its options. */
@@ -194,7 +198,7 @@ export function describeJob(
     queue,
     payload: data === undefined ? {} : asJson(data),
     delay: delay > 0 && !key.debounce ? seconds(delay) : undefined,
-    maxAttempts: attempts || undefined,
+    maxAttempts: attempts ? Math.min(attempts, MOST_ATTEMPTS) : undefined,
     backoff: backoff ? backoffOf(backoff) : undefined,
     tags: tags.length > 0 ? tags : undefined,
     headers: Object.keys(notes).length > 0 ? { bullmq: asJson(notes) } : undefined,

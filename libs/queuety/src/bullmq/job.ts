@@ -174,9 +174,9 @@ export class Job<Data = Untyped, Result = Untyped, Name extends string = string>
       [],
       alternativesOf([['queuety.copy()', 'resetAttemptsMade resetAttemptsStarted']]),
     );
-    await this.#place.queuety.retry(this.#place.id).catch((error: unknown) => {
-      if (!(error instanceof JobStatusException)) throw error;
-      throw new JobStatusException(`Job ${this.id} is not in the failed state. ${error.message}`);
+    await this.#place.queuety.retry(this.#place.id).catch(async (error: unknown) => {
+      if (!(error instanceof JobStatusException) || (await this.isFailed())) throw error;
+      throw new JobStatusException(`Job ${this.id} is not in the failed state.`);
     });
     this.failedReason = this.finishedOn = this.processedOn = undefined;
   }

@@ -50,7 +50,7 @@ export class QueueGetters<
     end = -1,
     asc = false,
   ): Promise<Job<Data, Result, Name>[]> {
-    const asked = [types ?? []].flat();
+    const asked = [types ?? []].flat().map((type) => (type === 'wait' ? 'waiting' : type));
     const wanted = start < 0 || end < 0 ? Infinity : end + 1;
     const lists = (asked.length > 0 ? [...new Set(asked)] : ALL_TYPES).map(async (type) => {
       const records: JobRecord[] = [];

@@ -1,4 +1,4 @@
-import { InvalidInputException, type Queuety, type ScheduleRecord } from '../index.js';
+import { InvalidInputException, JobStatusException, type Queuety, type ScheduleRecord } from '../index.js';
 import { describeJob, fitted, type JobsOptions, seconds } from './job-options.js';
 import type { Priorities } from './priorities.js';
 import { alternativesOf, refuseOptions, unsupported } from './unsupported.js';
@@ -95,7 +95,12 @@ export async function upsertScheduler(
   const [queuety, queue, , id, { every, immediately }] = given;
   const isNew = !(await hasScheduler(queuety, queue, id));
   await saveScheduler(...given);
-  return isNew && (every || immediately) ? queuety.runSchedule(fitted(prefixOf(queue) + id)) : undefined;
+  if (!isNew || !(every || immediately)) return undefined;
+  return queuety.runSchedule(fitted(prefixOf(queue) + id)).catch((error: unknown) => {
+    // Another process that is starting at the same time has made the first job.
+    if (error instanceof JobStatusException) return undefined;
+    throw error;
+  });
 }
 
 export async function removeScheduler(queuety: Queuety, queue: string, id: string): Promise<boolean> {
