@@ -13,6 +13,7 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PROGRAMS = [
   'dist/esm/cli/main.js',
   'test/batches/dying-app.mjs',
+  'test/bullmq/stuck-app.mjs',
   'test/claims/worker.mjs',
   'test/faults/worker.mjs',
   'test/isolation/worker.mjs',
@@ -32,6 +33,7 @@ const EXTERNAL = [
   '@nestjs/websockets',
   '@opentelemetry/*',
   '@photostructure/sqlite',
+  'bullmq',
   'class-transformer',
   'class-validator',
   'mysql2',
