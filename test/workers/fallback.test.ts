@@ -55,11 +55,7 @@ onEveryEngine("a worker's fallback", (database) => {
       queuety.dispatch(name).onQueue('any').result(),
     );
     expect(await Promise.all(results)).toEqual(['handler', 'handler', 'fallback', 'fallback']);
-    expect(['own', 'anywhere', 'unknown'].map((name) => queuety.queueOf(name))).toEqual([
-      'any',
-      undefined,
-      undefined,
-    ]);
+    expect(Object.fromEntries(queuety.handlerQueues())).toEqual({ own: 'any', foreign: 'elsewhere' });
   });
 
   it('has its own attempts, and one rate for all names if the rate has a key', async () => {

@@ -38,6 +38,22 @@ onEveryEngine('a concurrency for each queue', (database) => {
 });
 
 onSqlite('queuety.work()', (database) => {
+  it('stops one queue with a concurrency of 0, and tells when its jobs have ended', async () => {
+    const work = holder('work');
+    const { queuety } = await boot(database, { providers: [work.provider] });
+    await queuety.batch([...on('a', 2), ...on('b', 2)]);
+    const worker = queuety.work({ concurrency: { a: 1, b: 1 } });
+    await hasRunning(work, 'a0', 'b0');
+
+    worker.setConcurrency({ a: 0, b: 1 });
+    const idle = worker.idle('a').then(() => queuety.stats('a'));
+    work.end('b0');
+    await hasRunning(work, 'a0', 'b0', 'b1');
+    work.end('a0');
+    expect(await idle).toMatchObject({ completed: 1, processing: 0, pending: 1 });
+    work.end('b1');
+  });
+
   it('starts a worker whose concurrency can change, and closes it without the app', async () => {
     const work = holder('work');
     const { queuety } = await boot(database, { providers: [work.provider] });

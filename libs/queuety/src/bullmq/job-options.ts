@@ -115,7 +115,7 @@ export const notesOf = (headers: Record<string, unknown> | undefined): JobNotes 
 /** The job's name, unless one of the app's handlers has that name on another queue. */
 function handlerFor(queuety: Queuety, queue: string, name: string): string {
   const handler = fitted(name);
-  return (queuety.queueOf(handler) ?? queue) === queue ? handler : fitted(`${queue}:${name}`);
+  return (queuety.handlerQueues().get(handler) ?? queue) === queue ? handler : fitted(`${queue}:${name}`);
 }
 
 function backoffOf(option: NonNullable<JobsOptions['backoff']>): Backoff {

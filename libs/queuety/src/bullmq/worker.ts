@@ -2,10 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { Logger } from '@nestjs/common';
-import { InvalidInputException, Queuety, type RunningWorker } from '../index.js';
-import { FOR_EVER, type Untyped } from './job.js';
-import { checkRemovals, fitted, type KeepJobs, seconds } from './job-options.js';
+import { InvalidInputException, Queuety } from '../index.js';
+import type { Untyped } from './job.js';
+import { checkRemovals, type KeepJobs } from './job-options.js';
 import { Processing, type Processor } from './processing.js';
+import { type Member, SharedWorker } from './shared-worker.js';
 import {
   alternativesOf,
   CONNECTION_OPTIONS,
@@ -83,12 +84,10 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
   #concurrency: number;
   /** Set from `run` until `close`. */
   #starting: Promise<void> | undefined;
-  #queuety: Queuety | undefined;
   #processing: Processing | undefined;
-  #current: RunningWorker | undefined;
-  /** Also those that a pause has stopped, and whose jobs may still be running. */
-  readonly #workers = new Set<RunningWorker>();
+  #seat: { shared: SharedWorker; member: Member } | undefined;
   #isPaused = false;
+  #isClosing = false;
 
   constructor(
     readonly name: string,
@@ -125,7 +124,7 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
 
   set concurrency(concurrency: number) {
     this.#concurrency = checkConcurrency(concurrency);
-    this.#current?.setConcurrency(this.#concurrency);
+    this.#seat?.shared.resize();
   }
 
   /** For a worker with `autorun: false`. As in BullMQ, it resolves when the worker has closed. */
@@ -150,15 +149,15 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
   async pause(doNotWaitActive = false): Promise<void> {
     if (this.#isPaused) return;
     this.#isPaused = true;
-    const stopping = this.#stop();
-    if (!doNotWaitActive) await stopping;
+    this.#seat?.shared.resize();
+    if (!doNotWaitActive) await this.#seat?.shared.idle(this.#seat.member);
     this.announce('paused');
   }
 
   async resume(): Promise<void> {
     if (!this.#isPaused) return;
     this.#isPaused = false;
-    this.#work();
+    this.#seat?.shared.resize();
     this.announce('resumed');
   }
 
@@ -171,11 +170,13 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
     this.#processing?.cancel(undefined, reason);
   }
 
-  /** Waits for the running jobs. With `force`, it aborts their signals and hands them back. */
+  /** Waits for the running jobs, unless `force` is set. */
   close(force = false): Promise<void> {
     return (this.closing ??= (async () => {
       this.announce('closing', 'closing queue');
-      await this.#stop(force ? { shutdownTimeout: 0 } : {});
+      this.#isClosing = true;
+      this.#seat?.shared.resize();
+      await this.#seat?.shared.leave(this.#seat.member, force);
       this.#processing?.stop();
       this.announce('closed');
     })());
@@ -208,40 +209,17 @@ export class Worker<Data = Untyped, Result = Untyped, Name extends string = stri
     const queuety = await Queuety.booted();
     clearTimeout(timer);
     if (this.closing) return;
-    this.#queuety = queuety;
     this.#processing = new Processing(queuety, this, this.#processor);
-    this.#work();
+    const member = {
+      queue: this.name,
+      slots: () => (this.#isPaused || this.#isClosing ? 0 : this.#concurrency),
+      handle: this.#processing.handle,
+      limiter: this.opts.limiter,
+      maxStalledCount: this.opts.maxStalledCount ?? 1,
+    };
+    this.#seat = { shared: SharedWorker.join(queuety, member), member };
+    await this.#seat.shared.started;
     this.announce('ready');
-  }
-
-  #work(): void {
-    if (!this.#processing || this.#isPaused || this.closing) return;
-    const { limiter, maxStalledCount = 1 } = this.opts;
-    this.#current = this.#queuety!.work({
-      queues: [this.name],
-      concurrency: this.#concurrency,
-      shutdownTimeout: FOR_EVER,
-      fallback: {
-        handle: this.#processing.handle,
-        maxAttempts: 1,
-        backoff: [0],
-        timeout: FOR_EVER,
-        rerunsAfterCrash: maxStalledCount,
-        rateLimit: limiter && {
-          max: limiter.max,
-          window: seconds(limiter.duration),
-          key: fitted(`queue:${this.name}`),
-        },
-      },
-    });
-    this.#workers.add(this.#current);
-  }
-
-  async #stop(options?: Parameters<RunningWorker['close']>[0]): Promise<void> {
-    this.#current = undefined;
-    await Promise.all(
-      [...this.#workers].map((worker) => worker.close(options).then(() => this.#workers.delete(worker))),
-    );
   }
 }
 

@@ -72,6 +72,7 @@ function wholeNumberUpTo(max: number): Check<number> {
 }
 
 export const checkCount = wholeNumberUpTo(MAX_COUNT);
+export const checkCountOrZero: Check<number> = (value, label) => (value === 0 ? 0 : checkCount(value, label));
 export const checkId = wholeNumberUpTo(Number.MAX_SAFE_INTEGER);
 
 export const checkBoolean: Check<boolean> = (value, label) =>

@@ -1,4 +1,4 @@
-import { type Check, checkCount, checkName, mapOf, refuse } from './checks.js';
+import { type Check, checkCount, checkCountOrZero, checkName, mapOf, refuse } from './checks.js';
 import { InvalidInputException } from './exceptions.js';
 import { printable } from './printable.js';
 
@@ -16,11 +16,17 @@ const DEFAULT_SLOTS = 10;
 
 export const poolOf = <T>(pools: ByPool<T>, queue: string): T => pools.get(queue) ?? pools.get(OTHER_QUEUES)!;
 
-export const checkConcurrency: Check<Concurrency> = (value, label) => {
-  const given = typeof value === 'string' && /[=:]/.test(value) ? parsePairs(value, label) : value;
-  if (typeof given !== 'object' || given === null) return checkCount(given, label);
-  return Object.fromEntries(mapOf(checkCount)(given, label));
-};
+const concurrencyOf =
+  (checkSlots: Check<number>): Check<Concurrency> =>
+  (value, label) => {
+    const given = typeof value === 'string' && /[=:]/.test(value) ? parsePairs(value, label) : value;
+    if (typeof given !== 'object' || given === null) return checkSlots(given, label);
+    return Object.fromEntries(mapOf(checkSlots)(given, label));
+  };
+
+export const checkConcurrency = concurrencyOf(checkCount);
+/** A worker that is running may be told to take nothing for now. */
+export const checkNewConcurrency = concurrencyOf(checkCountOrZero);
 
 /** Reads `video=2,email=50`, also with spaces or semicolons between the pairs. A bare number among them is for the other queues. */
 function parsePairs(text: string, label: string): Record<string, string> {

@@ -1,5 +1,5 @@
 import { type Backoff, checkBackoff } from '../core/backoff.js';
-import { checkBoolean, checkCount, checkName, shapeOf } from '../core/checks.js';
+import { checkBoolean, checkCount, checkCountOrZero, checkName, shapeOf } from '../core/checks.js';
 import { checkDuration, checkPositiveDuration, type Duration } from '../core/duration.js';
 import { checkEvents, type EventRef } from '../core/event-contract.js';
 import { checkExpiry } from '../core/expiry.js';
@@ -82,7 +82,7 @@ export const COMMON_SETTINGS = {
 export const HANDLER_SETTINGS = {
   ...COMMON_SETTINGS,
   maxAttempts: checkCount,
-  rerunsAfterCrash: (value: unknown, label: string) => (value === 0 ? 0 : checkCount(value, label)),
+  rerunsAfterCrash: checkCountOrZero,
   rateLimit: checkRate,
   tags: checkTagsOrFunction,
   on: checkEvents,

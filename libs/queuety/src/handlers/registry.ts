@@ -71,6 +71,7 @@ export class Registry {
   /** Job classes that wait for a lazy load to end, since it may bring the module that lists them. */
   private readonly postponed = new Set<string>();
   private check: (() => unknown) | undefined;
+  private knownQueues: { names: readonly string[]; queues: ReadonlyMap<string, string> } | undefined;
   private jobClassesSeen = 0;
   /** A fault stops the boot. After that it would hit whichever caller happened to refresh. */
   private isBooting = true;
@@ -133,6 +134,17 @@ export class Registry {
       ...this.earlyDeclarations().map((each) => ({ name: each.name, config: configOf(each) })),
       ...loadedJobClasses().map((type) => ({ name: jobNameOf(type)!, config: jobConfigOf(type) })),
     ];
+  }
+
+  get queues(): ReadonlyMap<string, string> {
+    if (!this.isExplored || this.knownQueues?.names !== this.names) {
+      const named = this.configs.flatMap(({ name, config: { queue } }) =>
+        queue ? [[name, queue] as const] : [],
+      );
+      if (!this.isExplored) return new Map(named);
+      this.knownQueues = { names: this.names, queues: new Map(named) };
+    }
+    return this.knownQueues.queues;
   }
 
   /** Makes a chain's catch class known to this app's workers, also if it is no provider. */

@@ -1,5 +1,5 @@
-import { shapeOf } from '../core/checks.js';
-import { checkConcurrency, type Concurrency, slotsOf } from '../core/concurrency.js';
+import { checkName, shapeOf } from '../core/checks.js';
+import { checkNewConcurrency, type Concurrency, slotsOf } from '../core/concurrency.js';
 import { checkDuration, type Duration } from '../core/duration.js';
 import { summarize } from '../core/job-error.js';
 import type { CheckedWorkerOptions } from '../worker/common/worker-options.js';
@@ -8,8 +8,10 @@ import type { Engine } from './engine.js';
 
 /** A worker that `queuety.work()` has started. */
 export interface RunningWorker {
-  /** Takes effect at once. Running jobs go on, so a lower number holds as soon as enough of them have ended. */
+  /** Takes effect at once. Running jobs go on, so a lower number holds as soon as enough of them have ended. With 0, no job starts. */
   setConcurrency(concurrency: Concurrency): void;
+  /** Resolves when this worker has no job of the queue, and has stored the outcomes of all that it has run. */
+  idle(queue: string): Promise<void>;
   /** Stops claiming, and resolves when the running jobs have ended or `shutdownTimeout` has passed. The app goes on. */
   close(options?: { shutdownTimeout?: Duration }): Promise<void>;
 }
@@ -30,7 +32,8 @@ export function startInApp(engine: Engine, options: CheckedWorkerOptions): Runni
   });
   return {
     setConcurrency: (concurrency) =>
-      worker.resize(slotsOf(checkConcurrency(concurrency, 'setConcurrency'), options.queues)),
+      worker.resize(slotsOf(checkNewConcurrency(concurrency, 'setConcurrency'), options.queues)),
+    idle: async (queue) => worker.idle(checkName(queue, "A queue's name")),
     async close(closing = {}) {
       const { shutdownTimeout } = checkClosing(closing, 'close');
       await Promise.all([

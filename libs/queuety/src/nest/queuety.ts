@@ -74,6 +74,13 @@ import { ENGINE } from './tokens.js';
 const { queues, shards, concurrency } = WORKER_OPTIONS;
 const checkFlushOptions = shapeOf({ queues, shards, concurrency });
 
+const instances = new WeakMap<Engine, Queuety>();
+
+function instanceFor(engine: Engine): Queuety {
+  if (!instances.has(engine)) instances.set(engine, new Queuety(engine));
+  return instances.get(engine)!;
+}
+
 /** Dispatches jobs, and looks at and steers the queue. */
 @Injectable()
 export class Queuety {
@@ -101,14 +108,14 @@ export class Queuety {
 
   /** For code that Nest does not inject: the `Queuety` of the running job's app, or else of the newest open app. It throws if none is open. */
   static current(): Queuety {
-    return new Queuety(currentApp() as Engine);
+    return instanceFor(currentApp() as Engine);
   }
 
   /** Resolves to the same once that app has booted, after every `onModuleInit`. If no app is open, it waits for the next. */
   static async booted(): Promise<Queuety> {
     const engine = (await someApp()) as Engine;
     await engine.booted;
-    return new Queuety(engine);
+    return instanceFor(engine);
   }
 
   private get own(): Shard {
@@ -279,11 +286,9 @@ export class Queuety {
     this.engine.registry.unregister(name);
   }
 
-  /** The queue that the config of this app's handler names. It is `undefined` if there is no such handler, or it names none. */
-  queueOf(handler: HandlerRef): string | undefined {
-    const { registry, dispatcher } = this.own;
-    const name = dispatcher.drafts.nameOf(handler);
-    return (registry.current(name)?.config ?? registry.earlyConfig(name))?.queue;
+  /** The queue of each of this app's handlers whose config names one, by the handler's name. */
+  handlerQueues(): ReadonlyMap<string, string> {
+    return this.engine.registry.queues;
   }
 
   /** Stores a schedule, or replaces the one with this name. */

@@ -81,6 +81,10 @@ export class ShardWorker {
     this.alarm.ring();
   }
 
+  holds(queue: string): boolean {
+    return this.parts.executor.holding.some((job) => job.queue === queue);
+  }
+
   pollNow(): void {
     this.parts.poller.pollNow();
     this.wake();

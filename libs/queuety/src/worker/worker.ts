@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { endsWithin } from '../core/alarm.js';
 import { type ByPool, slotsOf } from '../core/concurrency.js';
 import type { Log } from '../core/log.js';
@@ -26,6 +27,7 @@ type WorkerState = 'claiming' | 'draining' | 'abandoned';
 
 /** How long the last results get to reach the database, once the handlers have stopped. */
 const FAREWELL_MS = 3000;
+const IDLE_CHECK_MS = 20;
 
 /** One worker: a set of slots, and a loop for each shard that fills them. It runs until it is stopped, and then drains. */
 export class Worker implements WholeWorker {
@@ -34,6 +36,7 @@ export class Worker implements WholeWorker {
   readonly resources: Resources;
   readonly idleShards: IdleShards | undefined;
   private state: WorkerState = 'claiming';
+  private hasEnded = false;
   private readonly shards: ShardWorker[];
 
   readonly isClaiming = (): boolean => this.state === 'claiming';
@@ -70,6 +73,12 @@ export class Worker implements WholeWorker {
   resize(slots: ByPool<number>): void {
     this.resources.slots.resize(slots);
     for (const shard of this.shards) shard.pollNow();
+  }
+
+  async idle(queue: string): Promise<void> {
+    const isBusy = (): boolean =>
+      !this.hasEnded && !this.isAbandoned() && this.shards.some((shard) => shard.holds(queue));
+    while (isBusy()) await sleep(IDLE_CHECK_MS);
   }
 
   /** Stops claiming and lets running jobs finish, for up to `timeoutMs`. It never rejects. */
@@ -113,6 +122,7 @@ export class Worker implements WholeWorker {
   /** A shard that fails stops no other. Its error is thrown when the others have finished. */
   private async live(): Promise<number> {
     const outcomes = await Promise.allSettled(this.shards.map((shard) => shard.live()));
+    this.hasEnded = true;
     await this.resources.isolated.pool.close();
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     return this.attemptsMade;
