@@ -70,6 +70,25 @@ onEveryEngine("a worker's fallback", (database) => {
     expect(ran).toEqual(['a', 'a']);
   });
 
+  it('frees the jobs that its rate holds when a deploy removes the rate', async () => {
+    const { queuety, worker } = await bootFallback(database, { rateLimit: [1, '1h'] });
+    await queuety.batch(range(3).map(() => ({ handler: 'a', queue: 'any' })));
+    await eventually(async () => expect(await queuety.count({ waitingFor: 'rate-limit' })).toBe(2));
+    await worker.close();
+    await bootFallback(database);
+    await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 3 }));
+  });
+
+  it('lets an erase finish while one of its jobs is unresolved', async () => {
+    const { queuety } = await boot(database);
+    await queuety
+      .dispatch('b')
+      .onQueue('any')
+      .after(await queuety.dispatch('a').onQueue('any').delay('1h'));
+    await bootFallback(database);
+    expect(await queuety.erase({ tag: 'user:1' })).toBe(0);
+  });
+
   it('undoes the steps of a job that another process has buried, and leaves no hook behind', async () => {
     const undone = latch();
     const { queuety } = await bootFallback(database, {

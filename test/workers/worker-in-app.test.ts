@@ -12,6 +12,16 @@ onEveryEngine("a worker in the app's process", (database) => {
     await eventually(async () => expect(await queuety.stats()).toMatchObject({ completed: 2 }));
   });
 
+  it('starts none of the jobs that it has claimed ahead once its own process has paused their queue', async () => {
+    let runs = 0;
+    const pausing = handler('mail', () => ++runs === 50 && queuety.pause('default'));
+    const { queuety } = await boot(database, { worker: { concurrency: 1 }, providers: [pausing] });
+    await queuety.batch(many(200, 'mail'));
+    await eventually(async () =>
+      expect(await queuety.stats()).toMatchObject({ completed: 50, pending: 150 }),
+    );
+  });
+
   it('is woken by a dispatch in its process, however long it would sleep', async () => {
     const { queuety, events } = await boot(database, {
       worker: true,

@@ -2,6 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { idsOf } from '../core/collections.js';
 import { EraseIncompleteException, type EraseLeftovers, reasonsOf } from '../core/erasure.js';
+import { fallbackOf } from '../core/fallback.js';
 import type { JobRecord } from '../core/job-record.js';
 import type { Settings } from '../core/settings.js';
 import { checkTags } from '../core/tags.js';
@@ -20,7 +21,7 @@ import { inReads, readSizes, RECORD_BYTES } from '../store/jobs/job-sizes.js';
 import { setOverride } from '../store/limits/overrides.js';
 import { readJobRecords } from '../store/reports/job-records.js';
 import { CONTROLS } from '../store/schema/entities.js';
-import { isPending } from '../store/schema/job-state.js';
+import { isPending, Unresolved } from '../store/schema/job-state.js';
 import type { Store } from '../store/store.js';
 import { readPublishedHandlers } from '../store/workers/published-handlers.js';
 import { awaitTags } from './await-tags.js';
@@ -98,8 +99,10 @@ export class Erasure {
       store.vault.missingIds.length === 0 ? registry.get(handler)?.config : undefined;
     const unknown = new Set<string>();
     for await (const jobs of walkUntaggedJobs(store, before)) {
-      for (const { handler, state } of jobs.filter((job) => !configOf(job.handler)))
-        if (published.get(handler)?.isTagged ?? isPending(state)) unknown.add(handler);
+      for (const { handler, queue, state, unresolved } of jobs.filter((job) => !configOf(job.handler))) {
+        const fallback = unresolved === Unresolved.All ? undefined : published.get(fallbackOf(queue));
+        if ((published.get(handler) ?? fallback)?.isTagged ?? isPending(state)) unknown.add(handler);
+      }
       const own = idsOf(jobs.filter(({ handler }) => configOf(handler)?.tags));
       for (const ids of inReads(await store.read((session) => readSizes(session, own, RECORD_BYTES)))) {
         const records = await store.read((session) => readJobRecords(session, ids, registry.names));

@@ -21,6 +21,8 @@ export interface AfterCommit {
   hasOpenedTurns?: boolean;
   /** How many wait lists have gained or lost jobs. They are dealt with after the commit. */
   arrivals?: number;
+  /** This queue has been paused. */
+  paused?: string;
   /** A running job has been ended from outside. */
   revoked?: boolean;
   /** The jobs whose streams have grown. */

@@ -8,7 +8,7 @@ import { INBOX, type JobRow, JOBS } from '../schema/entities.js';
 import { State } from '../schema/job-state.js';
 import type { Store } from '../store.js';
 
-export type UntaggedJob = Pick<JobRow, 'id' | 'handler' | 'state'>;
+export type UntaggedJob = Pick<JobRow, 'id' | 'handler' | 'queue' | 'state' | 'unresolved'>;
 
 /** A job is resolved before it runs. */
 const STATES = ALL_STATES.filter((state) => state !== State.Processing && state !== State.Completed);
@@ -18,7 +18,7 @@ export async function* walkUntaggedJobs(store: Store, before: number): AsyncGene
   for (let after = 0; ;) {
     const jobs = await store.read((session) =>
       session.all<UntaggedJob>(sql`
-        SELECT id, handler, state FROM ${JOBS.by()}
+        SELECT id, handler, queue, state, unresolved FROM ${JOBS.by()}
         WHERE id > ${after} AND id < ${before} AND unresolved <> 0 AND state + 0 IN (${STATES})
           AND (options IS NULL OR options NOT LIKE ${'%"configTags"%'})
         ORDER BY id LIMIT ${KEYS_PER_LIST}`),

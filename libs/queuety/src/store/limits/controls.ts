@@ -77,6 +77,7 @@ export function changeControls(store: Store, change: (tx: Transaction) => Promis
 export function setPaused(store: Store, queue: string, paused: boolean): Promise<void> {
   return changeControls(store, async (tx) => {
     writeControl(tx, 'pause', queue, paused ? {} : null);
+    if (paused) tx.afterCommit.paused = queue;
     // A paused queue's jobs keep no room, so others may now move.
     await wakeLimits(tx, await findDependentLimits(tx, sql`queue = ${queue}`));
     tx.afterCommit.shouldPoll = true;

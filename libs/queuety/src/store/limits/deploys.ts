@@ -1,15 +1,16 @@
 import { indexBy } from '../../core/collections.js';
 import type { Demand, DemandKind } from '../../core/demand.js';
+import { FALLBACK } from '../../core/fallback.js';
 import type { Session } from '../../db/driver.js';
 import { SKIP_LOCKED, sql } from '../../db/sql.js';
-import { inScope, ofQueues } from '../jobs/scope.js';
+import { inScope, ofHandlers, ofQueues } from '../jobs/scope.js';
 import { HANDLERS, WAIT_LISTS, type WaitListRow } from '../schema/entities.js';
 import type { Store } from '../store.js';
 import type { Transaction } from '../transaction.js';
 import { type LimitTerms, readWorkers, type WorkerProfile } from '../workers/roster.js';
 import type { Candidate } from './candidates.js';
 import { findDependentLimits, IS_NOT_PAUSED, lockParking } from './park-limits.js';
-import { findLimitsOfLists, wakeLimits } from './wake-limits.js';
+import { findLimitsOfLists, findLimitsOfListsWhere, wakeLimits } from './wake-limits.js';
 
 // A deploy may raise or remove a limit, and must then free the jobs that wait for it. Most starts and stops change
 // nothing, and must not read those jobs. So a handler's wait lists are woken only on evidence:
@@ -58,7 +59,19 @@ export function wakeForWorker(
       ),
     ]);
     const samples = found.flat();
-    await wakeLimits(tx, [...dependent, ...outdated, ...samples.map(({ limitKey }) => limitKey)]);
+    // A fallback's lists have the names of its jobs, under which no terms are stored.
+    const ofFallback = profile.handlers.includes(FALLBACK)
+      ? await findLimitsOfListsWhere(
+          tx,
+          sql`${ofQueues(profile, [])} AND ${ofHandlers([FALLBACK], profile.handlers)}`,
+        )
+      : [];
+    await wakeLimits(tx, [
+      ...dependent,
+      ...outdated,
+      ...ofFallback,
+      ...samples.map(({ limitKey }) => limitKey),
+    ]);
     for (const { digest } of samples) markSample(session, digest, 1);
     if (change === 'stopped') return;
     for (const handler of [...changed].toSorted())

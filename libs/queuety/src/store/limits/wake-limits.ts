@@ -29,14 +29,21 @@ export async function findLimitsOfLists(
   by: 'digest' | 'handler',
   values: readonly string[],
 ): Promise<string[]> {
-  const rows = await selectEach<Found>(session, distinct(values), (slice) => {
-    const condition = by === 'digest' ? sql`digest IN (${slice})` : sql`handler IN (${slice})`;
-    return sql`
-      SELECT limit_key FROM ${WAIT_LISTS} WHERE ${condition}
-      UNION SELECT kept.limit_key FROM ${RESERVATIONS} AS kept JOIN ${WAIT_LISTS} ON digest = kept.wait_list WHERE ${condition}`;
-  });
-  return keysOf(rows);
+  return keysOf(
+    await selectEach<Found>(session, distinct(values), (slice) =>
+      limitsOfLists(by === 'digest' ? sql`digest IN (${slice})` : sql`handler IN (${slice})`),
+    ),
+  );
 }
+
+/** The same for the wait lists that pass a condition. */
+export async function findLimitsOfListsWhere({ session }: Transaction, condition: Sql): Promise<string[]> {
+  return keysOf(await session.all(limitsOfLists(condition)));
+}
+
+const limitsOfLists = (condition: Sql): Sql => sql`
+  SELECT limit_key FROM ${WAIT_LISTS} WHERE ${condition}
+  UNION SELECT kept.limit_key FROM ${RESERVATIONS} AS kept JOIN ${WAIT_LISTS} ON digest = kept.wait_list WHERE ${condition}`;
 
 /**
  * Changes any number of limits without reading them. It locks them in the order of their keys, as `lockLimits` does, and

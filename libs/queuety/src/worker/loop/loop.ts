@@ -316,8 +316,9 @@ export class Loop implements Claimant {
   }
 
   /** Takes in what this process has committed, or has been told by another. That saves waiting for the next poll. */
-  hear({ ready, incoming = [], shouldPoll, hasOpenedTurns }: AfterCommit): void {
-    const { poller } = this.parts;
+  hear({ ready, incoming = [], shouldPoll, hasOpenedTurns, paused }: AfterCommit): void {
+    const { poller, executor } = this.parts;
+    if (paused !== undefined) executor.handBackWaiting(({ job }) => job.queue === paused);
     const { handlers } = this.enrolment;
     const isOwn = (handler: string): boolean => handlers.has(handler) || handlers.has(FALLBACK);
     const own = ready.filter(
