@@ -211,6 +211,14 @@ onBullmqAndLayer('A queue', (bull) => {
     expect(await queue.isPaused()).toBe(false);
   });
 
+  it('starts no further job in the process whose processor pauses it', async () => {
+    const queue = bull.queue();
+    await addAll(queue, [...'abcdefghij']);
+    const worker = bull.worker(({ name }) => name === 'e' && queue.pause());
+    await eventually(async () => expect(await countsOf(queue)).toEqual({ completed: 5, waiting: 5 }));
+    expect(worker.runs).toEqual([...'abcde']);
+  });
+
   it('drains the waiting jobs, and the delayed ones if it is asked to', async () => {
     const { queue } = await oneInEachState(bull);
     const other = bull.queue({}, 'sms');

@@ -106,9 +106,10 @@ onBullmqAndLayer('A worker', (bull) => {
     const [mail, sms] = [bull.queue(), bull.queue({}, 'sms')];
     await addAll(mail, [...'abc']);
     const stuck = bull.worker(() => held.opened, { concurrency: 2 });
+    // In the layer, workers that are made together share one Queuety worker.
+    const other = bull.worker(undefined, {}, 'sms');
     const held = gate();
     await stuck.hears('active', 2);
-    const other = bull.worker(undefined, {}, 'sms');
     await reaches(await sms.add('a', {}), 'completed');
     await other.close();
     await sms.add('left', {});
