@@ -1,6 +1,7 @@
 import type { Random } from './harness/random.js';
 import { concurrencyFrom } from './workload/catalog.js';
 import { DISPATCHES } from './workload/dispatches.js';
+import { fallbackFrom } from './workload/fallback.js';
 import { TRAIT_NAMES } from './workload/generator.js';
 import { OPERATIONS } from './workload/operator.js';
 
@@ -39,9 +40,13 @@ export function planFrom(random: Random, privacy: Random) {
     hasAlerts: random.chance(0.3),
     hasTransactions: random.chance(0.6),
     isEncrypted: random.chance(0.35),
+    fallback: traits.has('strangeNames') ? fallbackFrom(random) : undefined,
     /** The moves after which the encryption key's rotation goes on to its next deploy. */
     deploysAfter: [] as number[],
   };
+  // Reruns show only after a crash.
+  if ((traits.has('reruns') || plan.fallback?.config.rerunsAfterCrash) && random.chance(0.4))
+    plan.odds.poison = 0.3;
   if (plan.isEncrypted && privacy.chance(0.6))
     plan.deploysAfter = [privacy.between(3, 9), privacy.between(10, 15)];
   // An erase needs tagged jobs, and the even mix would seldom give a seed both.

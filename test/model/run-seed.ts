@@ -49,6 +49,7 @@ export async function runSeed(database: ModelDatabase, seed: number): Promise<Hi
     await world.start();
     for (let move = 0; move < MOVES && !history.isAborted; move++) {
       await makeMove(world);
+      world.moves++;
       if (world.plan.deploysAfter.includes(move)) await rotateKey(world);
     }
     await windDown(world);

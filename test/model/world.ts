@@ -7,7 +7,7 @@ import type { History } from './history.js';
 import { Neighbour } from './neighbour.js';
 import type { Plan } from './plan.js';
 import { KEYS_BY_DEPLOY } from './rotation.js';
-import { BUDGETS } from './workload/catalog.js';
+import { BUDGETS, concurrencyWithin } from './workload/catalog.js';
 import { Generator } from './workload/generator.js';
 import { handlersFor } from './workload/handlers.js';
 
@@ -23,12 +23,16 @@ export class World {
   private readonly dispatchers: Process[] = [];
   /** How often the processes have been replaced with ones that have other keys. */
   deploys = 0;
+  /** How many moves have been made. */
+  moves = 0;
+  /** The latest of the additional workers that have the fallback. */
+  private forwarder: Process | undefined;
   /** All that have ever started. */
   readonly workers: Process[] = [];
   /** Each worker's `concurrency` over time, and the way to change it if `work()` has started the worker. */
   readonly slots = new Map<
     Process,
-    { running?: RunningWorker; changes: { order: number; concurrency: Concurrency }[] }
+    { running?: RunningWorker; queues?: string[]; changes: { order: number; concurrency: Concurrency }[] }
   >();
 
   constructor(
@@ -39,7 +43,7 @@ export class World {
     shardRandom: Random,
   ) {
     this.time = history.time;
-    this.generator = new Generator(random, history, plan.odds);
+    this.generator = new Generator(random, history, plan.odds, plan.fallback);
     this.neighbour = new Neighbour(this, shardRandom);
   }
 
@@ -71,16 +75,13 @@ export class World {
 
   /** Starts workers until the seed has its number of them. */
   async replaceWorkers() {
-    while (this.runningWorkers.length < this.plan.workers && !this.history.isAborted) {
-      await this.time.settle();
-      const worker = new Process(`w${this.workers.length + 1}`, this.history);
-      this.workers.push(worker);
-      this.history.note(`${worker.name} starts`);
-      const options = { ...this.plan.worker, shutdownTimeout: 1 };
-      await this.boot(worker, true, !this.plan.usesWork && options);
-      const running = this.plan.usesWork ? worker.injected.work(options) : undefined;
-      this.slots.set(worker, { running, changes: [{ order: 0, concurrency: options.concurrency }] });
-    }
+    const { workers, fallback } = this.plan;
+    const countUsual = () => this.runningWorkers.filter((each) => each !== this.forwarder).length;
+    while (countUsual() < workers && !this.history.isAborted)
+      await this.startWorker(fallback?.layout === 'all');
+    const needsForwarder = fallback && fallback.layout !== 'all' && this.moves >= fallback.firstMove;
+    while (needsForwarder && this.forwarder?.state !== 'running' && !this.history.isAborted)
+      this.forwarder = await this.startWorker(true);
     await this.time.settle();
   }
 
@@ -124,13 +125,32 @@ export class World {
 
   private startDispatcher() {
     this.dispatchers.push(new Process('the dispatcher', this.history));
-    return this.boot(this.dispatcher, this.plan.dispatcherHasHandlers, false);
+    const app = this.plan.dispatcherHasHandlers ? handlersFor(this, this.dispatcher) : {};
+    return this.boot(this.dispatcher, app, false);
   }
 
-  private async boot(process: Process, hasHandlers: boolean, worker: QueuetyOptions['worker']) {
-    const { providers, middleware } = hasHandlers
-      ? handlersFor(this, process)
-      : { providers: [], middleware: [] };
+  private async startWorker(hasFallback: boolean) {
+    const { plan, history } = this;
+    await this.time.settle();
+    const worker = new Process(`w${this.workers.length + 1}`, history);
+    this.workers.push(worker);
+    history.note(`${worker.name} starts${hasFallback ? ' with the fallback' : ''}`);
+    const { providers, middleware, fallback } = handlersFor(this, worker);
+    const queues = hasFallback ? plan.fallback!.queues : undefined;
+    const concurrency = concurrencyWithin(plan.worker.concurrency, queues);
+    const options = { ...plan.worker, concurrency, shutdownTimeout: 1, ...(queues && { queues, fallback }) };
+    const isBare = hasFallback && plan.fallback!.layout === 'bare';
+    await this.boot(worker, { providers: isBare ? [] : providers, middleware }, !plan.usesWork && options);
+    const running = plan.usesWork ? worker.injected.work(options) : undefined;
+    this.slots.set(worker, { running, queues, changes: [{ order: 0, concurrency }] });
+    return worker;
+  }
+
+  private async boot(
+    process: Process,
+    { providers = [], middleware = [] }: Partial<ReturnType<typeof handlersFor>>,
+    worker: QueuetyOptions['worker'],
+  ) {
     const options = {
       ...this.neighbour.options,
       ...(this.plan.isEncrypted && { encryption: { keys: KEYS_BY_DEPLOY[this.deploys] } }),
@@ -140,6 +160,6 @@ export class World {
       maxExecutionTime: '1h',
     };
     await process.boot({ ...options, worker, middleware }, providers, this.neighbour.shardUnderTest);
-    if (hasHandlers) this.history.subscribedAt ??= this.history.now;
+    if (providers.length > 0) this.history.subscribedAt ??= this.history.now;
   }
 }

@@ -1,5 +1,5 @@
 import { ancestorsOf, type History, type Job, nameOf, prerequisiteOf, statusOf } from '../history.js';
-import { isTimed, maxAttemptsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
+import { isTimed, maxAttemptsOf, rerunsOf, TIMEOUT_SECONDS } from '../workload/catalog.js';
 import { childrenOf, hasOwnAttempts, stepsOf } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { mayOverspend } from './budgets.js';
@@ -57,10 +57,11 @@ function deservesBurial(history: History, job: Job) {
   const count = (test: (run) => unknown) => runs.filter(test).length;
   const timeouts = count((run) => isTimed(spec) && run.end.at - run.start.at >= TIMEOUT_SECONDS * 1000);
   // A crash also costs an attempt to a job that its worker had claimed and not yet started.
-  const losses =
-    history.crashes.length + (maxAttemptsOf(spec) === 1 ? count((run) => run.outcome === 'aborted') : 0);
+  const mayStartTwice = maxAttemptsOf(spec) > 1 || rerunsOf(spec) > 0;
+  const losses = history.crashes.length + (mayStartTwice ? 0 : count((run) => run.outcome === 'aborted'));
   const lossesRecorded = errors.filter(({ name }) => name === 'WorkerLostException').length;
-  const used = count((run) => run.outcome === 'threw') + timeouts + lossesRecorded;
+  const used =
+    count((run) => run.outcome === 'threw') + timeouts + Math.max(lossesRecorded - rerunsOf(spec), 0);
   const isOutOfAttempts = used >= maxAttemptsOf(spec) || history.wasRetried(job);
   // The script checks that a step with attempts of its own gives its error only after the last of them.
   const ownAttempts = stepsOf(spec.calls).filter(hasOwnAttempts);

@@ -70,16 +70,17 @@ export async function checkBatches({ history, queuety }: World) {
 
 /** `failed`, and the `catch` of a chain, run once for each burial. Only a crash may repeat them. */
 export function checkHooks({ history }: World) {
-  for (const { tag, jobs, hookCalls, group, handler, debounce } of history.specs.values()) {
-    // A method has no `failed` hook.
-    if (handler === ABSENT || HANDLERS[handler].isMethod) continue;
+  for (const { tag, jobs, hookCalls, group, handler, debounce, fallback } of history.specs.values()) {
+    if (handler === ABSENT) continue;
+    // A method and a fallback have no `failed` hook.
+    const hooks = fallback || HANDLERS[handler].isMethod ? [] : ['failed'];
     const own = jobs.filter(({ spec }) => spec.tag === tag);
     const least = own.filter((job) => statusOf(job) === 'buried').length;
     const most = own.reduce(
       (sum, job) => sum + (mayHaveBeenBuried(history, job) ? 1 + history.mostRetriesOf(job) : 0),
       0,
     );
-    for (const hook of group?.kind === 'chain' ? ['failed', 'catch'] : ['failed']) {
+    for (const hook of group?.kind === 'chain' ? [...hooks, 'catch'] : hooks) {
       const calls = hookCalls[hook];
       const isRight = calls >= least && (calls <= most * (1 + history.crashes.length) || debounce);
       history.expect(

@@ -4,7 +4,7 @@ import { checkBulkCalls } from './bulk.js';
 import { checkAlerts, checkEndings } from './endings.js';
 import { checkFilters, checkLabels } from './filters.js';
 import { checkBatches, checkHooks, checkPrerequisites } from './groups.js';
-import { checkJobs, checkLogs, checkStarts } from './jobs.js';
+import { checkJobs, checkLogs, checkReruns, checkStarts } from './jobs.js';
 import { checkDebounce, checkExclusiveKeys, checkKeyLookups, checkUnique } from './keys.js';
 import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
 import { checkSchedules } from './schedules.js';
@@ -16,6 +16,7 @@ import { checkUndos } from './undos.js';
 const CHECKS = [
   checkJobs,
   checkStarts,
+  checkReruns,
   checkEndings,
   checkLogs,
   checkChildren,

@@ -1,5 +1,5 @@
 import { nameOf, type History, type Run, statusOf, ancestorsOf } from '../history.js';
-import { maxAttemptsOf } from '../workload/catalog.js';
+import { maxAttemptsOf, rerunsOf } from '../workload/catalog.js';
 import { resultOf } from '../workload/script.js';
 import type { World } from '../world.js';
 
@@ -66,6 +66,23 @@ export function checkJobs({ history }: World) {
     history.expect(
       failures <= allowed || spec.calls.length > 0,
       `${name} failed ${failures} times, with ${allowed} attempts.`,
+    );
+  }
+}
+
+/** Of the runs that are lost with their worker, the first `rerunsAfterCrash` use no attempt, and every other uses one. */
+export function checkReruns({ history }: World) {
+  for (const job of history.jobs.values()) {
+    const { runs, record, spec } = job;
+    // A job that is handed back, or has finished a step, starts a new count of its losses.
+    const isPlain = runs.every(({ outcome }) => ['returned', 'threw', 'crashed'].includes(outcome!));
+    if (statusOf(job) !== 'completed' || spec.calls.length > 0 || !isPlain || history.wasRetried(job))
+      continue;
+    const losses = record!.errors.filter(({ name }) => name === 'WorkerLostException').length;
+    const used = 1 + record!.errors.length - Math.min(losses, rerunsOf(spec));
+    history.expect(
+      record!.attempts === used && used <= maxAttemptsOf(spec),
+      `${nameOf(job)} has used ${record!.attempts} attempts, with ${record!.errors.length} errors of which ${losses} are lost runs.`,
     );
   }
 }

@@ -26,6 +26,8 @@ export const HANDLERS: Record<
   method: { config: { fairBy: byTenant('tenant'), retention: '30d' }, isMethod: true },
   heavy: { config: { queue: 'heavy', costUnits: 2 } },
   timed: { config: { timeout: TIMEOUT_SECONDS } },
+  forgiving: { config: { rerunsAfterCrash: 1 } },
+  once: { config: { maxAttempts: 1, rerunsAfterCrash: 1 } },
   rated: { config: { rateLimit: [2, 2], on: 'sent' } },
   keyed: { config: { rateLimit: { max: 1, window: 1, key: byTenant('') } } },
   weighted: { config: { rateLimit: { max: 6, window: 2, key: 'tokens', weighted: true }, costUnits: 2 } },
@@ -46,6 +48,7 @@ export const subscribersOf = (event: string) =>
 
 /** Subscribes to `JobBuried`. Its jobs follow no script. */
 export const ALERT = 'alert';
+export const ALERT_QUEUE = 'alerts';
 
 /** No worker has this handler. */
 export const ABSENT = 'absent';
@@ -71,10 +74,10 @@ export const TARGETS = {
   'limit pool': { group: 'pool' },
 };
 
-const configOf = (spec: Spec) => HANDLERS[spec.handler]?.config ?? {};
+const configOf = (spec: Spec) => spec.fallback?.config ?? HANDLERS[spec.handler]?.config ?? {};
 
 export const handlerOf = (spec: Spec) =>
-  spec.usesContract ? defineJob(spec.handler, configOf(spec)) : spec.handler;
+  spec.usesContract ? defineJob(spec.handler, HANDLERS[spec.handler]?.config ?? {}) : spec.handler;
 
 export const isTimed = (spec: Spec) => (spec.options.timeout ?? configOf(spec).timeout) !== undefined;
 
@@ -82,7 +85,10 @@ export const isBulk = (spec: Spec) => 'bulk' in configOf(spec);
 
 export const costOf = (spec: Spec): number => spec.options.costUnits ?? configOf(spec).costUnits ?? 1;
 
-export const maxAttemptsOf = (spec: Spec) => spec.options.maxAttempts ?? MAX_ATTEMPTS;
+export const maxAttemptsOf = (spec: Spec) =>
+  spec.options.maxAttempts ?? configOf(spec).maxAttempts ?? MAX_ATTEMPTS;
+
+export const rerunsOf = (spec: Spec): number => configOf(spec).rerunsAfterCrash ?? 0;
 
 export const attemptsOf = (step: Step, spec: Spec) => step.maxAttempts ?? maxAttemptsOf(spec);
 
@@ -117,7 +123,9 @@ export function demandsOf(spec: Spec, queue: string): Demand[] {
   const budget = (key: string, max: number) =>
     ({ key: `budget ${key}`, kind: 'budget', max, units: cost, override: `limit ${key}` }) as const;
   const groupMax = options.concurrencyLimit ?? config.concurrencyLimit ?? Infinity;
+  const shared = spec.fallback?.config.rateLimit;
   return [
+    shared && rate(shared.key ?? handler, shared.max, shared.window),
     handler === 'rated' && rate('rated', 2, 2),
     handler === 'keyed' && rate(`keyed ${tenant}`, 1, 1, 1, 'limit keyed'),
     handler === 'weighted' && rate('tokens', 6, 2, cost),
@@ -138,4 +146,10 @@ export function demandsOf(spec: Spec, queue: string): Demand[] {
 export function concurrencyFrom(random: Random): Concurrency {
   const count = () => random.pick([1, 2, 4, 10]);
   return random.chance(0.35) ? { [random.pick(QUEUES)]: count(), '*': count() } : count();
+}
+
+/** A worker may not name slots for a queue that it does not serve. */
+export function concurrencyWithin(concurrency: Concurrency, queues: string[] | undefined): Concurrency {
+  if (typeof concurrency === 'number' || !queues) return concurrency;
+  return Object.keys(concurrency).some((queue) => queues.includes(queue)) ? concurrency : concurrency['*'];
 }

@@ -1,6 +1,7 @@
 import type { Random } from '../harness/random.js';
 import type { History } from '../history.js';
 import { ABSENT, isBulk, isTimed, QUEUES, TIMEOUT_SECONDS } from './catalog.js';
+import { type Fallback, jobQueuesOf, STRANGE_NAMES } from './fallback.js';
 import { type Call, callsOf, type Mishap, type Spec, type Step, stepsOf, type Work } from './spec.js';
 
 /** Where a job is dispatched, which decides the options that it may have. A `given` job keeps its handler, and has none. */
@@ -29,15 +30,22 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
   methods: useHandler('method'),
   tagConfig: useHandler('tagged'),
   timeouts: useHandler('timed'),
+  reruns: useHandler('forgiving', 'once'),
   // A child that waits for a key which its parent's rival holds would be a deadlock of the app's own making.
   orderConfig: (spec, generator, place) => place === 'child' || useHandler('ordered')(spec, generator, place),
   withoutOverlapping: (spec, generator, place) =>
     place === 'child' || useHandler('exclusive')(spec, generator, place),
-  absentHandler(spec, { random }, place) {
-    if (place === 'alone' && random.chance(0.2)) spec.handler = ABSENT;
+  absentHandler(spec, { random, fallback }, place) {
+    if (place === 'alone' && random.chance(0.2) && (fallback?.layout ?? 'bare') === 'bare')
+      spec.handler = ABSENT;
   },
 
   queues: ({ options }, { random }) => void (options.queue = random.pick(QUEUES)),
+  strangeNames(spec, { random, fallback }, place) {
+    if (!fallback || place === 'given') return;
+    Object.assign(spec, { fallback, handler: random.pick(STRANGE_NAMES) });
+    spec.options.queue = random.pick(jobQueuesOf(fallback));
+  },
   priorities: ({ options }, { random }) => void (options.priority = random.between(0, 3)),
   delays: ({ options }, { random }) => void (options.delay = random.pick([0.05, 1, 4])),
   attempts: ({ options }, { random }) => void (options.maxAttempts = random.pick([1, 2, 4])),
@@ -137,6 +145,7 @@ export class Generator {
     private readonly history: History,
     /** How likely a job is to have each trait. */
     private readonly odds: Record<string, number>,
+    readonly fallback: Fallback | undefined,
   ) {}
 
   /** A job with no traits. */
@@ -174,10 +183,11 @@ export class Generator {
   }
 
   /** The same job under a new tag, but one that kills no worker. */
-  copyOf({ handler, tenant, options, work, calls, debounce, keptFor }: Spec, parent?: Spec): Spec {
+  copyOf({ handler, fallback, tenant, options, work, calls, debounce, keptFor }: Spec, parent?: Spec): Spec {
     const spare = ({ ms, mishaps }: Work) => ({ ms, mishaps: mishaps.filter((each) => each !== 'kill') });
     const spec = this.blank({
       handler,
+      fallback,
       tenant,
       options: { ...options },
       work: spare(work),

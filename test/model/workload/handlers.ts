@@ -4,7 +4,7 @@ import { never, type Process } from '../harness/process.js';
 import { nameOf, type Run } from '../history.js';
 import { NEIGHBOUR_HANDLER } from '../neighbour.js';
 import type { World } from '../world.js';
-import { ALERT, HANDLERS } from './catalog.js';
+import { ALERT, ALERT_QUEUE, HANDLERS } from './catalog.js';
 import { Script } from './script.js';
 import { tagIn } from './spec.js';
 
@@ -23,7 +23,7 @@ function providerWithMethod(decorate: MethodDecorator, run: (payload, context) =
   return Provider;
 }
 
-/** The providers and the middleware of a process that has the handlers. They record every run in the history. */
+/** The providers, the middleware and the fallback of a process that has the handlers. They record every run in the history. */
 export function handlersFor(world: World, process: Process) {
   const { history } = world;
   const runs = new WeakMap<JobContext, Run>();
@@ -95,10 +95,24 @@ export function handlersFor(world: World, process: Process) {
           ...(config?.bulk && { handleBulk }),
         }),
   );
-  if (world.plan.hasAlerts) providers.push(handler(ALERT, () => {}, { on: JobBuried, queue: 'alerts' }));
+  if (world.plan.hasAlerts) providers.push(handler(ALERT, () => {}, { on: JobBuried, queue: ALERT_QUEUE }));
   const catcher = {
     provide: ChainStopped,
     useValue: Object.assign(new ChainStopped(), { handle: (job) => countCall('catch', job.payload.tag) }),
   };
-  return { providers: [...providers, catcher, world.neighbour.handlerFor(process)], middleware: [recorder] };
+  const fallback = {
+    ...world.plan.fallback?.config,
+    handle(payload, context) {
+      history.expect(
+        runs.get(context)?.spec.fallback,
+        `The fallback got ${context.name}, which has a handler.`,
+      );
+      return follow(payload, context);
+    },
+  };
+  return {
+    providers: [...providers, catcher, world.neighbour.handlerFor(process)],
+    middleware: [recorder],
+    fallback,
+  };
 }

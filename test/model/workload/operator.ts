@@ -6,7 +6,8 @@ import {
 } from 'queuety';
 import { ancestorsOf, isLive, type Job, nameOf, owesUndo, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
-import { concurrencyFrom, QUEUES, tagsOf, TARGETS } from './catalog.js';
+import { concurrencyFrom, concurrencyWithin, QUEUES, tagsOf, TARGETS } from './catalog.js';
+import { jobQueuesOf, OWN_QUEUE } from './fallback.js';
 import { callsOf, describe, payloadOf, type Spec, stepsOf } from './spec.js';
 
 // What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
@@ -189,9 +190,9 @@ async function erase(world: World) {
 
 function setConcurrency({ random, history, runningWorkers, slots }: World) {
   const worker = runningWorkers.length > 0 ? random.pick(runningWorkers) : undefined;
-  const { running, changes } = slots.get(worker!) ?? {};
+  const { running, queues, changes } = slots.get(worker!) ?? {};
   if (!running) return;
-  const concurrency = concurrencyFrom(random);
+  const concurrency = concurrencyWithin(concurrencyFrom(random), queues);
   changes!.push({
     order: history.note(`${worker!.name} gets ${JSON.stringify(concurrency)} slots`).order,
     concurrency,
@@ -238,7 +239,7 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
       { delay: 0 },
       { delay: 2 },
       { priority: random.between(0, 3) },
-      { queue: random.pick(QUEUES) },
+      { queue: random.pick(job?.spec.fallback ? jobQueuesOf(job.spec.fallback) : QUEUES) },
     ]);
     if (!job) return;
     const text = `reschedule ${nameOf(job)} ${JSON.stringify(change)}`;
@@ -297,7 +298,7 @@ export const OPERATIONS: Record<string, (world: World) => unknown> = {
   },
 
   pause(world) {
-    const queue = world.random.pick(QUEUES);
+    const queue = world.random.pick(world.plan.fallback ? [...QUEUES, OWN_QUEUE] : QUEUES);
     return setPaused(world, queue, !world.history.valueNow(`pause ${queue}`));
   },
 

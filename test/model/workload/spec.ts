@@ -1,5 +1,6 @@
 import type { Job, Moment } from '../history.js';
 import { handlerOf } from './catalog.js';
+import type { Fallback } from './fallback.js';
 
 /** What goes wrong in one try at some work. `kill` crashes the worker, and `hang` works until the signal aborts. */
 export type Mishap = 'fail' | 'fatal' | 'release' | 'throttle' | 'kill' | 'hang';
@@ -61,6 +62,8 @@ export interface Spec {
   work: Work;
   calls: Call[];
   debounce?: { key: string; seconds: number };
+  /** No handler has the job's name, so this fallback runs it. */
+  fallback?: Fallback;
   /** The dispatch names the handler by its contract. */
   usesContract?: boolean;
   /** For how many seconds after the dispatch the unique key is kept. */
