@@ -26,6 +26,8 @@ export interface Run {
   round: number;
   /** When the run called `restart`. */
   restartedAt?: Moment;
+  /** How many times `update` had replaced the payload that the run got. */
+  revision: number;
   /** The run replays a job that has ended, in order to undo its steps. */
   isUndoing: boolean;
   /** The runs of the `handleBulk` call that this run has joined. */
@@ -90,6 +92,14 @@ export interface Job {
   calledAt: Map<string, number>;
   /** The events that `send` has taken, without the repeats of an id. */
   eventsSent: { data: string; id?: string }[];
+  updates: Update[];
+}
+
+/** A call of `update` that was taken. The moment is that of its answer. */
+export interface Update extends Moment {
+  changes: { payload?: { revision: number }; progress?: string; log?: string };
+  /** The job was pending after the call, so no worker can still have the old payload. */
+  wasPending: boolean;
 }
 
 /** A call by the operator that may have changed jobs. */
@@ -175,6 +185,7 @@ export class History {
       outcomes: new Map(),
       calledAt: new Map(),
       eventsSent: [],
+      updates: [],
     };
     this.jobs.set(id, job);
     if (!spec.jobs.includes(job)) spec.jobs.push(job);
@@ -222,6 +233,12 @@ export class History {
 
   mayBeErased(spec: Spec) {
     return tagsOf(spec).some((tag) => this.erasedTags.has(tag));
+  }
+
+  /** Whether a job for this dispatch must turn up. An insert into the inbox gives no id, so its job may be erased unseen. */
+  awaitsJob(spec: Spec) {
+    const { storedAt, repeats, jobs, isFromInbox } = spec;
+    return storedAt && !repeats && jobs.length === 0 && !(isFromInbox && this.mayBeErased(spec));
   }
 
   /** `retryBuried` retries each match in turn, so it may bring a job back once more for each of the job's ancestors. */

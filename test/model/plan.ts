@@ -30,11 +30,11 @@ export function planFrom(random: Random, privacy: Random) {
     workersStartLate: random.chance(0.2),
     dispatcherHasHandlers: random.chance(0.5),
     odds: Object.fromEntries([...traits].map((name) => [name, random.pick([0.15, 0.3, 0.6])])),
-    dispatches: ['dispatch', ...some(Object.keys(DISPATCHES), 0.5)],
+    dispatches: ['dispatch', ...some(Object.keys(DISPATCHES), 0.5), ...some(['unique', 'unique'], 0.2)],
     operations: [
       'send',
       ...some(Object.keys(OPERATIONS), 0.45),
-      ...some(['schedules', 'retry', 'steerUndo'], 0.3),
+      ...some(['schedules', 'retry', 'steerUndo', 'update'], 0.3),
     ],
     disruptions: some(['crashes', 'shutdowns'], 0.4),
     hasAlerts: random.chance(0.3),

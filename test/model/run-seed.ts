@@ -1,3 +1,4 @@
+import { checkDueFilter, checkPurgeKeeps } from './checks/filters.js';
 import { checkHistory } from './checks/index.js';
 import { checkReadyCounts } from './checks/ready.js';
 import { checkNothingIsLeft, checkNothingIsOwed } from './checks/tables.js';
@@ -80,6 +81,7 @@ async function makeMove(world: World) {
   else if (kind > 0.45 && plan.hasTransactions && world.database.dataSource)
     await world.finish(dispatchInTransaction(world, [pickDispatch(), pickDispatch()]));
   else await world.finish(dispatchAlone(world, pickDispatch()));
+  if (random.chance(0.1)) await world.finish(checkDueFilter(world));
   if (random.chance(0.3)) await world.replaceWorkers();
 }
 
@@ -119,6 +121,8 @@ async function windDown(world: World) {
   for (const job of failedUndos(world).filter(() => world.random.chance(0.5)))
     await world.finish(steerUndo(world, job, 'retry'));
   if (history.now.order > order) await comeToRest(world);
+  // A worker without a chain's `catch` class leaves that call to the others, which find it at their next poll.
+  if (world.plan.fallback?.layout === 'bare') await world.tick(LONG_TICK_MS);
 }
 
 /** Moves the time until every job has ended, or waits for a reason that is true and that time alone will not end. */
@@ -135,9 +139,7 @@ async function comeToRest(world: World) {
     const isBusy =
       world.workers.some(({ state }) => state === 'stopping') ||
       history.alerts.some(({ finishedAt }) => !finishedAt) ||
-      [...history.specs.values()].some(
-        ({ storedAt, repeats, jobs }) => storedAt && !repeats && jobs.length === 0,
-      ) ||
+      [...history.specs.values()].some((spec) => history.awaitsJob(spec)) ||
       (await world.finish(world.neighbour.isBusy()));
     if (unexplained.length === 0 && !isBusy) return;
     if (idleTicks > MOST_IDLE_TICKS || countRuns() > MOST_RUNS) {
@@ -192,5 +194,6 @@ async function cleanUp(world: World) {
   await checkTotals(world);
   await checkNothingIsOwed(world);
   await world.finish(queuety.purge({ status: 'buried' }));
+  if (world.random.chance(0.3)) await world.finish(checkPurgeKeeps(world));
   await checkNothingIsLeft(world, () => passRetention(world));
 }

@@ -2,16 +2,17 @@ import type { World } from '../world.js';
 import { checkBudgets } from './budgets.js';
 import { checkBulkCalls } from './bulk.js';
 import { checkAlerts, checkEndings } from './endings.js';
-import { checkFilters, checkLabels } from './filters.js';
+import { checkFilters, checkHeaders, checkLabels } from './filters.js';
 import { checkBatches, checkHooks, checkPrerequisites } from './groups.js';
 import { checkJobs, checkLogs, checkReruns, checkStarts } from './jobs.js';
-import { checkDebounce, checkExclusiveKeys, checkKeyLookups, checkUnique } from './keys.js';
+import { checkDebounce, checkExclusiveKeys, checkKeyLookups, checkKeyStatuses, checkUnique } from './keys.js';
 import { checkLimits, checkThrottles, checkWorkerCapacity } from './limits.js';
 import { checkSchedules } from './schedules.js';
 import { checkChildren, checkLedger, checkReports, checkRestarts, checkStepAttempts } from './steps.js';
 import { checkStreams } from './streams.js';
 import { checkFairness, checkOrder } from './turns.js';
 import { checkUndos } from './undos.js';
+import { checkUpdates } from './updates.js';
 
 const CHECKS = [
   checkJobs,
@@ -22,6 +23,7 @@ const CHECKS = [
   checkChildren,
   checkLedger,
   checkReports,
+  checkUpdates,
   checkStepAttempts,
   checkRestarts,
   checkUndos,
@@ -32,6 +34,7 @@ const CHECKS = [
   checkWorkerCapacity,
   checkBudgets,
   checkUnique,
+  checkKeyStatuses,
   checkDebounce,
   checkExclusiveKeys,
   checkPrerequisites,
@@ -40,6 +43,7 @@ const CHECKS = [
   checkSchedules,
   checkKeyLookups,
   checkLabels,
+  checkHeaders,
   checkFilters,
   checkAlerts,
   checkBulkCalls,

@@ -27,9 +27,10 @@ export function wasReported(history: History, run: Run) {
 
 /** No job is lost, doubled or made up, and a job completes exactly when its handler has returned. */
 export function checkJobs({ history }: World) {
-  for (const { tag, jobs, storedAt, repeats, schedule, isRolledBack } of history.specs.values()) {
+  for (const spec of history.specs.values()) {
+    const { tag, jobs, repeats, schedule, isRolledBack } = spec;
     history.expect(jobs.length <= 1 || schedule, `${tag} was stored ${jobs.length} times.`);
-    history.expect(!storedAt || repeats || jobs.length > 0, `${tag} was dispatched, and is lost.`);
+    history.expect(!history.awaitsJob(spec), `${tag} was dispatched, and is lost.`);
     history.expect(
       !(isRolledBack || repeats) || jobs.length === 0,
       `${tag} was stored, and should not have been.`,

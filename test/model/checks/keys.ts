@@ -1,23 +1,32 @@
 import { groupBy, isLive, type Job, nameOf, statusOf } from '../history.js';
 import { exclusiveKeysOf } from '../workload/catalog.js';
-import { tagIn } from '../workload/spec.js';
+import { keyOf, keyRefOf, tagIn, uniqueKeyOf } from '../workload/spec.js';
 import type { World } from '../world.js';
-import { COMMIT_MS } from './jobs.js';
+import { COMMIT_MS, wasReported } from './jobs.js';
 import { isUnfinished } from './turns.js';
 
 /** A unique key has one unfinished job at most, and a repeat is dropped only while it has one, or while a completed job keeps it. */
 export function checkUnique({ history, time }: World) {
   const keptUntil = ({ spec, record }: Job) =>
-    record?.status === 'completed' && spec.keptFor ? time.of(record.createdAt) + spec.keptFor * 1000 : 0;
-  for (const { tag, repeats, sentAt } of history.specs.values()) {
+    record?.status === 'completed' && spec.keyRule?.for
+      ? time.of(record.createdAt) + spec.keyRule.for * 1000
+      : 0;
+  for (const spec of history.specs.values()) {
+    const { tag, repeats, sentAt, keyRule } = spec;
+    history.expect(
+      !repeats || uniqueKeyOf(repeats.spec) === uniqueKeyOf(spec),
+      `${tag} was dropped for a job with another key.`,
+    );
     const finishedAt = repeats?.record?.finishedAt;
-    if (!finishedAt || history.wasRetried(repeats)) continue;
+    if (!finishedAt || keyRule?.while || history.wasRetried(repeats)) continue;
     history.expect(
       Math.max(time.of(finishedAt), keptUntil(repeats)) + COMMIT_MS >= sentAt!.at,
       `${tag} was dropped for ${nameOf(repeats)}, which had ended.`,
     );
   }
-  for (const jobs of groupBy(history.jobs.values(), ({ spec }) => spec.options.unique)) {
+  for (const jobs of groupBy(history.jobs.values(), ({ spec }) => uniqueKeyOf(spec))) {
+    const statuses = jobs[0].spec.keyRule?.while;
+    if (statuses && !(statuses.includes('pending') && statuses.includes('processing'))) continue;
     history.expect(jobs.filter(isLive).length <= 1, `${jobs.filter(isLive).map(nameOf)} share a unique key.`);
     for (const later of jobs) {
       const { at, order } = later.spec.storedAt!;
@@ -39,14 +48,55 @@ export function checkUnique({ history, time }: World) {
   }
 }
 
+/** With `while`, a dispatch is a repeat exactly if the latest job with its key has one of those statuses, or `for` still runs. */
+export function checkKeyStatuses({ history, time }: World) {
+  const specs = [...history.specs.values()].filter(({ keyRule, storedAt }) => keyRule?.while && storedAt);
+  for (const spec of specs) {
+    const { tag, keyRule, repeats, sentAt, storedAt } = spec;
+    const earlier = specs
+      .slice(0, specs.indexOf(spec))
+      .filter((each) => uniqueKeyOf(each) === uniqueKeyOf(spec));
+    const jobs = earlier.flatMap((each) => each.jobs);
+    const latest = jobs.at(-1);
+    if (!latest || latest.goneAt || jobs.some((job) => history.wasRetried(job))) continue;
+    history.expect(
+      !repeats || repeats === latest,
+      `${tag} was dropped for another job than ${nameOf(latest)}.`,
+    );
+    const { createdAt, finishedAt, status } = latest.record!;
+    const [from, until] = [sentAt!.at - COMMIT_MS, storedAt!.at + COMMIT_MS];
+    const endedAt = finishedAt ? time.of(finishedAt) : Infinity;
+    const isRunning = latest.runs.some(
+      (run) =>
+        run.start.order < sentAt!.order && run.end!.order > storedAt!.order && wasReported(history, run),
+    );
+    // Each status that the job may have had during the dispatch.
+    const statuses = [
+      ...(endedAt >= from && !isRunning ? (['pending'] as const) : []),
+      ...(endedAt >= from &&
+      (latest.runs.length > 0 ||
+        latest.record!.startedAt ||
+        history.crashes.length + history.shutdowns.length > 0)
+        ? (['processing'] as const)
+        : []),
+      ...(endedAt <= until ? [status] : []),
+    ];
+    const holds = statuses.map((each) => keyRule!.while!.includes(each));
+    const keptUntil = keyRule!.for ? time.of(createdAt) + keyRule!.for * 1000 : -Infinity;
+    history.expect(
+      repeats ? holds.includes(true) || keptUntil >= from : holds.includes(false) && keptUntil <= until,
+      `${tag} was ${repeats ? 'dropped' : 'stored'} while ${nameOf(latest)} was ${statuses.join(' or ')}.`,
+    );
+  }
+}
+
 /** A key names the latest job that has it, for as long as that job is stored. */
 export async function checkKeyLookups({ history, queuety }: World) {
-  const keyOf = ({ spec }: Job) => spec.options.unique ?? spec.debounce?.key;
-  for (const jobs of groupBy(history.jobs.values(), keyOf)) {
+  for (const jobs of groupBy(history.jobs.values(), ({ spec }) => keyOf(spec))) {
     const latest = jobs.toSorted((a, b) => a.id - b.id).at(-1)!;
     // A retry gives the key back to an earlier job.
     if (latest.goneAt || jobs.some((job) => job !== latest && history.wasRetried(job))) continue;
-    const found = await queuety.find({ handler: latest.spec.handler, key: keyOf(latest)! });
+    const found = await queuety.find(keyRefOf(latest.spec));
     history.expect(found?.id === latest.id, `The key of ${nameOf(latest)} finds job ${found?.id}.`);
   }
 }

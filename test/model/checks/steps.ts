@@ -1,5 +1,6 @@
 import { isLive, named, nameOf, parentOf, statusOf } from '../history.js';
 import { attemptsOf } from '../workload/catalog.js';
+import { UPDATED } from '../workload/operator.js';
 import { callsOf, childrenOf, hasOwnAttempts, roundOf, stepsOf } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { wasReported } from './jobs.js';
@@ -56,11 +57,13 @@ export function checkReports({ history }: World) {
       (run) => ['waits', 'returned'].includes(run.outcome!) && run.process.state === 'running',
     );
     if (!spec.reports || statusOf(job) !== 'completed' || !isUneventful || history.wasRetried(job)) continue;
-    const lines = record!.logs.map(({ text }) => text).join(', ');
+    const lines = record!.logs.flatMap(({ text }) => (text.startsWith(UPDATED) ? [] : text)).join(', ');
     const calls = spec.calls.filter(({ kind }) => kind !== 'restart');
     const expected = [...calls.map(({ name }) => `after ${name}`), 'at the end'].join(', ');
+    const lastUpdate = job.updates.findLast(({ changes }) => changes.progress);
     history.expect(
-      lines === expected && record!.progress === 'at the end',
+      lines === expected &&
+        ['at the end', lastUpdate?.changes.progress ?? 'at the end'].includes(record!.progress as string),
       `${nameOf(job)} has the lines "${lines}" and the progress "${record!.progress}".`,
     );
   }

@@ -1,17 +1,36 @@
+import type { JobStatus } from 'queuety';
 import type { EntityManager } from 'typeorm';
 import { inboxInsert } from '../../inbox/support.js';
 import { range } from '../../support/app.js';
 import { inTransaction } from '../harness/transaction.js';
 import { nameOf } from '../history.js';
 import type { World } from '../world.js';
-import { handlerOf, subscribersOf } from './catalog.js';
+import { handlerOf, QUEUES, subscribersOf } from './catalog.js';
 import { ChainStopped } from './handlers.js';
-import { describe, type Group, itemOf, payloadOf, type PublishedEvent, type Spec } from './spec.js';
+import {
+  describe,
+  type Group,
+  itemOf,
+  payloadOf,
+  type PublishedEvent,
+  type Spec,
+  uniqueKeyOf,
+} from './spec.js';
 
 /** Makes a dispatch, and returns the specs that it has stored. */
 type Dispatch = (world: World, manager?: EntityManager) => Promise<Spec[]>;
 
 const CALLBACKS = ['onSuccess', 'onFailure', 'onFinish'] as const;
+
+const KEY_STATUSES: (JobStatus[] | undefined)[] = [
+  undefined,
+  undefined,
+  undefined,
+  [],
+  ['pending'],
+  ['pending', 'processing', 'buried'],
+  ['pending', 'processing', 'completed', 'buried', 'cancelled'],
+];
 
 function noteSending({ history }: World, how: string, specs: Spec[]) {
   for (const spec of specs) spec.sentAt = history.note(`${how}: ${describe(spec)}`);
@@ -25,15 +44,25 @@ function noteId({ history }: World, spec: Spec, id: number) {
 }
 
 async function dispatchOne(world: World, spec: Spec, manager?: EntityManager) {
-  const { queue, priority, concurrencyGroup, concurrencyLimit, rateLimit, unique, tags, ...sameName } =
-    spec.options;
+  const {
+    queue,
+    priority,
+    concurrencyGroup,
+    concurrencyLimit,
+    rateLimit,
+    unique,
+    tags,
+    headers,
+    ...sameName
+  } = spec.options;
   noteSending(world, 'dispatch', [spec]);
   const job = world.queuety.dispatch(handlerOf(spec), payloadOf(spec));
   if (queue) job.onQueue(queue);
   if (priority !== undefined) job.withPriority(priority);
   if (concurrencyGroup) job.concurrencyGroup(concurrencyGroup, concurrencyLimit);
   if (rateLimit) job.rateLimit(...rateLimit);
-  if (unique) job.unique(unique, { for: spec.keptFor });
+  if (unique) job.unique(unique, spec.keyRule);
+  if (headers) job.withHeaders(headers);
   if (tags) job.withTags(...tags);
   for (const [option, value] of Object.entries(sameName)) if (value !== undefined) job[option](value);
   if (spec.debounce) job.debounce(spec.debounce.key, spec.debounce.seconds);
@@ -53,7 +82,20 @@ async function dispatchList(world: World, specs: Spec[], manager?: EntityManager
 /** A debounced job whose payload is replaced keeps its options, so all dispatches with one key have the same. */
 function newOrRepeat({ random, generator, history }: World, hasKey: (spec: Spec) => unknown): Spec {
   const earlier = random.pick([...history.specs.values()].filter(hasKey));
-  return earlier && random.chance(0.8) ? generator.copyOf(earlier) : generator.job('alone');
+  return earlier && random.chance(earlier.keyRule?.scope ? 0.4 : 0.8)
+    ? generator.copyOf(earlier)
+    : generator.job('alone');
+}
+
+/** All keys that belong to a queue have the same text, so jobs of different handlers meet in them. */
+function giveUniqueKey({ random, history }: World, spec: Spec) {
+  const scope = random.pick([undefined, 'queue'] as const);
+  const statuses = random.pick(KEY_STATUSES);
+  const seconds = random.pick(statuses?.length === 0 ? [3, 3600] : [undefined, undefined, 3, 3600]);
+  if (scope) spec.options.queue ??= QUEUES[0];
+  spec.options.unique = scope ? 'shared' : spec.tag;
+  spec.keyRule = { scope, while: statuses, for: seconds };
+  spec.keyRule = [...history.specs.values()].find((each) => uniqueKeyOf(each) === uniqueKeyOf(spec))!.keyRule;
 }
 
 function newGroup({ random, generator, history }: World, kind: Group['kind']): Group {
@@ -76,8 +118,7 @@ export const DISPATCHES: Record<string, Dispatch> = {
 
   unique(world, manager) {
     const spec = newOrRepeat(world, ({ options }) => options.unique);
-    if (!spec.options.unique) spec.keptFor = world.random.pick([undefined, 3, 3600]);
-    spec.options.unique ??= spec.tag;
+    if (!spec.options.unique) giveUniqueKey(world, spec);
     return dispatchOne(world, spec, manager);
   },
 
@@ -138,7 +179,7 @@ export const DISPATCHES: Record<string, Dispatch> = {
       ),
     );
     if (!original) return [];
-    const spec = Object.assign(generator.copyOf(original.spec), { debounce: undefined, keptFor: undefined });
+    const spec = Object.assign(generator.copyOf(original.spec), { debounce: undefined, keyRule: undefined });
     Object.assign(spec.options, { unique: undefined, delay: undefined });
     noteSending(world, `copy of ${nameOf(original)}`, [spec]);
     noteId(world, spec, await queuety.copy(original.id, { payload: payloadOf(spec), manager }));
@@ -146,7 +187,9 @@ export const DISPATCHES: Record<string, Dispatch> = {
   },
 
   async inbox(world, manager) {
-    const specs = range(world.random.between(1, 3)).map(() => world.generator.job('inbox'));
+    const specs = range(world.random.between(1, 3)).map(() =>
+      world.generator.job('inbox', { isFromInbox: true }),
+    );
     noteSending(world, 'insert into the inbox', specs);
     const statement = inboxInsert(
       specs.map((spec) => ({

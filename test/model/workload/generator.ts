@@ -65,6 +65,7 @@ const TRAITS: Record<string, (spec: Spec, generator: Generator, place: Place) =>
     options.orderedBy = parent ? `children of ${parent.tag}` : `tenant${tenant}`;
   },
   tags: ({ options }, { random }) => void (options.tags = [random.pick(['red', 'red 2', 'Red'])]),
+  headers: ({ options, tag }) => void (options.headers = { of: tag, path: ['ü', null, 1.5] }),
   contracts: (spec) => void (spec.usesContract = true),
   backoffs: ({ options }, { random }) => void (options.backoff = [random.pick([0.05, 2])]),
   dispatchTimeouts(spec, _generator, place) {
@@ -170,8 +171,9 @@ export class Generator {
     const spec = this.blank(given);
     for (const [name, apply] of Object.entries(TRAITS))
       if (this.random.chance(this.odds[name] ?? 0)) apply(spec, this, place);
-    if (place === 'schedule' || place === 'inbox')
-      spec.options = { queue: spec.options.queue, priority: spec.options.priority };
+    const { queue, priority, maxAttempts, backoff, headers } = spec.options;
+    if (place === 'inbox') spec.options = { queue, priority };
+    if (place === 'schedule') spec.options = { queue, priority, maxAttempts, backoff, headers };
     if (place === 'given') spec.options = {};
     if (isBulk(spec)) {
       // A bulk call has no steps, no reports, no stream and no order, and cannot release a job.
@@ -183,7 +185,7 @@ export class Generator {
   }
 
   /** The same job under a new tag, but one that kills no worker. */
-  copyOf({ handler, fallback, tenant, options, work, calls, debounce, keptFor }: Spec, parent?: Spec): Spec {
+  copyOf({ handler, fallback, tenant, options, work, calls, debounce, keyRule }: Spec, parent?: Spec): Spec {
     const spare = ({ ms, mishaps }: Work) => ({ ms, mishaps: mishaps.filter((each) => each !== 'kill') });
     const spec = this.blank({
       handler,
@@ -192,7 +194,7 @@ export class Generator {
       options: { ...options },
       work: spare(work),
       debounce,
-      keptFor,
+      keyRule,
       parent,
     });
     if (parent && options.orderedBy) spec.options.orderedBy = `children of ${parent.tag}`;

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type BulkJob, defineJob, JobBuried, type JobContext, QueuetyHandler } from 'queuety';
 import { handler } from '../../support/app.js';
 import { never, type Process } from '../harness/process.js';
@@ -38,7 +39,12 @@ export function handlersFor(world: World, process: Process) {
       );
       const spec = history.specs.get(tagIn(context.payload, context.name))!;
       const job = history.meet(context.id, spec.tag);
-      const kind = { isUndoing: context.isUndoing, round: context.payload.round ?? 0 };
+      const { round = 0, revision = 0 } = context.payload;
+      const kind = { isUndoing: context.isUndoing, round, revision };
+      history.expect(
+        isDeepStrictEqual(context.headers, spec.options.headers),
+        `${nameOf(job)} ran with the headers ${JSON.stringify(context.headers)}.`,
+      );
       const start = history.note(
         `${spec.tag}#${job.id} starts ${kind.isUndoing ? 'undo ' : ''}attempt ${context.attempt} on ${process.name}`,
       );

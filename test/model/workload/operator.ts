@@ -7,10 +7,13 @@ import {
 import { ancestorsOf, isLive, type Job, nameOf, owesUndo, statusOf, type Steering } from '../history.js';
 import type { World } from '../world.js';
 import { concurrencyFrom, concurrencyWithin, QUEUES, tagsOf, TARGETS } from './catalog.js';
-import { jobQueuesOf, OWN_QUEUE } from './fallback.js';
-import { callsOf, describe, payloadOf, type Spec, stepsOf } from './spec.js';
+import { jobQueuesOf, OWN_QUEUE, STRANGE_NAMES } from './fallback.js';
+import { callsOf, describe, keyOf, keyRefOf, payloadOf, stepsOf } from './spec.js';
 
 // What an operator does while the workers run. A call may be refused, since the job may have moved on meanwhile.
+
+/** How each text from `update` begins. */
+export const UPDATED = 'updated at';
 
 const REFUSALS = [JobNotFoundException, JobStatusException, InvalidInputException];
 
@@ -55,10 +58,9 @@ const isOrHasAncestor = (test: (job: Job) => boolean) => (job: Job) => [job, ...
 
 /** A job that is the only one with its key is often named by that key. */
 function refOf({ random, history }: World, job: Job) {
-  const keyOf = (spec: Spec) => spec.options.unique ?? spec.debounce?.key;
   const key = keyOf(job.spec);
   const isOnly = key && [...history.jobs.values()].every((each) => each === job || keyOf(each.spec) !== key);
-  return isOnly && random.chance(0.7) ? { handler: job.spec.handler, key } : job.id;
+  return isOnly && random.chance(0.7) ? keyRefOf(job.spec) : job.id;
 }
 
 export function steerJob(world: World, kind: 'cancel' | 'bury' | 'delete' | 'retry', job: Job | undefined) {
@@ -93,6 +95,12 @@ function pickFilter(world: World): [object, (job: Job) => boolean] {
   const { handler, tenant } = spec && !spec.callback ? spec : { handler: 'plain', tenant: 1 };
   const tag = spec && world.random.pick(tagsOf(spec));
   if (tag && world.random.chance(0.6)) return [{ tag }, (job) => tagsOf(job.spec).includes(tag)];
+  if (world.random.chance(0.25)) {
+    const jobs = [...world.history.jobs.values()].filter(
+      (job) => !job.spec.callback && world.random.chance(0.3),
+    );
+    return [{ ids: jobs.map(({ id }) => id) }, (job) => jobs.includes(job)];
+  }
   if (world.random.chance(0.5)) return [{ handler }, (job) => job.spec.handler === handler];
   return [
     { handler, search: `"tenant": ${tenant}` },
@@ -163,10 +171,15 @@ async function erase(world: World) {
     [...history.specs.values()].some((spec) => spec.jobs.includes(job) && tagsOf(spec).includes(tag));
   history.erasedTags.add(tag);
   let kept: number[] = [];
+  const isFallbackKnown = history.runs.some(({ spec }) => spec.fallback);
   const call = () =>
     queuety.erase({ tag }).catch((error) => {
       if (!(error instanceof EraseIncompleteException)) throw error;
       kept = error.left.undoing;
+      history.expect(
+        !isFallbackKnown || !error.left.untagged.some((name) => STRANGE_NAMES.includes(name)),
+        `The erasure of ${tag} waits for the tags of a fallback, which has none.`,
+      );
       return error.message;
     });
   // It only cancels a job that owes an undo.
@@ -188,6 +201,29 @@ async function erase(world: World) {
   }
 }
 
+/** A new payload follows the same script. It may move between the job's row and the table for large payloads. */
+async function update(world: World) {
+  const { history, random, queuety } = world;
+  const job = pickJob(world, mayBeLive);
+  if (!job) return;
+  const { spec } = job;
+  const { order } = history.now;
+  const revision = job.updates.filter(({ changes }) => changes.payload).length + 1;
+  // A debounce and a restart replace the payload themselves.
+  const keepsPayload = spec.debounce || spec.calls.some(({ kind }) => kind === 'restart');
+  const parts = Object.entries({
+    ...(!keepsPayload && { payload: { ...payloadOf({ ...spec, isLarge: random.chance(0.3) }), revision } }),
+    progress: `${UPDATED} ${order}`,
+    log: `${UPDATED} ${order}`,
+  }).filter(([name]) => name === 'log' || random.chance(0.7));
+  const changes = Object.fromEntries(parts);
+  history.note(`operator: update the ${Object.keys(changes)} of ${nameOf(job)}`);
+  if (!(await attempt(world, queuety.update(refOf(world, job), changes)))) return;
+  const moment = history.now;
+  const { status } = (await queuety.find(job.id)) ?? {};
+  job.updates.push({ ...moment, changes, wasPending: status === 'pending' });
+}
+
 function setConcurrency({ random, history, runningWorkers, slots }: World) {
   const worker = runningWorkers.length > 0 ? random.pick(runningWorkers) : undefined;
   const { running, queues, changes } = slots.get(worker!) ?? {};
@@ -202,6 +238,7 @@ function setConcurrency({ random, history, runningWorkers, slots }: World) {
 
 export const OPERATIONS: Record<string, (world: World) => unknown> = {
   setConcurrency,
+  update,
   cancel: (world) => steerJob(world, 'cancel', pickJob(world, mayBeLive)),
   bury: (world) => steerJob(world, 'bury', pickJob(world, mayBeLive)),
   retry: (world) =>

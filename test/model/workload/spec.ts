@@ -1,3 +1,4 @@
+import type { UniqueOptions } from 'queuety';
 import type { Job, Moment } from '../history.js';
 import { handlerOf } from './catalog.js';
 import type { Fallback } from './fallback.js';
@@ -51,6 +52,7 @@ export interface Options {
   tags?: string[];
   backoff?: number[];
   timeout?: number;
+  headers?: Record<string, unknown>;
 }
 
 /** One dispatch: the job's options, and the script that its handler follows. The payload is `{ tag, tenant }`. */
@@ -66,8 +68,8 @@ export interface Spec {
   fallback?: Fallback;
   /** The dispatch names the handler by its contract. */
   usesContract?: boolean;
-  /** For how many seconds after the dispatch the unique key is kept. */
-  keptFor?: number;
+  /** The options of `unique`. All dispatches with one key have the same. */
+  keyRule?: UniqueOptions & { for?: number };
   /** For a subscriber's job: the published event, with one job for each subscriber. */
   event?: PublishedEvent;
   /** The payload is so large that it is stored apart from its job. */
@@ -88,6 +90,7 @@ export interface Spec {
   sentAt?: Moment;
   storedAt?: Moment;
   isRolledBack?: boolean;
+  isFromInbox?: boolean;
   /** A plain job that only keeps a lost job company. Its run is no sign that the other jobs are getting on. */
   isBystander?: boolean;
   /** For a unique job: the job whose id the dispatch gave instead of storing anything. */
@@ -122,6 +125,18 @@ export const payloadOf = ({ tag, tenant, isLarge }: Spec) => ({
   tenant,
   ...(isLarge && { padding: 'x'.repeat(70_000) }),
 });
+
+/** A unique key together with its owner. A key that belongs to a handler is never used for another. */
+export const uniqueKeyOf = ({ options: { unique, queue }, keyRule }: Spec) =>
+  keyRule?.scope === 'queue' ? `${unique} on ${queue}` : unique;
+
+export const keyOf = (spec: Spec) => uniqueKeyOf(spec) ?? spec.debounce?.key;
+
+/** Names the latest job with the spec's key. */
+export const keyRefOf = (spec: Spec) =>
+  spec.keyRule?.scope === 'queue'
+    ? { queue: spec.options.queue!, key: spec.options.unique! }
+    : { handler: spec.handler, key: keyOf(spec)! };
 
 export const itemOf = (spec: Spec) => ({
   handler: handlerOf(spec),
@@ -178,7 +193,8 @@ export function describe(spec: Spec): string {
     ...options,
     debounce: debounce && Object.values(debounce),
     after: after?.tag,
-    keptFor: spec.keptFor,
+    headers: options.headers && JSON.stringify(options.headers),
+    keyRule: spec.keyRule && JSON.stringify(spec.keyRule),
     usesContract: spec.usesContract,
     emits: spec.emits,
   });
