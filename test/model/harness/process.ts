@@ -166,7 +166,11 @@ export class Process {
     outer.presence = (workerId: number) => {
       const presence = driver.presence(workerId);
       wrap(presence, 'use');
-      this.onCrash.add(wrap(presence, 'release'));
+      // A worker that crashes late in its shutdown has released its presence already.
+      const release = presence.release.bind(presence);
+      presence.release = () => (this.onCrash.delete(release), release());
+      wrap(presence, 'release');
+      this.onCrash.add(release);
       return presence;
     };
     // Behind a pooler, a thread sends pulses in real time until its socket closes.
