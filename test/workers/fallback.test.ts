@@ -70,6 +70,16 @@ onEveryEngine("a worker's fallback", (database) => {
     expect(ran).toEqual(['a', 'a']);
   });
 
+  it('finds jobs ready that were dispatched for it before any worker had started', async () => {
+    const { queuety } = await boot(database);
+    await queuety.dispatch('a').onQueue('any').forFallback();
+    await queuety.batch([true, false].map((forFallback) => ({ handler: 'b', queue: 'any', forFallback })));
+    const rows = await database.query('SELECT unresolved FROM queuety_jobs ORDER BY id');
+    expect(rows.map(({ unresolved }) => Number(unresolved) > 0)).toEqual([false, false, true]);
+    await bootFallback(database, { handle: () => Promise.reject(new Error('No.')), maxAttempts: 1 });
+    await eventually(async () => expect(await queuety.stats()).toMatchObject({ buried: 3 }));
+  });
+
   it('frees the jobs that its rate holds when a deploy removes the rate', async () => {
     const { queuety, worker } = await bootFallback(database, { rateLimit: [1, '1h'] });
     await queuety.batch(range(3).map(() => ({ handler: 'a', queue: 'any' })));

@@ -196,6 +196,7 @@ export function describeJob(
   return {
     handler,
     queue,
+    forFallback: true,
     payload: data === undefined ? {} : asJson(data),
     delay: delay > 0 && !key.debounce ? seconds(delay) : undefined,
     maxAttempts: attempts ? Math.min(attempts, MOST_ATTEMPTS) : undefined,
@@ -208,7 +209,11 @@ export function describeJob(
 
 /** Single dispatches that are made together share an INSERT, which lists do not. */
 export function dispatchJob(queuety: Queuety, job: DescribedJob): Promise<number> {
-  const pending = queuety.dispatch(job.handler, job.payload).onQueue(job.queue).withPriority(job.priority!);
+  const pending = queuety
+    .dispatch(job.handler, job.payload)
+    .onQueue(job.queue)
+    .withPriority(job.priority!)
+    .forFallback();
   if (job.delay) pending.delay(job.delay);
   if (job.maxAttempts) pending.maxAttempts(job.maxAttempts);
   if (job.backoff) pending.backoff(job.backoff);

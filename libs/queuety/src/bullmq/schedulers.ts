@@ -75,6 +75,7 @@ export async function saveScheduler(
     throw new InvalidInputException('A job scheduler needs either pattern or every, and not both.');
   const {
     delay: _delay,
+    forFallback: _forFallback,
     unique: _unique,
     debounce: _debounce,
     ...job

@@ -57,6 +57,8 @@ export interface JobDescription<Input = unknown> {
   metadata?: unknown;
   /** A plain JSON object of up to 16 KiB that belongs to this job alone. */
   headers?: Record<string, unknown>;
+  /** See `PendingJob.forFallback`. */
+  forFallback?: boolean;
   fairBy?: string | number;
   orderedBy?: string | number;
   expiresIn?: Duration | Date;

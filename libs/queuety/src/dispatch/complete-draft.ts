@@ -93,6 +93,7 @@ function knownOf(draft: JobDraft, { registry, published }: Knowledge): Known {
   const row =
     published?.get(handler) ??
     (draft.queue && !declared ? published?.get(fallbackOf(draft.queue)) : undefined);
+  if (!row && draft.isForFallback) return { config: declared, isComplete: true };
   // Until a worker has published the handler, its decorator gives the queue on which the job is shown.
   const { queue, maxAttempts } = row ?? declared ?? registry.earlyConfig(handler) ?? {};
   const expiresIn = parseStored(row?.expiry ?? null) as Expiry | undefined;

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import {
   type Check,
+  checkBoolean,
   checkCount,
   checkId,
   checkKey,
@@ -63,6 +64,8 @@ export interface JobDraft
   isDeclaredFinal?: boolean;
   /** From `declared`, or from a job's class. */
   schema?: PayloadSchema;
+  /** If no worker has published its handler, the job needs nothing from a config. */
+  isForFallback?: boolean;
   /** A batch's callback gets its payload later, so its keys are left to the worker. */
   isCallback?: boolean;
 }
@@ -120,6 +123,7 @@ const checkDescription = shapeOf({
   tags: checkTags,
   metadata: encodeMetadata,
   headers: encodeHeaders,
+  forFallback: checkBoolean,
   fairBy: checkLongKey,
   orderedBy: checkLongKey,
   expiresIn: checkExpiry,
@@ -202,12 +206,14 @@ export class Drafts {
       orderedBy,
       expiresIn,
       maxCostUnits,
+      forFallback,
       ...options
     } = checkDescription(item, label);
     const draft = Object.assign(this.of(required(handler, `${label}.handler`), payload, label), delay);
     draft.queue = queue;
     draft.maxAttempts = maxAttempts;
     draft.priority = priority;
+    draft.isForFallback = forFallback;
     Object.assign(draft.options, options, rateLimit && { rates: [rateLimit] });
     if (timeout) draft.options.timeoutMs = timeout;
     if (fairBy) draft.options.fairKey = fairBy;

@@ -41,6 +41,7 @@ const OPTIONS = [
   'withTags',
   'withMetadata',
   'withHeaders',
+  'forFallback',
   'inTransaction',
 ] as const;
 
@@ -256,6 +257,11 @@ export class PendingJob<Result = unknown> extends DispatchPromise<number> {
   /** Gives the job up to 10 tags, by which filters find it. Its children inherit them. */
   withTags(...tags: string[]): this {
     return this.set(({ options }) => addTags(options, checkTags(tags, 'withTags'), 'withTags'));
+  }
+
+  /** Says that a worker's `fallback` will run the job, so it is ready at once, also if no such worker has ever started. */
+  forFallback(): this {
+    return this.set((draft) => (draft.isForFallback = true));
   }
 
   /** Takes the place of what `metadata.capture` gives. */
