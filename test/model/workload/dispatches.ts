@@ -63,6 +63,8 @@ async function dispatchOne(world: World, spec: Spec, manager?: EntityManager) {
   if (rateLimit) job.rateLimit(...rateLimit);
   if (unique) job.unique(unique, spec.keyRule);
   if (headers) job.withHeaders(headers);
+  // By the tenant, so that both kinds of dispatch occur.
+  if (spec.fallback && spec.tenant % 2 === 0) job.forFallback();
   if (tags) job.withTags(...tags);
   for (const [option, value] of Object.entries(sameName)) if (value !== undefined) job[option](value);
   if (spec.debounce) job.debounce(spec.debounce.key, spec.debounce.seconds);
