@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { FlowProducer, Queue, Worker } from 'bullmq';
 import { JobBuried, Priority } from 'queuety';
 import * as layer from 'queuety/bullmq';
@@ -243,6 +244,23 @@ onRedis('queuety import-bullmq', (redis) => {
       await new layer.Queue('mail').add('send', 4, opts);
       expect((await allJobs(queuety)).map(({ payload }) => payload)).toEqual([1, 2, 3]);
       expect(await queuety.schedules()).toMatchObject([{ every: 3600 }]);
+    });
+
+    it("copies a scheduler's job that fell due while no worker ran, unless the app's schedule has run since", async () => {
+      const source = sourceQueue(redis);
+      // The next job of each is delayed, and stays so when it is due, because no worker promotes it.
+      for (const id of ['missed', 'made up'])
+        await source.upsertJobScheduler(id, { pattern: '*/2 * * * * *' });
+      await source.upsertJobScheduler('later', { pattern: '0 3 29 2 *' });
+      const due = (await source.getJobSchedulers()).filter(({ key }) => key !== 'later');
+      const { queuety } = await boot(database);
+      await new layer.Queue('mail').upsertJobScheduler('made up', { every: 3_600_000 });
+      await sleep(Math.max(...due.map(({ next }) => next)) + 50 - Date.now());
+      const delayed = await source.getDelayedCount();
+      await json(setting(), ...args());
+      await json(setting(), ...args());
+      expect(delayed).toBeGreaterThan(1);
+      expect((await allJobs(queuety)).map(({ handler }) => handler)).toEqual(['made up', 'missed']);
     });
 
     it("encrypts with the module's keys, and refuses an encrypted queue without them", async () => {

@@ -35,6 +35,8 @@ const ALTERNATIVES = alternativesOf([
 
 const prefixOf = (queue: string): string => `${queue}:`;
 
+export const scheduleNameOf = (queue: string, id: string): string => fitted(prefixOf(queue) + id);
+
 function toJson(
   queue: string,
   { name, handler, nextRunAt, every, cron, timeZone }: ScheduleRecord,
@@ -51,7 +53,7 @@ export async function listSchedulers(queuety: Queuety, queue: string): Promise<J
 }
 
 const hasScheduler = async (queuety: Queuety, queue: string, id: string): Promise<boolean> =>
-  (await queuety.schedules()).some(({ name }) => name === fitted(prefixOf(queue) + id));
+  (await queuety.schedules()).some(({ name }) => name === scheduleNameOf(queue, id));
 
 /** A scheduler decides itself when its jobs start and what they are called, so these options could have no effect. */
 export function checkTemplateOptions({ jobId, delay, deduplication }: JobsOptions): void {
@@ -80,7 +82,7 @@ export async function saveScheduler(
     debounce: _debounce,
     ...job
   } = describeJob(queuety, queue, { name, data, opts }, { repeatJobKey: id });
-  await queuety.schedule(fitted(prefixOf(queue) + id), {
+  await queuety.schedule(scheduleNameOf(queue, id), {
     ...job,
     ...(every ? { every: seconds(every) } : { cron: pattern, timeZone: tz }),
     priority: await priorities.levelOf(queuety, opts.priority),
@@ -97,7 +99,7 @@ export async function upsertScheduler(
   const isNew = !(await hasScheduler(queuety, queue, id));
   await saveScheduler(...given);
   if (!isNew || !(every || immediately)) return undefined;
-  return queuety.runSchedule(fitted(prefixOf(queue) + id)).catch((error: unknown) => {
+  return queuety.runSchedule(scheduleNameOf(queue, id)).catch((error: unknown) => {
     // Another process that is starting at the same time has made the first job.
     if (error instanceof JobStatusException) return undefined;
     throw error;
@@ -106,6 +108,6 @@ export async function upsertScheduler(
 
 export async function removeScheduler(queuety: Queuety, queue: string, id: string): Promise<boolean> {
   const exists = await hasScheduler(queuety, queue, id);
-  await queuety.unschedule(fitted(prefixOf(queue) + id));
+  await queuety.unschedule(scheduleNameOf(queue, id));
   return exists;
 }

@@ -4,7 +4,7 @@ import type { Job, Queue } from 'bullmq';
 const LAST_TIME = 2 ** 47;
 
 /** Exact for a job that has waited since it was added. After a failure, it is early by the length of that attempt. */
-const estimateOf = ({ timestamp, processedOn, delay }: Job): number =>
+export const estimateOf = ({ timestamp, processedOn, delay }: Job): number =>
   Math.round((processedOn ?? timestamp) + (delay || 0));
 
 /**

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Job, JobSchedulerJson, JobType, Queue } from 'bullmq';
 import { Priorities } from '../../bullmq/priorities.js';
-import { listSchedulers, saveScheduler } from '../../bullmq/schedulers.js';
+import { listSchedulers, saveScheduler, scheduleNameOf } from '../../bullmq/schedulers.js';
 import { digest } from '../../core/digest.js';
 import { InvalidInputException } from '../../core/exceptions.js';
 import type { JobDraft } from '../../dispatch/job-draft.js';
@@ -9,7 +9,7 @@ import type { Queuety } from '../../nest/queuety.js';
 import type { Shard } from '../../nest/shard.js';
 import { readPaused } from '../../store/limits/controls.js';
 import { type ImportedJob, importJobs, importOnce } from '../../store/operator/import-jobs.js';
-import { dueTimesOf } from './due-times.js';
+import { dueTimesOf, estimateOf } from './due-times.js';
 import { COPIED_TYPES, type CopiedType, QueueReport } from './report.js';
 import {
   describeStoredJob,
@@ -100,7 +100,9 @@ export class QueueImport {
   private async copyJobs(type: CopiedType): Promise<void> {
     const dueTimeOf = type === 'delayed' ? await dueTimesOf(this.source) : undefined;
     for await (const page of this.pagesOf(type)) {
-      const wanted = page.filter(({ job }) => type !== 'delayed' || !isNextOfScheduler(job));
+      const ticks = page.flatMap(({ job }) => (type === 'delayed' && isNextOfScheduler(job) ? job : []));
+      const leftToSchedules = await this.leftToSchedules(ticks);
+      const wanted = page.filter(({ job }) => !leftToSchedules.has(job));
       const results = await Promise.all(
         wanted.map(async ({ job, index }) =>
           this.draft(job, type, await dueTimeOf?.(job, index)).catch(reasonOf),
@@ -114,6 +116,22 @@ export class QueueImport {
       );
       this.onProgress(this.report);
     }
+  }
+
+  /** A job that fell due while no worker ran is still owed, unless the schedule here has made a job or is about to. */
+  private async leftToSchedules(ticks: readonly Job[]): Promise<Set<Job>> {
+    if (ticks.length === 0) return new Set();
+    const now = Date.now();
+    const ticked = new Set(
+      (await this.queuety.schedules()).flatMap(({ name, lastJobId, nextRunAt }) =>
+        lastJobId || nextRunAt.getTime() <= now ? name : [],
+      ),
+    );
+    return new Set(
+      ticks.filter(
+        (job) => estimateOf(job) > now || ticked.has(scheduleNameOf(this.source.name, job.repeatJobKey!)),
+      ),
+    );
   }
 
   private async draft(original: Job, type: CopiedType, dueAt: number | undefined): Promise<Drafted> {
