@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { eventually } from '../support/app.js';
 import { addAll, countsOf, fail, gate, HOUR, namesOf, onBullmqAndLayer, reaches } from './support.js';
 
@@ -48,6 +48,38 @@ onBullmqAndLayer('The option jobId', (bull) => {
     await worker.hears(end);
     await queue.add('again', {}, { jobId: 'once', delay: HOUR });
     expect((await queue.getJob('once')).name).toBe('again');
+  });
+
+  describe.each([
+    ['completed', 'removeOnComplete'],
+    ['failed', 'removeOnFail'],
+  ])('of a %s job', (end, option) => {
+    it.each(['add', 'addBulk'])(`is free at once for an %s that lacks its ${option}`, async (call) => {
+      const queue = bull.queue();
+      const worker = bull.worker(() => end === 'failed' && fail());
+      await queue.add('first', {}, { jobId: 'once', [option]: true });
+      await queue.add('kept', {}, { jobId: 'kept' });
+      await worker.hears(end, 2);
+      const items = ['once', 'kept', 'once'].map((jobId, at) => ({
+        name: `again ${at}`,
+        data: {},
+        opts: { jobId, delay: HOUR },
+      }));
+      if (call === 'addBulk') await queue.addBulk(items);
+      else for (const { name, data, opts } of items) await queue.add(name, data, opts);
+      expect(namesOf(await queue.getDelayed())).toEqual(['again 0']);
+    });
+
+    it(`is free at once by the worker's ${option}, unless the job has its own`, async () => {
+      const queue = bull.queue();
+      const worker = bull.worker(() => end === 'failed' && fail(), { [option]: { count: 0 } });
+      await queue.add('first', {}, { jobId: 'once' });
+      await queue.add('kept', {}, { jobId: 'kept', [option]: 10 });
+      await worker.hears(end, 2);
+      expect(await queue.getJob('once')).toBeUndefined();
+      for (const jobId of ['once', 'kept']) await queue.add(jobId, {}, { jobId, delay: HOUR });
+      expect(namesOf(await queue.getDelayed())).toEqual(['once']);
+    });
   });
 
   it("is free at once by the earlier job's removeOnComplete, or in the layer by the new job's", async () => {

@@ -4,6 +4,7 @@ import {
   InvalidInputException,
   type JobDescription,
   type JobStatus,
+  type PendingJob,
   type Queuety,
   type UniqueOptions,
 } from '../index.js';
@@ -208,7 +209,7 @@ export function describeJob(
 }
 
 /** Single dispatches that are made together share an INSERT, which lists do not. */
-export function dispatchJob(queuety: Queuety, job: DescribedJob): Promise<number> {
+export function dispatchJob(queuety: Queuety, job: DescribedJob): Pick<PendingJob, 'id' | 'outcome'> {
   const pending = queuety
     .dispatch(job.handler, job.payload)
     .onQueue(job.queue)
@@ -224,5 +225,5 @@ export function dispatchJob(queuety: Queuety, job: DescribedJob): Promise<number
     const { key, ...rule } = job.unique;
     pending.unique(key, rule);
   }
-  return pending.id();
+  return pending;
 }

@@ -1,8 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { type JobContext, type Queuety, type QueuetyEvent, UnrecoverableException } from '../index.js';
+import {
+  type JobContext,
+  type JobRecord,
+  type Queuety,
+  type QueuetyEvent,
+  UnrecoverableException,
+} from '../index.js';
 import { isStall, Job, STALLED_TOO_OFTEN, type Untyped } from './job.js';
-import { asJson, type KeepJobs, notesOf, REMOVALS } from './job-options.js';
+import { asJson, type KeepJobs, notesOf, REMOVALS, removesItself } from './job-options.js';
 import { Remover } from './remover.js';
+import { removalLine } from './states.js';
 import { UnrecoverableError } from './unsupported.js';
 
 /** The signal aborts at `cancelJob`, at a forced close, and when the job is cancelled in Queuety. */
@@ -21,6 +28,8 @@ export interface Host {
 
 /** A run that has been taken from its worker gets no event, so the oldest of those that wait for one are dropped. */
 const MOST_UNSTORED = 100_000;
+
+const REREAD_AFTER = '1s';
 
 /** Calls a worker's processor, and turns Queuety's events about those runs into BullMQ's. */
 export class Processing {
@@ -57,7 +66,14 @@ export class Processing {
 
   readonly handle = async (payload: unknown, context: JobContext): Promise<unknown> => {
     // Only a job that has run before has errors, progress and logs to read.
-    const record = context.attempt > 1 || context.lostRuns > 0 ? await this.queuety.find(context.id) : null;
+    let record: JobRecord | null = null;
+    try {
+      if (context.attempt > 1 || context.lostRuns > 0) record = await this.queuety.find(context.id);
+    } catch (error) {
+      // The processor has not run, so this must not use an attempt.
+      this.host.announce('error', error);
+      return context.release(REREAD_AFTER);
+    }
     const job = record ? Job.ofRecord(this.queuety, record) : this.firstRunOf(payload, context);
     Job.setRun(job, { context, onProgress: (progress) => this.host.announce('progress', job, progress) });
     this.host.announce('active', job, 'waiting');
@@ -68,9 +84,13 @@ export class Processing {
       if (hasJustStalled && job.stalledCounter > (this.host.opts.maxStalledCount ?? 1))
         throw new UnrecoverableError(STALLED_TOO_OFTEN);
       outcome = await this.processor(job, `${this.token}:${context.id}`, this.signalFor(job, context));
-      return outcome === undefined ? outcome : asJson(outcome);
+      const result = outcome === undefined ? outcome : asJson(outcome);
+      this.freeJobId(job, context, 'completed');
+      return result;
     } catch (error) {
       outcome = error;
+      if (isUnrecoverable(error) || context.attempt >= context.maxAttempts)
+        this.freeJobId(job, context, 'buried');
       throw isUnrecoverable(error)
         ? Object.assign(new UnrecoverableException(error.message), { stack: error.stack })
         : error;
@@ -81,6 +101,12 @@ export class Processing {
       if (this.unstored.size > MOST_UNSTORED) this.unstored.delete(this.unstored.keys().next().value!);
     }
   };
+
+  private freeJobId({ opts }: Job, context: JobContext, status: keyof typeof REMOVALS): void {
+    const option = REMOVALS[status];
+    if (opts.jobId && opts[option] === undefined && removesItself(this.host.opts[option]))
+      context.log(removalLine(status));
+  }
 
   private firstRunOf(payload: unknown, { id, queue, name, headers, createdAt }: JobContext): Job {
     const job = new Job(

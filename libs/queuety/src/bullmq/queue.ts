@@ -1,13 +1,7 @@
 import { InvalidInputException, JobStatusException } from '../index.js';
+import { addJob, addJobs } from './adding.js';
 import { Job, type Untyped } from './job.js';
-import {
-  checkJobOptions,
-  type DescribedJob,
-  describeJob,
-  dispatchJob,
-  type JobsOptions,
-  notesOf,
-} from './job-options.js';
+import { checkJobOptions, type DescribedJob, describeJob, type JobsOptions, notesOf } from './job-options.js';
 import { Priorities } from './priorities.js';
 import { QueueGetters } from './queue-getters.js';
 import {
@@ -79,7 +73,7 @@ export class Queue<Data = Untyped, Result = Untyped, Name extends string = strin
     const job = describeJob(queuety, this.name, { name, data, opts });
     const level = this.#priorities.levelOf(queuety, opts.priority);
     job.priority = level instanceof Promise ? await level : level;
-    return this.#added(job, data, await dispatchJob(queuety, job));
+    return this.#added(job, data, await addJob(queuety, job));
   }
 
   /** Stores all of the jobs or none. */
@@ -95,7 +89,10 @@ export class Queue<Data = Untyped, Result = Untyped, Name extends string = strin
       given.map(({ opts }) => opts.priority),
     );
     const levels = learning instanceof Promise ? await learning : learning;
-    const ids = await queuety.batch(jobs.map((job, at) => ({ ...job, priority: levels[at] })) as []);
+    const ids = await addJobs(
+      queuety,
+      jobs.map((job, at) => ({ ...job, priority: levels[at] })),
+    );
     return jobs.map((job, at) => this.#added(job, items[at]!.data, ids[at]!));
   }
 

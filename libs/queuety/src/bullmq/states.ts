@@ -1,4 +1,4 @@
-import type { JobFilter, JobRecord, ListOptions, Queuety } from '../index.js';
+import type { JobFilter, JobRecord, JobStatus, ListOptions, Queuety } from '../index.js';
 import { isGeneratedId, keyOfJobId, notesOf, PRIORITIZED, REMOVALS, removesItself } from './job-options.js';
 import { unsupported } from './unsupported.js';
 
@@ -36,13 +36,24 @@ function stateNamed(type: JobType): JobState | undefined {
   return state;
 }
 
+export const hasEnded = (status: JobStatus): status is keyof typeof REMOVALS =>
+  Object.hasOwn(REMOVALS, status);
+
+/** Other processes cannot see a worker's options, so it ends the log of a job that it will remove with this line. */
+export const removalLine = (status: keyof typeof REMOVALS): string =>
+  `The worker's option ${REMOVALS[status]} removes this job.`;
+
 /** A job that was cancelled, or is about to be removed, counts as gone. */
-export function stateOf({ status, waitingFor, headers }: JobRecord): JobState | 'unknown' {
+export function stateOf({ status, waitingFor, headers, logs }: JobRecord): JobState | 'unknown' {
   const notes = notesOf(headers);
   if (status === 'processing') return 'active';
   if (status === 'pending')
     return waitingFor === 'time' ? 'delayed' : notes.priority ? 'prioritized' : 'waiting';
-  if ((status !== 'completed' && status !== 'buried') || removesItself(notes[REMOVALS[status]]))
+  if (
+    !hasEnded(status) ||
+    removesItself(notes[REMOVALS[status]]) ||
+    logs.at(-1)?.text === removalLine(status)
+  )
     return 'unknown';
   return status === 'completed' ? status : 'failed';
 }

@@ -1,0 +1,49 @@
+// A job that has ended is removed some seconds late, and its `jobId` must be free meanwhile. The database compares only
+// statuses, so a job that such an earlier one has blocked is dispatched once more, with a rule that passes over it.
+import type { JobRecord, Queuety } from '../index.js';
+import { type DescribedJob, dispatchJob, notesOf, REMOVALS, removesItself } from './job-options.js';
+import { hasEnded, pagesOf, stateOf } from './states.js';
+
+const IDS_PER_CALL = 1000;
+
+const endsThatBlock = ({ unique }: DescribedJob) => unique?.while?.filter(hasEnded) ?? [];
+
+const passingOver = (job: DescribedJob, { status }: JobRecord): DescribedJob => ({
+  ...job,
+  unique: { ...job.unique!, while: job.unique!.while!.filter((each) => each !== status) },
+});
+
+/** Returns the id of the new job, or of the one that it repeats. */
+export async function addJob(queuety: Queuety, job: DescribedJob): Promise<number> {
+  if (endsThatBlock(job).length === 0) return dispatchJob(queuety, job).id();
+  const { id, isNew } = await dispatchJob(queuety, job).outcome();
+  if (isNew) return id;
+  const earlier = await queuety.find(id);
+  if (earlier && stateOf(earlier) !== 'unknown') return id;
+  return dispatchJob(queuety, earlier ? passingOver(job, earlier) : job).id();
+}
+
+/** A list does not tell which of its jobs are new. So a job is known to be an earlier one only by its different options. */
+export async function addJobs(queuety: Queuety, jobs: readonly DescribedJob[]): Promise<number[]> {
+  const ids = await queuety.batch(jobs as []);
+  const doubtful = ids.filter((_, at) => endsThatBlock(jobs[at]!).length > 0);
+  const leaving = new Map<number, JobRecord>();
+  for (let at = 0; at < doubtful.length; at += IDS_PER_CALL) {
+    const filter = { ids: doubtful.slice(at, at + IDS_PER_CALL), status: ['completed', 'buried'] } as const;
+    for await (const page of pagesOf(queuety, filter))
+      for (const job of page)
+        if (hasEnded(job.status) && removesItself(notesOf(job.headers)[REMOVALS[job.status]]))
+          leaving.set(job.id, job);
+  }
+
+  const blocked = jobs.flatMap((job, at) => {
+    const earlier = leaving.get(ids[at]!);
+    const isBlocked = earlier && endsThatBlock(job).some((status) => status === earlier.status);
+    // If the list has the id twice, the job may be the first of the two, which has run already.
+    return isBlocked && ids.indexOf(earlier.id) === at ? { at, job: passingOver(job, earlier) } : [];
+  });
+  if (blocked.length === 0) return ids;
+  const stored = await queuety.batch(blocked.map(({ job }) => job) as []);
+  const newIds = new Map(blocked.map(({ at }, place) => [ids[at]!, stored[place]!]));
+  return ids.map((id) => newIds.get(id) ?? id);
+}
