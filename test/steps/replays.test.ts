@@ -1,10 +1,37 @@
 import { Timeout } from 'queuety';
 import { expect, it } from 'vitest';
 import { latch, range } from '../support/app.js';
-import { onSqlite } from '../support/engines.js';
+import { onEveryEngine, onSqlite } from '../support/engines.js';
 import { bootFlow, buriedWith, fail, waitingFor } from './support.js';
 
 const linesOf = async (queuety, id) => (await queuety.find(id)).logs.map(({ text }) => text);
+
+onEveryEngine('a replay', (database) => {
+  it("does not run a pending job for an undo that was another job's, as after a failover", async () => {
+    const { queuety, log } = await bootFlow(database, (_context, note) => note('ran'));
+    const id = await queuety.dispatch('flow').delay('1h');
+    await database.query(
+      `INSERT INTO queuety_hooks (job_id, kind, target, worker_id) VALUES (${id}, 'undo', 'flow', 0)`,
+    );
+    await queuety.flush();
+    expect([log, await database.query('SELECT id FROM queuety_hooks')]).toEqual([[], []]);
+  });
+
+  it('gives no stored outcome to a run whose claim the database has lost', async () => {
+    let runs = 0;
+    const { queuety, log, advance } = await bootFlow(database, async ({ step, sleep }, note) => {
+      // As after a failover to a replica that lags, where these steps may be those of another round or job.
+      if (++runs === 2) await database.query('UPDATE queuety_jobs SET claim = claim + 1000');
+      note(await step('draw', () => 7).catch((error) => error.name));
+      if (runs === 1) await sleep('pause', 1);
+    });
+    await queuety.dispatch('flow');
+    await queuety.flush();
+    advance(1);
+    await queuety.flush();
+    expect(log.slice(0, 2)).toEqual([7, 'WorkerLostException']);
+  });
+});
 
 onSqlite('a time that has passed', (database) => {
   it('does not bury the replay of a sleep or a timeout that is worked out from a deadline', async () => {

@@ -18,5 +18,5 @@ export async function readJournal(
     run.signal.throwIfAborted();
     run.noteSteps('went-on');
   }
-  return writer.read(run.job.id, run.signal);
+  return writer.read(run.job, run.signal);
 }

@@ -1,8 +1,9 @@
 import { Coalescer } from '../core/coalescer.js';
 import type { Budget } from '../core/job-options.js';
+import type { RunFence } from '../store/jobs/fetched-job.js';
 import type { StepRow } from '../store/schema/entities.js';
 import { measureSteps } from '../store/steps/measure-steps.js';
-import { isStepCompleted, readSteps } from '../store/steps/read-steps.js';
+import { isStepCompleted, readOwnSteps } from '../store/steps/read-steps.js';
 import { jobTaken } from '../store/steps/record-inside.js';
 import { lockFences } from '../store/steps/run-fences.js';
 import { spendOnNewWork } from '../store/steps/spend-on-new-work.js';
@@ -24,7 +25,7 @@ export class StepWriter {
     2,
   );
   private readonly reads = new Coalescer(
-    (ids: number[]) => this.store.read((session) => readSteps(session, ids)),
+    (jobs: RunFence[]) => this.store.read((session) => readOwnSteps(session, jobs)),
     2,
   );
   private readonly writes = this.newWriter();
@@ -50,8 +51,10 @@ export class StepWriter {
     return persist(() => this.store.read((session) => isStepCompleted(session, jobId, name)), signal);
   }
 
-  read(jobId: number, signal: AbortSignal): Promise<StepRow[]> {
-    return persist(() => this.reads.add(jobId), signal);
+  async read(job: RunFence, signal: AbortSignal): Promise<StepRow[]> {
+    const rows = await persist(() => this.reads.add(job), signal);
+    if (!rows) throw jobTaken();
+    return rows;
   }
 
   async write(write: StepWrite, signal: AbortSignal): Promise<StepRow> {

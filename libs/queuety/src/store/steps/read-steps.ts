@@ -6,10 +6,11 @@ import { sql } from '../../db/sql.js';
 import { placeOf } from '../encryption/sealed-jobs.js';
 import { IN_PARTS, showStepError } from '../encryption/sealed-steps.js';
 import { vaultOf } from '../encryption/vault-of.js';
-import { ownedBy } from '../jobs/fetched-job.js';
+import { ownedBy, type RunFence } from '../jobs/fetched-job.js';
 import { findOwners } from '../jobs/find-owners.js';
 import type { JobFacts } from '../jobs/job-facts.js';
 import { RESULTS, type ResultsRow, type StepRow, STEPS } from '../schema/entities.js';
+import { readFences } from './run-fences.js';
 import { PAYLOAD_ROW } from './step-writes.js';
 
 export const joinResults = (items: readonly string[]): string => `[${items.join(',')}]`;
@@ -38,7 +39,7 @@ export async function isStepCompleted(session: Session, jobId: number, name: str
 }
 
 /** Returns each job's steps, with their whole outcomes. */
-export async function readSteps(session: Session, jobIds: readonly number[]): Promise<StepRow[][]> {
+async function readSteps(session: Session, jobIds: readonly number[]): Promise<StepRow[][]> {
   const rows = await selectEach<StepRow>(
     session,
     jobIds,
@@ -46,6 +47,19 @@ export async function readSteps(session: Session, jobIds: readonly number[]): Pr
   );
   const byJob = groupBy(await withWholeOutcomes(session, rows), ({ jobId }) => jobId);
   return jobIds.map((id) => byJob.get(id) ?? []);
+}
+
+/**
+ * The same for runs, with nothing for a run whose job is no longer its own. The rows under that id may then belong to
+ * another round of the job, or after a failover to another job, and the handler must not act on them.
+ */
+export async function readOwnSteps(
+  session: Session,
+  jobs: readonly RunFence[],
+): Promise<(StepRow[] | undefined)[]> {
+  const runs = jobs.map((job) => ({ job }));
+  const [steps, { isHeld }] = await Promise.all([readSteps(session, idsOf(jobs)), readFences(session, runs)]);
+  return runs.map((run, at) => (isHeld(run) ? steps[at] : undefined));
 }
 
 /** Decrypts the rows too. With `open`, the caller decides what becomes of a value that cannot be read. */

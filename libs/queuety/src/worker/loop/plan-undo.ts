@@ -1,6 +1,6 @@
 import { asClaimed, readFetchedJob } from '../../store/jobs/fetched-job.js';
 import type { HookRow } from '../../store/schema/entities.js';
-import { ManualRetry } from '../../store/schema/job-state.js';
+import { hasEnded, ManualRetry } from '../../store/schema/job-state.js';
 import type { Claim } from '../call/job-plan.js';
 import type { Runtime } from '../common/runtime.js';
 import { addFirstPayloads, withPayloads } from './load-payloads.js';
@@ -13,7 +13,8 @@ export async function planUndo(
   hook: HookRow,
 ): Promise<Claim | undefined> {
   const stored = await runtime.store.read((session) => readFetchedJob(session, hook.jobId));
-  if (!stored) return undefined;
+  // After a failover that has lost the job, its id may belong to a new job, whose handler must not run here.
+  if (stored?.handler !== hook.target || !hasEnded(stored.state)) return undefined;
   await addFirstPayloads(runtime, await withPayloads(runtime, [stored], Infinity));
   const job = Object.assign(asClaimed(stored, { workerId: hook.workerId, claim: 0 }), {
     undoId: hook.id,
