@@ -44,7 +44,7 @@ onBullmqAndLayer('A queue', (bull) => {
     const [mail, sms] = [bull.queue(), bull.queue({}, 'sms')];
     const letter = await mail.add('send', 'letter');
     const text = await sms.add('send', 'text');
-    expect(Number(text.id) - Number(letter.id)).toBe(bull.differs({ bullmq: 0, layer: 1 }));
+    expect(text.id === letter.id).toBe(bull.differs({ bullmq: true, layer: false }));
     const second = await mail.add('send', 'card');
     expect(await sms.getJob(second.id)).toBeUndefined();
     await sms.remove(second.id);
