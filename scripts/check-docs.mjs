@@ -87,6 +87,11 @@ function typeErrors(blocks) {
 }
 
 const pages = process.argv.length > 2 ? process.argv.slice(2) : PAGES;
+const missing = pages.find((page) => !existsSync(page));
+if (missing) {
+  console.error(`There is no page at ${missing}. Give a path, such as docs/tutorial.md.`);
+  process.exit(2);
+}
 const blocks = pages.flatMap(blocksOf);
 const problems = [...typeErrors(blocks), ...pages.flatMap(brokenLinks)];
 

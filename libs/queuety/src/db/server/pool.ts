@@ -55,8 +55,8 @@ export class Pool<C extends Connection> {
   }
 
   /**
-   * Lets migrations use at most half of the connections. A migration keeps its connection for
-   * long, so many shards that migrate together would otherwise take all connections, and every other call would time out.
+   * Lets migrations use half of the connections, rounded up. A migration keeps its connection for a long time, so many
+   * shards that migrate together would otherwise take all connections, and every other call would time out.
    */
   migrate<T>(migration: () => Promise<T>): Promise<T> {
     return this.migrations.runExclusive(migration);
