@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
 import { DashboardApi } from '../../dist/esm/dashboard/dashboard-api.js';
+import { allowEverything } from '../../dist/esm/dashboard/viewer.js';
 import { Queuety, QueuetyHandler, QueuetyModule, runWorker } from '../../dist/esm/index.js';
 import { ENGINE } from '../../dist/esm/nest/tokens.js';
 import { BULK_SIZE } from '../agent/job.mjs';
@@ -58,7 +59,7 @@ export async function operate(url) {
   const app = await NestFactory.createApplicationContext(moduleWith(url, []));
   const view = async (path) => {
     const request = { method: 'GET', url: `/api/${path}`, headers: {} };
-    const { status, body } = await new DashboardApi(app.get(ENGINE)).answer(request);
+    const { status, body } = await new DashboardApi(app.get(ENGINE), allowEverything(null)).answer(request);
     if (status !== 200) throw new Error(`${path}: ${body}`);
   };
   return { queuety: app.get(Queuety), view };
