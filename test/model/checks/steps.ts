@@ -1,9 +1,18 @@
-import { isLive, named, nameOf, parentOf, statusOf } from '../history.js';
+import { type History, isLive, type Job, named, nameOf, parentOf, statusOf } from '../history.js';
 import { attemptsOf } from '../workload/catalog.js';
 import { UPDATED } from '../workload/operator.js';
 import { callsOf, childrenOf, hasOwnAttempts, roundOf, stepsOf } from '../workload/spec.js';
 import type { World } from '../world.js';
 import { wasReported } from './jobs.js';
+
+/** Whether the job is still to be cancelled because its parent was. */
+export function outlivesParent(history: History, job: Job) {
+  const parent = parentOf(job);
+  if (!parent || !isLive(job) || statusOf(parent) !== 'cancelled' || history.wasRetried(job)) return false;
+  // A restart lets go of the children of the earlier rounds.
+  const calls = roundOf(parent.spec, parent.record!.payload.round ?? 0);
+  return childrenOf({ ...parent.spec, calls }).includes(job.spec);
+}
 
 /** A child names its parent, takes its parent's priority unless it has its own, and ends with a cancelled parent. */
 export function checkChildren({ history }: World) {
@@ -11,13 +20,7 @@ export function checkChildren({ history }: World) {
     const parent = parentOf(job);
     if (!parent || job.goneAt) continue;
     const { parentId, priority } = job.record!;
-    // A restart lets go of the children of the earlier rounds.
-    const calls = roundOf(parent.spec, parent.record!.payload.round ?? 0);
-    const isLetGo = !childrenOf({ ...parent.spec, calls }).includes(job.spec);
-    history.expect(
-      !isLive(job) || isLetGo || statusOf(parent) !== 'cancelled' || history.wasRetried(job),
-      `${nameOf(job)} outlives its cancelled parent.`,
-    );
+    history.expect(!outlivesParent(history, job), `${nameOf(job)} outlives its cancelled parent.`);
     if (parent.goneAt) continue;
     history.expect(parentId === parent.id, `${nameOf(job)} has the parent ${parentId}.`);
     const isRescheduled = [job, parent].some((each) => history.steeringsOf(each, 'reschedule').length > 0);

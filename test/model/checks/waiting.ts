@@ -2,6 +2,7 @@ import { type History, isLive, type Job, owesUndo, parentOf, statusOf } from '..
 import { ABSENT, demandsOf, exclusiveKeysOf, orderKeyOf } from '../workload/catalog.js';
 import { callsOf } from '../workload/spec.js';
 import { LONG_TICK_MS, type World } from '../world.js';
+import { outlivesParent } from './steps.js';
 
 /** A heartbeat, a poll and each chore read once or twice in a long tick. */
 const MOST_IDLE_READS = 20;
@@ -29,6 +30,8 @@ function hasLastingReason(history: History, job: Job, explained: Job[]) {
   if (!job.record) return false;
   const { spec, record } = job;
   if (owesUndo(job)) return record.undo === 'failed';
+  // When a worker cancels a parent, a chore cancels the children about a second later.
+  if (outlivesParent(history, job)) return false;
   if (spec.options.expiresIn && !spec.after && !history.wasRetried(job) && spec.handler !== ABSENT)
     return false;
   switch (record.waitingFor) {
