@@ -29,8 +29,8 @@ const shortTimeout = {
 
 const countRunning = {
   async handle(context, next) {
-    // The jobs of a bulk call share a slot.
-    if (context.name !== 'crowd') running.add(context);
+    // The jobs of a bulk call share a slot, and an undo takes no job's slot.
+    if (context.name !== 'crowd' && !context.isUndoing) running.add(context);
     try {
       return await next();
     } finally {

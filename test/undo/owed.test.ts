@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { eventually, latch } from '../support/app.js';
 import { onEveryEngine } from '../support/engines.js';
 import { bootFlow, checkout, countIn, fail, undoable, undosOf } from './support.js';
 
@@ -66,6 +67,24 @@ onEveryEngine('a job that owes an undo', (database) => {
     await queuety.delete(id, { force: true });
     await settles(next, { status: 'completed' });
     expect([await countIn(database, 'hooks'), await countIn(database, 'steps')]).toEqual([0, 0]);
+  });
+
+  it("is undone while another job has the worker's only slot", async () => {
+    const gate = latch();
+    const { queuety, log } = await bootFlow(database, (context, note, payload) =>
+      payload === 'slow' ? (note('slow'), gate.opened) : checkout(context, note),
+    );
+    const id = await queuety.dispatch('flow');
+    await queuety.flush();
+    const slow = await queuety.dispatch('flow', 'slow');
+    queuety.work({ concurrency: 1 });
+    await eventually(() => expect(log).toContain('slow'));
+
+    await queuety.cancel(id);
+    await eventually(async () => expect(await queuety.find(id)).toMatchObject({ undo: 'done' }));
+    expect(log).toEqual(['reserve', 'charge', 'slow', 'undo charge', 'undo reserve']);
+    expect(await queuety.find(slow)).toMatchObject({ status: 'processing' });
+    gate.open();
   });
 
   it('cannot be deleted while it is suspended with steps to undo', async () => {

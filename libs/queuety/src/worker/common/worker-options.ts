@@ -41,6 +41,8 @@ export interface WorkerOptions {
    * How many jobs each process runs at once: a number, or a number for each queue. The default is 10. A worker holds
    * payloads of up to a sixteenth of its heap's limit, so it runs fewer jobs at once if their payloads are very large.
    *
+   * `failed` hooks and undos run beside the jobs. Each handler may run as many of them as the largest of these numbers.
+   *
    * A worker with short jobs also claims the jobs for the slots that will come free in the next 20 to 75 ms. Those show
    * as `processing`. It hands them back without using an attempt after 100 ms, or when it learns of a more urgent job. An
    * urgent job from another process can wait behind them for that long. A job's last attempt is not claimed ahead, unless
