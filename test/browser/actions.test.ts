@@ -4,7 +4,7 @@ import { handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
 import { statusesOf } from '../support/jobs.js';
 import { useBrowser } from './browser.js';
-import { bootGuarded, follow, press, rowOf, see, told } from './support.js';
+import { bootGuarded, follow, press, rowOf, see, stopClock, told } from './support.js';
 
 const open = useBrowser();
 
@@ -219,6 +219,43 @@ onSqlite("the dashboard's actions", (database) => {
     // A cancelled job will never be due.
     await see(page, /^Cancelled$/);
     expect(await page.locator('dt').allTextContents()).not.toContain('Due');
+  });
+
+  it('show each message for six seconds, and a failure until it is dismissed', async () => {
+    const { queuety, at } = await bootGuarded(database);
+    await queuety.schedule('nightly', { handler: 'report', every: '1d' });
+    const page = await open(at('schedules'));
+    await see(page, 'nightly');
+    await stopClock(page);
+    // Live updates get no answer, so that only the messages redraw the page.
+    await page.route(/api\/(overview|workers|schedules)\?/, () => undefined);
+    const shown = () => page.locator('.toast span:visible').allTextContents();
+    /** Shows a message, and another 100 ms later. The page is then busy until the first message's time is up. */
+    async function replaceMessage(showAnother: () => Promise<void>) {
+      await press(page, 'Run now nightly');
+      await told(page, 'Dispatched job');
+      await page.clock.runFor(100);
+      await showAnother();
+      await page.clock.fastForward(5950);
+    }
+
+    await replaceMessage(async () => {
+      await press(page, 'Pause nightly');
+      await told(page, 'is paused');
+    });
+    expect(await shown()).toEqual([expect.stringContaining('is paused')]);
+    await page.clock.runFor(50);
+    expect(await shown()).toEqual([]);
+
+    await replaceMessage(async () => {
+      await page.context().setOffline(true);
+      await press(page, 'Run now nightly');
+      await told(page, 'The server does not answer.');
+    });
+    await page.clock.fastForward(60_000);
+    expect(await shown()).toEqual(['The server does not answer.']);
+    await press(page, 'Dismiss');
+    expect(await shown()).toEqual([]);
   });
 
   it('happen once for a double click', async () => {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { type Browser, type BrowserContextOptions, chromium } from 'playwright-core';
+import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
@@ -10,6 +10,24 @@ function findChromium(): string {
   const found = NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   if (!found) throw new Error(`The browser tests need one of ${NAMES.join(', ')} on the PATH.`);
   return found;
+}
+
+/** The messages that each page has shown and that no test has read yet, oldest first. */
+export const unreadMessages = new WeakMap<Page, string[]>();
+
+/** A message shows for a few seconds only, which a test on a busy machine can miss, so the page reports each message. */
+async function recordMessages(page: Page) {
+  const messages: string[] = [];
+  unreadMessages.set(page, messages);
+  await page.exposeFunction('recordMessage', (message: string) => void messages.push(message));
+  await page.addInitScript(`{
+    let last;
+    new MutationObserver(() => {
+      const message = document.querySelector('.toast span')?.textContent;
+      if (message && message !== last) recordMessage(message);
+      last = message;
+    }).observe(document, { subtree: true, childList: true, characterData: true });
+  }`);
 }
 
 /** Gives a function that opens a page. A test fails if its page throws, breaks its CSP or calls another origin. */
@@ -37,6 +55,7 @@ export function useBrowser() {
       await page.close();
       expect(faults).toEqual([]);
     });
+    await recordMessages(page);
     await page.goto(url);
     return page;
   };

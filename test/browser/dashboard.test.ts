@@ -4,7 +4,7 @@ import { shardsBeside } from '../shards/support.js';
 import { eventually, handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
 import { useBrowser } from './browser.js';
-import { follow, press, see } from './support.js';
+import { follow, press, see, stopClock, told } from './support.js';
 
 const open = useBrowser();
 
@@ -77,6 +77,16 @@ onSqlite('the dashboard in a browser', (database) => {
     await see(page, 'no live worker serves the queue “default”');
   });
 
+  it('keeps what is typed into a filter right after the page has appeared', async () => {
+    const { server } = await bootDashboard(database);
+    const page = await open(`${server.url}#/jobs`);
+    await stopClock(page);
+    await page.reload();
+    await page.getByLabel('Handler').fill('report');
+    await page.clock.runFor(100);
+    expect(await page.getByLabel('Handler').inputValue()).toBe('report');
+  });
+
   it('retries a group and cancels a batch once that is confirmed', async () => {
     const { server, queuety } = await bootDashboard(database, { providers: [failing] });
     await queuety.batch(
@@ -89,7 +99,7 @@ onSqlite('the dashboard in a browser', (database) => {
     await press(page, 'Go back');
     await press(page, 'Retry group Error: Declined');
     await press(page, 'Retry them');
-    await page.getByText('Retried 2 jobs.').waitFor();
+    await told(page, 'Retried 2 jobs.');
     await follow(page, 'Batches');
     await press(page, `Cancel batch ${batch}`);
     await press(page, 'Cancel the batch');

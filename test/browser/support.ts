@@ -1,17 +1,32 @@
 import type { Locator, Page } from 'playwright-core';
+import { expect } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { mount, requestOf } from '../dashboard/support.js';
-import { boot } from '../support/app.js';
+import { boot, eventually } from '../support/app.js';
+import { unreadMessages } from './browser.js';
 
 export const see = (page: Page, text: string | RegExp) =>
   page.getByRole('main').getByText(text).first().waitFor();
-export const told = (page: Page, text: string | RegExp) => page.locator('.toast').getByText(text).waitFor();
 export const follow = (within: Page | Locator, name: string) =>
   within
     .getByRole('link', { name, exact: /^\d+$/.test(name) })
     .first()
     .click();
 export const rowOf = (page: Page, text: string) => page.locator('tbody tr').filter({ hasText: text }).first();
+
+/** Waits until the page has shown a message that holds `text`. A failure lists the messages that it showed instead. */
+export async function told(page: Page, text: string | RegExp) {
+  const messages = unreadMessages.get(page)!;
+  await eventually(() => expect(messages.join('\n'), JSON.stringify(messages)).toMatch(text));
+  messages.length = 0;
+}
+
+/** Stops the page's timers and frames. From then on, only `page.clock` moves them. */
+export async function stopClock(page: Page) {
+  await page.clock.install();
+  // The clock cannot be paused in its past, and it runs on while this call is on its way.
+  await page.clock.pauseAt(Date.now() + 600_000);
+}
 
 /** Moves the pointer first, since a click counts only on a button that was there when it was aimed at. */
 export async function press(page: Page, name: string, method: 'click' | 'dblclick' = 'click') {

@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { changeFilter, linkTo, type PageProps, type RouteParams } from '../data/route.js';
 
 interface Place {
@@ -64,7 +64,8 @@ export function TextFilter({
 }) {
   const applied = params[name] ?? '';
   const [text, setText] = useState(applied);
-  useEffect(() => setText(applied), [applied]);
+  // `useEffect` runs a frame later, and would erase what was typed in that frame.
+  useLayoutEffect(() => setText(applied), [applied]);
   const apply = (value: string): void =>
     changeFilter({ [name]: suggestions.includes(value) ? value : value.trim() });
   return (

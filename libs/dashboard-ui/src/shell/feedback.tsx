@@ -1,5 +1,5 @@
 import { type ComponentChildren, createContext } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import { type Answer, Dialog, type OpenQuestion, type Question } from './dialog.js';
 
 export interface Feedback {
@@ -17,14 +17,13 @@ export function FeedbackProvider({ children }: { children: ComponentChildren }) 
   const [feedback] = useState<Feedback>({
     ask: (asked) =>
       new Promise<Answer>((answer) => setQuestion({ ...asked, answer })).finally(() => setQuestion(null)),
-    tell: (message, isFailure) => setToast({ message, isFailure }),
+    tell(message, isFailure) {
+      const told = { message, isFailure };
+      setToast(told);
+      // A failure stays until it is dismissed. A timer removes its own message only, never a later message.
+      if (!isFailure) setTimeout(() => setToast((shown) => (shown === told ? null : shown)), TOAST_MS);
+    },
   });
-
-  useEffect(() => {
-    // A failure stays until it has been seen.
-    const timer = toast && !toast.isFailure ? setTimeout(() => setToast(null), TOAST_MS) : undefined;
-    return () => clearTimeout(timer);
-  }, [toast]);
 
   return (
     <FeedbackContext.Provider value={feedback}>
