@@ -1,8 +1,6 @@
 import { defineConfig } from 'vitest/config';
 import { SlowestFirst } from './test/support/slowest-first.js';
 
-const SLOW_SUITES = ['browser', 'package'];
-
 function project(name: string, settings: object) {
   return {
     resolve: { tsconfigPaths: true },
@@ -26,10 +24,11 @@ export default defineConfig({
     projects: [
       project('suite', {
         include: ['test/**/*.test.ts'],
-        exclude: SLOW_SUITES.map((name) => `test/${name}/**`),
+        exclude: ['test/browser/**', 'test/package/**'],
         globalSetup: ['test/support/bundle-programs.ts'],
       }),
-      ...SLOW_SUITES.map((name) => project(name, { include: [`test/${name}/*.test.ts`] })),
+      project('browser', { include: ['test/browser/*.test.ts'], testTimeout: 300_000 }),
+      project('package', { include: ['test/package/*.test.ts'] }),
     ],
   },
 });

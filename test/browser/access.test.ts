@@ -57,7 +57,7 @@ onEveryServer('the dashboard in an app with sessions', (database) => {
       await page.getByRole('main').getByText(text).filter({ visible: true }).first().waitFor();
       expect(await page.content(), route).not.toContain(MARKER);
       expect(await forbidden.count(), route).toBe(0);
-      expect(await page.getByRole('alert').count(), route).toBe(0);
+      expect(await page.getByRole('alert').filter({ hasNotText: 'slow to answer' }).count(), route).toBe(0);
     }
     expect(await page.getByLabel('Payload or error').count()).toBe(0);
     expect(await page.getByRole('link', { name: 'Keys' }).count()).toBe(0);

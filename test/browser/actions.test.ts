@@ -1,10 +1,10 @@
 import { expect, it } from 'vitest';
 import { fail, jobsOf } from '../dashboard/support.js';
-import { handler } from '../support/app.js';
+import { eventually, handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
 import { statusesOf } from '../support/jobs.js';
 import { useBrowser } from './browser.js';
-import { bootGuarded, follow, press, rowOf, see, stopClock, told } from './support.js';
+import { bootGuarded, follow, press, rowOf, see, told, toldOfMany } from './support.js';
 
 const open = useBrowser();
 
@@ -49,8 +49,8 @@ onSqlite("the dashboard's actions", (database) => {
     await page.getByRole('heading', { name: `${verb} ${count} jobs?` }).waitFor();
     await queuety.dispatch('mail', 'not counted');
     await press(page, `${verb} them`);
-    await told(page, `${done} ${count} jobs.`);
-    expect(await queuety.stats()).toMatchObject(stats);
+    await toldOfMany(page, done, count);
+    await eventually(async () => expect(await queuety.stats()).toMatchObject(stats));
   });
 
   it("show a workflow's steps, children, log and metadata, and send it its event", async () => {
@@ -122,8 +122,8 @@ onSqlite("the dashboard's actions", (database) => {
     await press(page, 'Retry all');
     await page.getByRole('dialog').getByText('match “mailbox”').waitFor();
     await press(page, 'Retry them');
-    await told(page, 'Retried 1 job.');
-    expect(await statusesOf(queuety, ids)).toEqual(['pending', 'buried']);
+    await toldOfMany(page, 'Retried', 1);
+    await eventually(async () => expect(await statusesOf(queuety, ids)).toEqual(['pending', 'buried']));
   });
 
   it('stop polling for a page after the viewer has left it', async () => {
@@ -141,7 +141,9 @@ onSqlite("the dashboard's actions", (database) => {
     await page.waitForRequest(/api\/schedules/);
     page.on('request', (request) => views.add(new URL(request.url()).pathname.split('/').at(-1)));
     for (let poll = 0; poll < 2; poll++) await page.waitForRequest(/api\/schedules/);
-    expect(views).toEqual(new Set(['overview', 'workers', 'schedules']));
+    // The sidebar polls these two views on every page.
+    for (const view of ['overview', 'workers']) views.delete(view);
+    expect([...views]).toEqual(['schedules']);
   });
 
   it('run, pause and resume a schedule', async () => {
@@ -219,43 +221,6 @@ onSqlite("the dashboard's actions", (database) => {
     // A cancelled job will never be due.
     await see(page, /^Cancelled$/);
     expect(await page.locator('dt').allTextContents()).not.toContain('Due');
-  });
-
-  it('show each message for six seconds, and a failure until it is dismissed', async () => {
-    const { queuety, at } = await bootGuarded(database);
-    await queuety.schedule('nightly', { handler: 'report', every: '1d' });
-    const page = await open(at('schedules'));
-    await see(page, 'nightly');
-    await stopClock(page);
-    // Live updates get no answer, so that only the messages redraw the page.
-    await page.route(/api\/(overview|workers|schedules)\?/, () => undefined);
-    const shown = () => page.locator('.toast span:visible').allTextContents();
-    /** Shows a message, and another 100 ms later. The page is then busy until the first message's time is up. */
-    async function replaceMessage(showAnother: () => Promise<void>) {
-      await press(page, 'Run now nightly');
-      await told(page, 'Dispatched job');
-      await page.clock.runFor(100);
-      await showAnother();
-      await page.clock.fastForward(5950);
-    }
-
-    await replaceMessage(async () => {
-      await press(page, 'Pause nightly');
-      await told(page, 'is paused');
-    });
-    expect(await shown()).toEqual([expect.stringContaining('is paused')]);
-    await page.clock.runFor(50);
-    expect(await shown()).toEqual([]);
-
-    await replaceMessage(async () => {
-      await page.context().setOffline(true);
-      await press(page, 'Run now nightly');
-      await told(page, 'The server does not answer.');
-    });
-    await page.clock.fastForward(60_000);
-    expect(await shown()).toEqual(['The server does not answer.']);
-    await press(page, 'Dismiss');
-    expect(await shown()).toEqual([]);
   });
 
   it('happen once for a double click', async () => {

@@ -288,7 +288,8 @@ onSqlite("the dashboard's pages", (database) => {
     const page = await open(at('jobs'));
     await rowsAre(page, 3);
     await page.getByLabel('Handler').fill('mail');
-    await follow(page.getByRole('main'), 'Buried');
+    // The page has time to redraw while a person holds the button down.
+    await page.getByRole('main').getByRole('link', { name: 'Buried' }).click({ delay: 100 });
     await rowsAre(page, 1);
     expect(page.url()).toMatch(/handler=mail&status=buried$/);
   });

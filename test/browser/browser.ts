@@ -20,14 +20,11 @@ async function recordMessages(page: Page) {
   const messages: string[] = [];
   unreadMessages.set(page, messages);
   await page.exposeFunction('recordMessage', (message: string) => void messages.push(message));
-  await page.addInitScript(`{
-    let last;
-    new MutationObserver(() => {
-      const message = document.querySelector('.toast span')?.textContent;
-      if (message && message !== last) recordMessage(message);
-      last = message;
-    }).observe(document, { subtree: true, childList: true, characterData: true });
-  }`);
+  await page.addInitScript(`
+    new MutationObserver((changes) => {
+      for (const node of changes.flatMap(({ addedNodes }) => [...addedNodes]))
+        if (node.matches?.('.toast')) recordMessage(node.firstChild.textContent);
+    }).observe(document, { subtree: true, childList: true })`);
 }
 
 /** Gives a function that opens a page. A test fails if its page throws, breaks its CSP or calls another origin. */
@@ -44,7 +41,8 @@ export function useBrowser() {
   return async (url: string, options?: BrowserContextOptions) => {
     const page = await browser.newPage(options);
     const faults: string[] = [];
-    page.setDefaultTimeout(90_000);
+    // The server may keep the answer to a slow read for two minutes.
+    page.setDefaultTimeout(150_000);
     page.on('pageerror', (error) => faults.push(error.message));
     page.on('console', (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
     page.on(

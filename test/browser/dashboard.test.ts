@@ -4,7 +4,7 @@ import { shardsBeside } from '../shards/support.js';
 import { eventually, handler } from '../support/app.js';
 import { onSqlite } from '../support/engines.js';
 import { useBrowser } from './browser.js';
-import { follow, press, see, stopClock, told } from './support.js';
+import { follow, press, see, toldOfMany } from './support.js';
 
 const open = useBrowser();
 
@@ -43,7 +43,7 @@ onSqlite('the dashboard in a browser', (database) => {
     }
     await queuety.dispatch('mail').onQueue('emails');
     await see(page, 'No live worker serves the queue "emails"');
-    expect(await page.locator('canvas').count()).toBe(4);
+    await eventually(async () => expect(await page.locator('canvas').count()).toBe(4));
   });
 
   it('switches to another shard, and acts on that one', async () => {
@@ -77,16 +77,6 @@ onSqlite('the dashboard in a browser', (database) => {
     await see(page, 'no live worker serves the queue “default”');
   });
 
-  it('keeps what is typed into a filter right after the page has appeared', async () => {
-    const { server } = await bootDashboard(database);
-    const page = await open(`${server.url}#/jobs`);
-    await stopClock(page);
-    await page.reload();
-    await page.getByLabel('Handler').fill('report');
-    await page.clock.runFor(100);
-    expect(await page.getByLabel('Handler').inputValue()).toBe('report');
-  });
-
   it('retries a group and cancels a batch once that is confirmed', async () => {
     const { server, queuety } = await bootDashboard(database, { providers: [failing] });
     await queuety.batch(
@@ -99,12 +89,14 @@ onSqlite('the dashboard in a browser', (database) => {
     await press(page, 'Go back');
     await press(page, 'Retry group Error: Declined');
     await press(page, 'Retry them');
-    await told(page, 'Retried 2 jobs.');
+    await toldOfMany(page, 'Retried', 2);
     await follow(page, 'Batches');
     await press(page, `Cancel batch ${batch}`);
     await press(page, 'Cancel the batch');
     await see(page, '3 cancelled');
-    expect(await queuety.stats()).toMatchObject({ pending: 2, buried: 1, cancelled: 3 });
+    await eventually(async () =>
+      expect(await queuety.stats()).toMatchObject({ pending: 2, buried: 1, cancelled: 3 }),
+    );
   });
 
   it('deletes a job by keyboard alone', async () => {

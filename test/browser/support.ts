@@ -2,7 +2,7 @@ import type { Locator, Page } from 'playwright-core';
 import { expect } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
 import { mount, requestOf } from '../dashboard/support.js';
-import { boot, eventually } from '../support/app.js';
+import { boot, eventually, latch } from '../support/app.js';
 import { unreadMessages } from './browser.js';
 
 export const see = (page: Page, text: string | RegExp) =>
@@ -19,6 +19,17 @@ export async function told(page: Page, text: string | RegExp) {
   const messages = unreadMessages.get(page)!;
   await eventually(() => expect(messages.join('\n'), JSON.stringify(messages)).toMatch(text));
   messages.length = 0;
+}
+
+/** Waits for the outcome of an action on many jobs. After five seconds, the server gives only its count so far. */
+export const toldOfMany = (page: Page, done: string, count: number) =>
+  told(page, new RegExp(`${done} (${count} jobs?\\.|\\d+ jobs? so far)`));
+
+/** Holds back the page's requests to `url` until the returned function is called. */
+export async function holdRequests(page: Page, url: RegExp) {
+  const { open, opened } = latch();
+  await page.route(url, (route) => opened.then(() => route.continue()));
+  return open;
 }
 
 /** Stops the page's timers and frames. From then on, only `page.clock` moves them. */

@@ -1,4 +1,5 @@
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { toQuery } from '../data/api.js';
 import { changeFilter, linkTo, type PageProps, type RouteParams } from '../data/route.js';
 
 interface Place {
@@ -18,9 +19,12 @@ export function Tabs({
         <a
           key={label}
           href={linkTo(page, { ...params, cursor: undefined, after: undefined, [name]: value })}
+          // Leaving a filter's field applies its text, which can move the tabs. So the focus moves only once the click is complete.
+          onMouseDown={(event) => event.preventDefault()}
           onClick={(event) => {
             if (event.ctrlKey || event.metaKey || event.shiftKey) return;
             event.preventDefault();
+            event.currentTarget.focus();
             changeFilter({ [name]: value }, page);
           }}
           aria-current={params[name] === value}
@@ -50,7 +54,7 @@ export function QueueFilter({ params, overview }: Pick<PageProps, 'params' | 'ov
   );
 }
 
-/** Applies on Enter, on leaving the field and on emptying it. */
+/** Applies on Enter, on leaving the field and on emptying it. Back and Forward discard text that is not applied yet. */
 export function TextFilter({
   params,
   name,
@@ -64,8 +68,9 @@ export function TextFilter({
 }) {
   const applied = params[name] ?? '';
   const [text, setText] = useState(applied);
+  const typedAt = useRef('');
   // `useEffect` runs a frame later, and would erase what was typed in that frame.
-  useLayoutEffect(() => setText(applied), [applied]);
+  useLayoutEffect(() => setText(applied), [toQuery(params)]);
   const apply = (value: string): void =>
     changeFilter({ [name]: suggestions.includes(value) ? value : value.trim() });
   return (
@@ -78,9 +83,10 @@ export function TextFilter({
         value={text}
         onInput={({ currentTarget: { value } }) => {
           setText(value);
+          typedAt.current = location.hash;
           if (value === '') apply(value);
         }}
-        onChange={(event) => apply(event.currentTarget.value)}
+        onChange={(event) => typedAt.current === location.hash && apply(event.currentTarget.value)}
       />
       <datalist id={`${name}-suggestions`}>
         {suggestions.map((value) => (

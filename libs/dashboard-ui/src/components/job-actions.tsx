@@ -121,8 +121,10 @@ export function JobActions({
   const { id, status, waitingFor, undo } = job;
   const subject = `job ${id}`;
   async function remove(feedback: Feedback): Promise<string | undefined> {
+    const { hash } = location;
     const report = await stop(feedback, 'delete', job);
-    if (report) onDeleted?.();
+    // The viewer may have gone to another page while the server was working.
+    if (report && location.hash === hash) onDeleted?.();
     return report;
   }
   return (

@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { type Params, toQuery, type View } from './api.js';
 import type { Reading } from './use-view.js';
 
@@ -13,9 +13,13 @@ export interface PageProps {
 
 export const linkTo = (page: string, params: Params = {}): string => `#/${page}${toQuery(params)}`;
 
-export function goTo(page: string, params?: Params): void {
-  location.hash = linkTo(page, params);
+function navigate(method: 'assign' | 'replace', link: string): void {
+  location[method](link);
+  // The browser's own event can come after further keystrokes, which a field that follows the URL would then lose.
+  dispatchEvent(new Event('hashchange'));
 }
+
+export const goTo = (page: string, params?: Params): void => navigate('assign', linkTo(page, params));
 
 function routeOf(hash: string): { page: string; params: RouteParams } {
   const [, page, query] = /^#?\/?([^?]*)(.*)$/.exec(hash)!;
@@ -31,13 +35,13 @@ export function changeFilter(changes: RouteParams, otherPage?: string): void {
 /** Changes the URL without adding a history entry, so that Back does not step through each typed character. */
 export function keepInAddress(changes: RouteParams): void {
   const { page, params } = routeOf(location.hash);
-  location.replace(linkTo(page, { ...params, ...changes }));
+  navigate('replace', linkTo(page, { ...params, ...changes }));
 }
 
 /** The route is in the fragment, so the server has one page to serve, wherever it is mounted. */
 export function useRoute(): { hash: string; page: string; params: RouteParams } {
   const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = (): void => setHash(location.hash);
     addEventListener('hashchange', follow);
     follow();

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { BulkAction } from '../components/bulk-actions.js';
 import { Pager, QueueFilter } from '../components/controls.js';
 import { Card, Empty, Loaded, Notice, Page } from '../components/layout.js';
@@ -50,15 +50,13 @@ const columnsFor = ({ queue }: RouteParams): Column<Group>[] => [
 /** The text is in the address, so that it is still there when the viewer comes back from a job. */
 function Finder({ find = '' }: RouteParams) {
   const [text, setText] = useState(find);
-  const field = useRef<HTMLInputElement>(null);
-  useEffect(() => void (document.activeElement !== field.current && setText(find)), [find]);
+  useLayoutEffect(() => setText((typed) => (typed.trim() === find ? typed : find)), [find]);
   function change(typed: string): void {
     setText(typed);
     keepInAddress({ find: typed.trim() });
   }
   return (
     <input
-      ref={field}
       type="search"
       aria-label="Find in errors"
       placeholder="Find"
