@@ -100,7 +100,7 @@ export class PostgresServer {
     await this.#startPooler();
   }
 
-  /** Ends the connections of Queuety's processes. Nothing commits afterwards. */
+  /** Ends the sessions of Queuety's processes. Their proxies let no login through, so nothing commits afterwards. */
   async fence() {
     await endIfRunning('crash', this.poolerFolder);
     const endClients = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'chaos'";

@@ -39,7 +39,7 @@ function statementReader() {
 
 /**
  * A TCP proxy on loopback that fails on request, in the ways that a network does. `target` is a port, or a function
- * that returns the port for each new connection, or nothing to refuse it.
+ * that returns the current port, or nothing to refuse connections. Only the current port gets what clients send.
  */
 export async function startProxy(target) {
   const targetPort = typeof target === 'function' ? target : () => target;
@@ -61,13 +61,16 @@ export async function startProxy(target) {
   }
 
   function link(client) {
-    const server = track(connect({ host: LOOPBACK, port: targetPort(), noDelay: true }));
+    const port = targetPort();
+    const server = track(connect({ host: LOOPBACK, port, noDelay: true }));
     clients.most = Math.max(clients.most, ++clients.open);
     client.on('close', () => clients.open--);
     const textOf = statementReader();
     let sprung;
     const send = (original) => {
       if (sprung) return;
+      // PostgreSQL lists no session until its login arrives, so a failover cannot end a session whose login is stalled.
+      if (targetPort() !== port) return void server.destroy();
       const bytes = editQuery(original, edit);
       const text = textOf(bytes);
       if (trap?.pattern.test(text)) [sprung, trap] = [trap, undefined];
