@@ -1,5 +1,6 @@
 import { expect, it, vi } from 'vitest';
 import { ENGINE } from '../../libs/queuety/src/nest/tokens.js';
+import { State } from '../../libs/queuety/src/store/schema/job-state.js';
 import { reaches, startWorker } from '../faults/faulty-worker.js';
 import { boot, eventually, handler, latch, range } from '../support/app.js';
 import { onEveryServer } from '../support/engines.js';
@@ -50,6 +51,24 @@ onEveryServer('idle workers', (database) => {
     await queuety.batch(range(6).map(() => ({ handler: 'long' })));
 
     await eventually(() => expect(started).toBe(6)).finally(open);
+  });
+
+  it('hand back the jobs whose ends a failover has lost, also while they wait for their turn', async () => {
+    const { queuety } = await boot(database);
+    const { open, opened } = latch();
+    let started = 0;
+    const providers = [handler('quick'), handler('long', () => (started++, opened))];
+    const workers: unknown[] = [];
+    for (const _worker of range(2))
+      workers.push(await bootWorker(database, { worker: { concurrency: 2 }, providers }));
+    const ids = await queuety.batch(range(4).map(() => ({ handler: 'long' })));
+    await eventually(() => expect(started).toBe(4)).finally(open);
+    for (const id of ids) await reaches(queuety, id, { status: 'completed' });
+    await untilQuiet(1, workers, queuety);
+
+    await database.query(`UPDATE queuety_jobs SET state = ${State.Processing} WHERE handler = 'long'`);
+
+    await eventually(() => expect(started).toBe(8), 30_000);
   });
 
   it('have a watcher each if their handlers or queues differ', async () => {

@@ -294,6 +294,7 @@ export class Loop implements Claimant {
     const pollMs = Math.min(
       poller.msUntilDue(claimOrder.isInLine(this) ? undefined : roomFor),
       this.linger.msLeft,
+      this.reporter.checkEveryMs,
     );
     await this.alarm.sleep(this.isDrained ? (idleMs ?? pollMs) : pollMs);
   }

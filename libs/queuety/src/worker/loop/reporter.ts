@@ -31,6 +31,12 @@ export class Reporter {
     return this.parts.executor.isIdle && this.doubt === 'none';
   }
 
+  /** The loop must not sleep for longer than this, because no other worker can find this worker's unknown claims. */
+  get checkEveryMs(): number {
+    const { busyMs, idleMs } = CHECK_CLAIMS;
+    return this.parts.runtime.clock.now() - this.busyAt < idleMs ? busyMs : idleMs;
+  }
+
   /** Stores the reports in one transaction. With a request, the same transaction decides which jobs may start. */
   async settle(
     { workerId }: Fence,
@@ -82,8 +88,7 @@ export class Reporter {
   private isCheckDue(): boolean {
     const now = this.parts.runtime.clock.now();
     if (!this.parts.executor.isIdle) this.busyAt = now;
-    const { busyMs, idleMs } = CHECK_CLAIMS;
     // The clock may have gone either way.
-    return Math.abs(now - this.checkedAt) >= (now - this.busyAt < idleMs ? busyMs : idleMs);
+    return Math.abs(now - this.checkedAt) >= this.checkEveryMs;
   }
 }
