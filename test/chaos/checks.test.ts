@@ -190,12 +190,31 @@ describe('the checks of loops and streams', () => {
     const outcome = { type: 'outcome', at: 4000, tag: 'L', name: 'round 1' };
     const repeatedAfter = (at, more, claim) => {
       const history = loop({ rounds: [round(0, 10), round(1, at), round(1, 9000)], more });
-      const claimed = { state: 'processing', claim: 1, chunks: WHOLE };
+      const claimed = { state: 'processing', claim: 1, chunks: WHOLE, payload: { tag: 'L', trail: ['0 a'] } };
       const failover = failoverOf(history.tables.jobs, 5000, claimed, { ...claimed, claim });
       return violations({ ...history, failover }).length === 0;
     };
     expect([repeatedAfter(20, [outcome], 1), repeatedAfter(20, [], 1)]).toEqual([true, false]);
     expect([repeatedAfter(6000, [], 2), repeatedAfter(6000, [], 1)]).toEqual([true, false]);
+  });
+
+  it('accept a step back after a failover only from the one run whose claim was lost', () => {
+    const after = (numbers, trail, claim) => {
+      const history = loop({ rounds: numbers.map((number, at) => round(number, 6000 + at)) });
+      const kept = { state: 'processing', claim: 1, chunks: WHOLE };
+      const failover = failoverOf(history.tables.jobs, 5000, kept, {
+        ...kept,
+        claim,
+        payload: { tag: 'L', trail },
+      });
+      return violations({ ...history, failover });
+    };
+    const stepBack = ['Loop L went back from round 1 to round 0.'];
+    expect(after([1, 0, 1], ['0 a'], 2)).toEqual([]);
+    expect(after([0, 1, 1], ['0 a'], 2)).toEqual([]);
+    expect(after([1, 0, 1], ['0 a'], 1)).toEqual(stepBack);
+    expect(after([1, 1, 0, 1], ['0 a'], 2)).toEqual(stepBack);
+    expect(after([1, 0, 0, 1], [], 2)).toEqual(stepBack);
   });
 
   it('find rounds that share a key', () => {

@@ -50,10 +50,12 @@ export function modelLostCommits(
     lostChunksOf: (tag) =>
       committedByTag.get(tag)?.chunks.slice(keptByTag.get(tag)?.chunks.length ?? 0) ?? [],
     isUndone: (record) => record.at < promotedAt && Boolean(reportsLostCommit[record.type]?.(record)),
-    /** The old primary had given the job to a worker, and the replica does not know of that claim. */
-    isClaimLost(id) {
-      const job = committed.get(id);
-      return job?.state === 'processing' && CLAIM.some((field) => job[field] !== kept.get(id)?.[field]);
+    /** Returns the job as the old primary had given it to a worker, if the replica does not know of that claim. */
+    lostClaimOf(tag) {
+      const [job, known] = [committedByTag.get(tag), keptByTag.get(tag)];
+      return job?.state === 'processing' && CLAIM.some((field) => job[field] !== known?.[field])
+        ? job
+        : undefined;
     },
     /** The replica has the claim of this attempt and not its end. So the attempt may be taken back and repeated. */
     isEndLost(id, attempt) {

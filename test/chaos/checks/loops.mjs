@@ -12,22 +12,25 @@ export function* noRoundIsLost({ jobs }) {
 }
 
 /** A lost worker that wakes may start the round that it was about to, whatever has happened since. */
-export function* roundsRepeatOnlyAfterALoss({ records, lostAt, isEndLost, isClaimLost, promotedAt, undone }) {
+export function* roundsRepeatOnlyAfterALoss({ records, lostAt, isEndLost, lostClaimOf, promotedAt, undone }) {
   const live = records('round').filter(({ pid, at }) => lostAt(pid, at - SLACK_MS, at) === undefined);
-  for (const [tag, runs] of groupBy(live, (run) => run.tag)) {
+  for (const [tag, all] of groupBy(live, (run) => run.tag)) {
+    // A run whose claim is lost may wait out the failover before its step, and start it beside the job's next runs.
+    // Example: the old primary had reached round 1, so one run of round 1 may come before the replica's round 0.
+    const lost = lostClaimOf(tag);
+    const stray =
+      lost && all.find(({ at, round }) => at >= promotedAt && round === (lost.payload.trail?.length ?? 0));
+    const runs = all.filter((run) => run !== stray);
     for (const [place, later] of runs.slice(1).entries()) {
       const { id, pid, at, round, throws } = runs[place];
       const spansFailover = at < promotedAt && promotedAt <= later.at;
       const isRecordLost = undone.some(
         (record) => record.type === 'outcome' && record.tag === tag && record.name === `round ${round}`,
       );
-      // A run whose claim is lost may wait out the failover before its step, and start it beside the job's next run.
-      const hasLostClaim = isClaimLost(id) && runs.findIndex((run) => run.at >= promotedAt) === place;
       const mayRepeat =
         throws ||
         lostAt(pid, at, later.at) !== undefined ||
-        (spansFailover && (isEndLost(id) || isRecordLost)) ||
-        hasLostClaim;
+        (spansFailover && (isEndLost(id) || isRecordLost));
       if (later.round < round) yield `Loop ${tag} went back from round ${round} to round ${later.round}.`;
       else if (later.round === round && !mayRepeat)
         yield `Loop ${tag} repeated round ${round} at ${later.at}, though process ${pid} was not lost.`;
