@@ -59,7 +59,7 @@ onSqlite('the dashboard with a slow server or a busy browser', (database) => {
     expect(await shownMessages(page)).toEqual([]);
   });
 
-  it('asks to confirm a slow count only after the open dialog has closed', async () => {
+  it('asks to confirm a bulk action that was slow to count only after the open dialog has closed', async () => {
     const { queuety, at } = await bootGuarded(database);
     const [id] = await queuety.batch(jobsOf('mail', 3));
     const page = await open(at('jobs?handler=mail'));
@@ -121,6 +121,18 @@ onSqlite('the dashboard with a slow server or a busy browser', (database) => {
       }
     });
     expect([await settledHash(page), await field.inputValue()]).toEqual([hash, 'no card ']);
+  });
+
+  it('keeps the focus in a filter that is emptied on a later page of the list', async () => {
+    const { at } = await bootGuarded(database);
+    const page = await open(at('jobs?handler=mail&cursor=5'));
+    const field = page.getByLabel('Handler');
+    await field.clear();
+    await eventually(async () => expect(await settledHash(page)).toBe('#/jobs'));
+
+    await page.keyboard.type('sms');
+
+    expect(await field.inputValue()).toBe('sms');
   });
 
   it.each(['overview', 'jobs?cursor=5', 'jobs?status=buried'])(

@@ -49,9 +49,11 @@ export function App() {
   const isUngrouped = page === 'buried' && lacks('payloads');
   const Current = isUngrouped ? JobsPage : (PAGES.get(page) ?? MissingPage);
 
-  // The keyboard goes on from the top of the new page, and not from the link that led there.
+  // The keyboard goes on from the top of the new page, and not from the link that led there. A filter keeps the
+  // focus, because a change to a filter also leads back to the list's first page.
   useLayoutEffect(() => {
-    main.current!.focus({ preventScroll: true });
+    if (!main.current!.querySelector(':is(input, select):focus'))
+      main.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [page, params.id, params.cursor, params.after]);
   useLayoutEffect(() => {
