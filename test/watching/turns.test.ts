@@ -53,7 +53,7 @@ onEveryServer('idle workers', (database) => {
     await eventually(() => expect(started).toBe(6)).finally(open);
   });
 
-  it('hand back the jobs whose ends a failover has lost, also while they wait for their turn', async () => {
+  it('rerun the jobs whose completion a failover has lost, also while another worker polls for them', async () => {
     const { queuety } = await boot(database);
     const { open, opened } = latch();
     let started = 0;

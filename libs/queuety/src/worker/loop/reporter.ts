@@ -31,7 +31,10 @@ export class Reporter {
     return this.parts.executor.isIdle && this.doubt === 'none';
   }
 
-  /** The loop must not sleep for longer than this, because no other worker can find this worker's unknown claims. */
+  /**
+   * The time between two checks for jobs that the database shows as this worker's, but that the worker does not hold.
+   * The loop must not sleep for longer, because no other worker can find those jobs.
+   */
   get checkEveryMs(): number {
     const { busyMs, idleMs } = CHECK_CLAIMS;
     return this.parts.runtime.clock.now() - this.busyAt < idleMs ? busyMs : idleMs;

@@ -97,7 +97,7 @@ export class Poller {
     return !this.queues.isEmpty || this.isLimitOpen;
   }
 
-  /** Another worker watches for this one, which meanwhile asks the database nothing. */
+  /** Another worker watches for this one, which meanwhile does not poll. */
   get isWaiting(): boolean {
     return this.turn?.isWaiting ?? false;
   }
