@@ -81,6 +81,15 @@ describe('the checks of undos', () => {
     expect(violations(saga(finished, ...records))).toEqual([expect.stringContaining('started before')]);
   });
 
+  it("do not take another job's step with an equal result for a step of this job", () => {
+    const ranAgain = { type: 'work', at: 150, tag: 'S', name: 'charge', value: 'charge' };
+    const otherFinished = { type: 'outcome', at: 50, tag: 'W', name: 'book', value: 'reserve' };
+    const otherRan = { type: 'work', at: 150, tag: 'W', name: 'book', value: 'charge' };
+    const records = [undo('reserve', 100), undo('charge', 200)];
+    expect(violations(saga(otherFinished, ranAgain, ...records))).toEqual([]);
+    expect(violations(saga(otherRan, ...records))).toEqual([expect.stringContaining('started before')]);
+  });
+
   it('find an undo that gets the wrong result or key', () => {
     expect(
       violations(saga(undo('charge', 100, { value: 'other', key: 'charge' }), undo('reserve', 200))),

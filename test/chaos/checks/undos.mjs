@@ -54,9 +54,12 @@ export function* stepsAreUndone(history) {
 
 /** Parallel steps that are both in doubt have no order yet, so each runs again and is undone in its turn. */
 export function* undosGoLatestFirst(history) {
-  const workedAt = new Map(history.records('work').map(({ value, at }) => [JSON.stringify(value), at]));
-  const seen = new Set(history.records('outcome').map(({ value }) => value));
-  for (const { steps, undos } of sagasOf(history)) {
+  const works = groupBy(history.records('work'), ({ tag }) => tag);
+  const outcomes = groupBy(history.records('outcome'), ({ tag }) => tag);
+  for (const { tag, steps, undos } of sagasOf(history)) {
+    // Each handler numbers its own results, so a saga and a workflow in process 7 can both return "7:1".
+    const workedAt = new Map(works.get(tag)?.map(({ value, at }) => [JSON.stringify(value), at]));
+    const seen = new Set(outcomes.get(tag)?.map(({ value }) => value));
     for (const undo of undos.filter(({ isLost }) => !isLost)) {
       const own = steps.find(({ name }) => name === undo.name);
       const isUndone = ({ name }) =>
