@@ -135,6 +135,18 @@ onSqlite('the dashboard with a slow server or a busy browser', (database) => {
     expect(await field.inputValue()).toBe('sms');
   });
 
+  it('lets Tab move from one filter to the next on a later page of the list', async () => {
+    const { at } = await bootGuarded(database);
+    const page = await open(at('jobs?cursor=5'));
+    await page.getByLabel('Handler').pressSequentially('mail');
+    await page.keyboard.press('Tab');
+    await eventually(async () => expect(await settledHash(page)).toBe('#/jobs?handler=mail'));
+
+    await page.keyboard.type('eu');
+
+    expect(await page.getByLabel('Tag').inputValue()).toBe('eu');
+  });
+
   it.each(['overview', 'jobs?cursor=5', 'jobs?status=buried'])(
     'discards a half-typed filter on going back to %s',
     async (route) => {

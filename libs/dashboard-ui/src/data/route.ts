@@ -13,10 +13,10 @@ export interface PageProps {
 
 export const linkTo = (page: string, params: Params = {}): string => `#/${page}${toQuery(params)}`;
 
-function navigate(method: 'assign' | 'replace', link: string): void {
+function navigate(method: 'assign' | 'replace', link: string, isFilterChange = false): void {
   location[method](link);
   // The browser's own event can come after further keystrokes, which a field that follows the URL would then lose.
-  dispatchEvent(new Event('hashchange'));
+  dispatchEvent(new CustomEvent('hashchange', { detail: isFilterChange }));
 }
 
 export const goTo = (page: string, params?: Params): void => navigate('assign', linkTo(page, params));
@@ -27,9 +27,10 @@ function routeOf(hash: string): { page: string; params: RouteParams } {
 }
 
 /** Changes the filter and returns to the first page. It rereads the URL, which a field may just have changed on blur. */
-export function changeFilter(changes: RouteParams, otherPage?: string): void {
+export function changeFilter(changes: RouteParams, listPage?: string): void {
   const { page, params } = routeOf(location.hash);
-  goTo(otherPage ?? page, { ...params, cursor: undefined, after: undefined, offset: undefined, ...changes });
+  const changed = { ...params, cursor: undefined, after: undefined, offset: undefined, ...changes };
+  navigate('assign', linkTo(listPage ?? page, changed), (listPage ?? page) === page);
 }
 
 /** Changes the URL without adding a history entry, so that Back does not step through each typed character. */
@@ -39,13 +40,19 @@ export function keepInAddress(changes: RouteParams): void {
 }
 
 /** The route is in the fragment, so the server has one page to serve, wherever it is mounted. */
-export function useRoute(): { hash: string; page: string; params: RouteParams } {
-  const [hash, setHash] = useState(location.hash);
+export function useRoute(): { hash: string; isFilterChange: boolean; page: string; params: RouteParams } {
+  const [visit, setVisit] = useState({ hash: location.hash, isFilterChange: false });
   useLayoutEffect(() => {
-    const follow = (): void => setHash(location.hash);
+    const follow = (event?: Event): void => {
+      const next = {
+        hash: location.hash,
+        isFilterChange: event instanceof CustomEvent && event.detail === true,
+      };
+      setVisit((last) => (last.hash === next.hash ? last : next));
+    };
     addEventListener('hashchange', follow);
     follow();
     return () => removeEventListener('hashchange', follow);
   }, []);
-  return { hash, ...routeOf(hash) };
+  return { ...visit, ...routeOf(visit.hash) };
 }

@@ -42,18 +42,17 @@ function MissingPage() {
 }
 
 export function App() {
-  const { hash, page, params } = useRoute();
+  const { hash, isFilterChange, page, params } = useRoute();
   const readings = { overview: useView('overview'), workers: useView('workers') };
   const main = useRef<HTMLElement>(null);
   // Error groups are made from the text of errors, so a viewer who may not see that gets the plain list.
   const isUngrouped = page === 'buried' && lacks('payloads');
   const Current = isUngrouped ? JobsPage : (PAGES.get(page) ?? MissingPage);
 
-  // The keyboard goes on from the top of the new page, and not from the link that led there. A filter keeps the
-  // focus, because a change to a filter also leads back to the list's first page.
+  // The keyboard goes on from the top of the new page, and not from the link that led there. A change to a filter
+  // also leads back to the list's first page, but must not move the focus, because the user may still be typing.
   useLayoutEffect(() => {
-    if (!main.current!.querySelector(':is(input, select):focus'))
-      main.current!.focus({ preventScroll: true });
+    if (!isFilterChange) main.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [page, params.id, params.cursor, params.after]);
   useLayoutEffect(() => {
