@@ -1,4 +1,4 @@
-import { groupBy, indexBy } from '../../core/collections.js';
+import { distinct, groupBy, indexBy } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { selectEach } from '../../db/rows.js';
 import { type Sql, sql } from '../../db/sql.js';
@@ -7,7 +7,7 @@ import { vaultOf } from '../encryption/vault-of.js';
 import { type StepRow, STEPS } from '../schema/entities.js';
 import { UndoState } from '../schema/job-state.js';
 import type { Transaction } from '../transaction.js';
-import { armJobs } from '../undo/owed-undos.js';
+import { armJobs, readUndoHooks } from '../undo/owed-undos.js';
 import { spawn } from './children.js';
 import { wait } from './events.js';
 import { withWholeOutcomes } from './read-steps.js';
@@ -25,6 +25,17 @@ const isEnd = ({ action }: StepWrite): boolean => action === 'finish' || action 
  */
 const isRunningIn = (stored: StepRow | undefined, { job }: StepWrite): boolean =>
   stored?.status === 'running' && stored.workerId === job.workerId && stored.claim === job.claim;
+
+/**
+ * Leaves out the writes of jobs whose undo has been asked for, because the undo may be running those steps again.
+ * Example: a worker is lost while it charges, and wakes with an error. If that error were stored, the charge that the undo
+ * is repeating would count as having had no effect.
+ */
+async function withoutHandedOver(session: Session, late: readonly StepWrite[]): Promise<Set<StepWrite>> {
+  const hooks = await readUndoHooks(session, distinct(late.map(({ job }) => job.id)));
+  const handedOver = new Set(hooks.map(({ jobId }) => jobId));
+  return new Set(late.filter(({ job }) => !handedOver.has(job.id)));
+}
 
 /** Returns each step as it now stands, or nothing for a write whose run has lost its job. */
 export async function writeSteps(
@@ -54,8 +65,12 @@ export async function writeSteps(
     ),
   );
 
+  const late = await withoutHandedOver(
+    session,
+    writes.filter((write) => !isHeld(write) && isEnd(write) && awaitsUndo(write)),
+  );
   const others = groupBy(
-    writes.filter((write) => !rows.has(write) && (isHeld(write) || (isEnd(write) && awaitsUndo(write)))),
+    writes.filter((write) => !rows.has(write) && (isHeld(write) || late.has(write))),
     ({ job }) => job.id,
   );
   await Promise.all(
