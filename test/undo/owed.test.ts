@@ -87,6 +87,32 @@ onEveryEngine('a job that owes an undo', (database) => {
     gate.open();
   });
 
+  it('waits for its running step, although a run from before a burial and a retry stops first', async () => {
+    const [oldRun, charge] = [latch(), latch()];
+    const old = await bootFlow(database, (_context, note) => (note('old run'), oldRun.opened));
+    const { queuety, log } = await bootFlow(database, (context, note) =>
+      undoable(context, note, 'charge', () => charge.opened.then(() => 'charge')),
+    );
+    const id = await queuety.dispatch('flow');
+    const oldWork = old.queuety.flush({ concurrency: 1 });
+    await eventually(() => expect(old.log).toEqual(['old run']));
+    await queuety.bury(id);
+    await queuety.retry(id);
+    const newWork = queuety.flush({ concurrency: 1 });
+    await eventually(() => expect(log).toEqual(['charge']));
+    await queuety.cancel(id);
+
+    oldRun.open();
+    await oldWork;
+    const undosAskedFor = await countIn(database, 'hooks');
+    charge.open();
+    await newWork;
+    await queuety.flush();
+
+    expect([undosAskedFor, log]).toEqual([0, ['charge', 'undo charge']]);
+    expect(await queuety.find(id)).toMatchObject({ status: 'cancelled', undo: 'done' });
+  });
+
   it('cannot be deleted while it is suspended with steps to undo', async () => {
     const { queuety } = await bootFlow(database, checkout);
     const id = await queuety.dispatch('flow');

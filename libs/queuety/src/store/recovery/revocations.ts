@@ -1,6 +1,7 @@
 import { distinct, idsOf } from '../../core/collections.js';
 import type { Session } from '../../db/driver.js';
 import { sql } from '../../db/sql.js';
+import { findOwners } from '../jobs/find-owners.js';
 import { lockJobs } from '../jobs/job-facts.js';
 import { returnPermits, type Verdict } from '../limits/permits.js';
 import { passOrders } from '../placing/orders.js';
@@ -33,7 +34,6 @@ export async function closeRevocations(
   await returnPermits(tx, stopped);
   const jobs = await lockJobs(tx, distinct(stopped.map(({ jobId }) => jobId)));
   const owing = jobs.filter(({ undoState }) => undoState === UndoState.Pending);
-  await askForUndos(tx, owing);
   const keeping = new Set(idsOf(owing));
   await passOrders(
     tx,
@@ -45,4 +45,10 @@ export async function closeRevocations(
     tx.session.defer(sql`
       DELETE FROM ${REVOCATIONS} WHERE worker_id = ${workerId} AND job_id = ${jobId} AND attempt = ${attempt}`);
   }
+  // A job that was buried and retried can have two revoked runs, and the run that stops last asks for the undo.
+  const stillRunning = await findOwners(tx.session, REVOCATIONS.by(), idsOf(owing));
+  await askForUndos(
+    tx,
+    owing.filter(({ id }) => !stillRunning.has(id)),
+  );
 }
