@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
-import { latch } from '../support/app.js';
+import { recoverNow } from '../faults/faulty-worker.js';
+import { eventually, latch } from '../support/app.js';
 import { onEveryServer } from '../support/engines.js';
 import { appDataSource, orderIds } from '../support/jobs.js';
 import { bootFlow, buriedWith, fail } from './support.js';
@@ -51,6 +52,47 @@ onEveryServer("a step in the app's transaction", (database) => {
     await settles(id, { undo: 'done' });
     expect(await orderIds(dataSource)).toEqual([]);
   });
+
+  it.each(['while', 'after'])(
+    'is undone if a lost worker commits it %s the earlier step is undone',
+    async (when) => {
+      const dataSource = await appDataSource(database);
+      const [recorded, commit, releasing, release] = [latch(), latch(), latch(), latch()];
+      const undo = () => (releasing.open(), release.opened);
+      const flow = async (context) => {
+        await context.step('reserve', () => 1, { undo });
+        await dataSource.transaction(async (manager) => {
+          await book(context, dataSource, manager);
+          recorded.open();
+          await commit.opened;
+        });
+      };
+      const options = { config: { maxAttempts: 1 } };
+      const [lost, other] = [
+        await bootFlow(database, flow, options),
+        await bootFlow(database, flow, options),
+      ];
+      const id = await other.queuety.dispatch('flow');
+      const flushes = [lost.queuety.flush()];
+      await recorded.opened;
+      other.advance(601);
+      await recoverNow(other);
+      flushes.push(other.queuety.flush());
+      await releasing.opened;
+
+      if (when === 'after') {
+        release.open();
+        await eventually(async () => expect(await other.queuety.find(id)).toMatchObject({ undo: 'done' }));
+      }
+      commit.open();
+      if (when === 'while') await eventually(async () => expect(await orderIds(dataSource)).toEqual([1]));
+      release.open();
+      await Promise.all(flushes);
+
+      await other.settles(id, { status: 'buried', undo: 'done' });
+      expect(await orderIds(dataSource)).toEqual([]);
+    },
+  );
 
   it("does not make the undo's replay run a later step's finally once it has committed", async () => {
     const dataSource = await appDataSource(database);

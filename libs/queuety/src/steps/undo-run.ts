@@ -65,6 +65,9 @@ export class UndoRun implements Handling {
         if (result) await this.undo(step, decodePayload(result));
         else await this.settleDoubt(step, { ...row, finishOrder: ++finishOrder });
       }
+      // A step that is still owed now is one that a lost worker has committed since the rows were read. The release lets
+      // the next run undo that step, where a plain return would count as a failed attempt.
+      if (!this.isReleased) run.release(0);
     } finally {
       this.ended.abort();
     }
